@@ -1,0 +1,33 @@
+// The kernels that the tuner runs around a workload.
+
+#include "vectors.h"
+
+#define BINS 64
+
+// Adds a hash of every word and its position into `sums`, so outputs are compared without leaving the device.
+kernel void checksum(global const uint4 *data, ulong count, global uint *sums)
+{
+    const size_t id = get_global_id(0), items = get_global_size(0), share = (count + items - 1) / items;
+    const size_t end = CPU ? min((size_t)count, (id + 1) * share) : count;
+    uint4 sum = 0;
+    for (size_t i = CPU ? id * share : id; i < end; i += CPU ? 1 : items) {
+        uint4 word = (data[i] ^ (uint)i * 0x9e3779b9u) * 0x85ebca6bu;
+        word = (word ^ word >> 15) * 0xc2b2ae35u;
+        sum += word ^ word >> 13;
+    }
+    atomic_add(sums + id % BINS, sum.x + 3 * sum.y + 5 * sum.z + 7 * sum.w);
+}
+
+// Moves as many bytes as a workload does. Its time tracks the device's speed across runs.
+kernel void yardstick(global const uint4 *src, global uint4 *dst)
+{
+    dst[get_global_id(0)] = src[get_global_id(0)];
+}
+
+// Keeps a GPU busy while the host fills its queue.
+kernel void spin(global uint *state, uint turns)
+{
+    uint x = state[0];
+    for (uint i = 0; i < turns; i++) x = x * x + i;
+    state[0] = x;
+}

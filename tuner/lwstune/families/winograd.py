@@ -1,0 +1,104 @@
+"""The Winograd output transform: patches of products in, tiles of a convolution's output out."""
+
+from collections.abc import Sequence
+from math import gcd
+from typing import NamedTuple
+
+from lwstune.dtypes import parse_dtype
+from lwstune.errors import InputError
+from lwstune.families import epilogue as fused
+from lwstune.families.plan import Arguments, Plan, check_choice, check_shape, defines, join_id
+from lwstune.identity import Size
+from lwstune.source import bundled_source
+from lwstune.workload import Workload
+
+LAYOUTS = ("nhwc", "nchw")
+
+
+class Variant(NamedTuple):
+    tile_w: int
+    tile_h: int
+    kernel_w: int
+    kernel_h: int
+    layouts: tuple[str, ...]
+
+
+_TRANSFORMS = {(2, 3): ("nchw",), (4, 3): LAYOUTS, (4, 5): LAYOUTS, (2, 7): ("nhwc",)}
+VARIANTS = {
+    f"{tile_w}x{tile_h}_{kernel_w}x{kernel_h}": Variant(tile_w, tile_h, kernel_w, kernel_h, layouts)
+    for (t, k), layouts in _TRANSFORMS.items()
+    for tile_w, tile_h, kernel_w, kernel_h in [(t, t, k, k), (t, 1, k, 1), (1, t, 1, k)]
+}
+
+
+def as_nhwc(shape: Size, layout: str) -> Size:
+    return shape if layout == "nhwc" else (shape[0], shape[2], shape[3], shape[1])
+
+
+def input_shape(shape: Size, variant: str, layout: str) -> Size:
+    """(N, patch size, tiles, C) for an output of `shape`."""
+    tile_w, tile_h, kernel_w, kernel_h, _ = VARIANTS[variant]
+    batches, height, width, channels = as_nhwc(shape, layout)
+    patch = (tile_w + kernel_w - 1) * (tile_h + kernel_h - 1)
+    return batches, patch, -(-width // tile_w) * -(-height // tile_h), channels
+
+
+def plan(
+    dtype: object,
+    shape: Sequence[int],
+    *,
+    variant: str = "4x4_3x3",
+    layout: str = "nhwc",
+    bias: bool = False,
+    activation: fused.StepLike | None = None,
+    epilogue: Sequence[fused.StepLike] = (),
+) -> Plan:
+    """`shape` is the output's, in `layout`."""
+    element = parse_dtype(dtype)
+    if element.name not in ("f16", "f32"):
+        raise InputError(f"dtype: the Winograd transform takes f16 or f32, not {element.name}")
+    variant, layout = check_choice(variant, VARIANTS, "variant"), check_choice(layout, LAYOUTS, "layout")
+    tile_w, tile_h, kernel_w, kernel_h, layouts = VARIANTS[variant]
+    if layout not in layouts:
+        raise InputError(f"layout: variant {variant} exists only for {layouts[0]}, not {layout}")
+    out_shape = check_shape(shape, "shape")
+    if len(out_shape) != 4:
+        raise InputError(f"shape: needs 4 dimensions ({', '.join(layout.upper())}), not {list(out_shape)}")
+    batches, height, width, channels = as_nhwc(out_shape, layout)
+    src_shape = check_shape(input_shape(out_shape, variant, layout), "shape (of the input)")
+    tiles = src_shape[2]
+    steps = fused.chain(epilogue, activation, bias)
+    # ACL gives an NCHW work-item one channel, which in f16 reaches only half of a GPU's bandwidth.
+    lanes = gcd(channels, 2 if layout == "nhwc" else 8) if element.name == "f16" else 1
+
+    arguments = Arguments()
+    arguments.tensor(element, src_shape)
+    arguments.tensor(element, out_shape)
+    arguments.extents(channels, width, height, batches)
+    fused.add_arguments(arguments, steps, element, channels)
+    options = defines(
+        TYPE=element.storage,
+        HALF=element.name == "f16" or None,
+        V=lanes,
+        TILE_W=tile_w,
+        TILE_H=tile_h,
+        KERNEL_W=kernel_w,
+        KERNEL_H=kernel_h,
+        NCHW=layout == "nchw" or None,
+        RAGGED=width % tile_w != 0 if layout == "nchw" else None,
+    )
+    name = f"winograd_output_transform_{variant}_{layout}"
+    workload = Workload(
+        config_id=join_id(name, element.name, channels, tiles, out_shape[3], out_shape[2], layout),
+        source=bundled_source("winograd_output.cl"),
+        kernel="winograd_output_transform",
+        options=options + fused.options(steps),
+        global_size=(channels // lanes, tiles, batches),
+        memories=tuple(arguments.memories),
+        args=tuple(arguments.args),
+        guarded=True,
+        variant=" ".join([*fused.describe(steps), str(list(out_shape))]),
+        acl_geometry=batches == 1 and (layout == "nhwc" or lanes == 1),
+        preferred_width=64 if layout == "nhwc" else max(4, 16 // lanes),
+    )
+    return Plan(workload, out_shape, element)
