@@ -1,0 +1,84 @@
+"""Small builders that several test modules share."""
+
+import textwrap
+
+import msgspec
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cl_array
+
+from lwstune import tuning
+from lwstune.dtypes import DTYPES
+from lwstune.identity import DeviceId
+from lwstune.measure.devices import DeviceInfo, Platform
+from lwstune.programs import compile_context
+from lwstune.results import Candidate, Source, Tuning
+from lwstune.sizes import round_up
+from lwstune.suite import load_suites
+from lwstune.workload import Buffer
+
+
+def values(shape, dtype, seed=0):
+    """Random values: the whole range of an integer type, or -1 to 1."""
+    element, generator = DTYPES[dtype], np.random.default_rng(seed)
+    if element.is_float:
+        return generator.uniform(-1, 1, shape).astype(element.numpy)
+    return generator.integers(*element.bounds, shape, element.numpy, endpoint=True)
+
+
+def on(queue, *arrays):
+    copies = [cl_array.to_device(queue, np.ascontiguousarray(array)) for array in arrays]
+    return copies if len(copies) > 1 else copies[0]
+
+
+def launch(queue, plan, inputs, local_size, vectors=(), cpu=None):
+    """Run a plan at one local size on exact buffers, with a dirty output. `cpu` picks the access pattern."""
+    workload = plan.workload
+    out = np.full(workload.memories[len(inputs)].nbytes, 0xAB, np.uint8).view(plan.out_dtype.numpy)
+    arrays = on(queue, *inputs, out, *vectors)
+    options = workload.options + (() if cpu is None else (f"-DCPU={cpu:d}",))
+    kernel = compile_context(queue.context).kernel(workload.source, options, workload.kernel)
+    kernel.set_args(*(arrays[arg.memory].data if isinstance(arg, Buffer) else arg.packed for arg in workload.args))
+    cl.enqueue_nd_range_kernel(queue, kernel, round_up(workload.global_size, local_size), local_size)
+    return arrays[len(inputs)].get().reshape(workload.memories[len(inputs)].shape)
+
+
+def board(name="Mali-G71", units=8, driver="r1", max_items=256):
+    """A device that is not here, with the properties that a lookup reads."""
+    platform = Platform("ARM Platform", "OpenCL 2.0")
+    return DeviceInfo(
+        (0, 0), platform, (max_items,) * 3, name, "2.0", driver, 4, units, max_items, 2**30, 2**31, "host"
+    )
+
+
+def made_up(workload, device, local_size, day=1, **changes):
+    """A stored tuning, and its source, without measuring."""
+    identity = device if isinstance(device, DeviceId) else device.id
+    result = Tuning(
+        **workload.launch._asdict(),
+        **identity._asdict(),
+        local_size=local_size,
+        time_ns=1000,
+        default_time_ns=2000,
+        mode="normal",
+        effort=20,
+        tuned_at=f"2026-01-{day:02}T00:00:00.000000Z",
+        variant=workload.variant,
+        acl_geometry=workload.acl_geometry,
+        bytes_moved=workload.bytes_moved,
+        yardstick_ns=900,
+        candidates=(Candidate(None, (2100,), (2000, 2000)), Candidate(local_size, (1100,), (1000, 1000))),
+    )
+    return [msgspec.structs.replace(result, **changes), Source(result.code, workload.source)]
+
+
+def write_suite(folder, source, entry, name="k"):
+    """A suite of one kernel called `name`. Returns its workloads."""
+    (folder / f"{name}.cl").write_text(textwrap.dedent(source))
+    head = f'[[workload]]\nsource = "{name}.cl"\nkernel = "{name}"\n'
+    (folder / f"{name}.toml").write_text(head + textwrap.dedent(entry))
+    return load_suites([str(folder / f"{name}.toml")])
+
+
+def tune(session, store, workloads, **options):
+    return list(tuning.tune(session, session.device, store, workloads, tuning.Options(**options), print))

@@ -1,0 +1,97 @@
+"""A built-in's plan tied to arrays, a kernel object and a local size."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cl_array
+
+from lwstune.errors import InputError
+from lwstune.families.plan import MAX_ELEMENTS, Plan
+from lwstune.programs import compile_context, kernel_limits
+from lwstune.runtime import Tunings
+from lwstune.workload import Buffer, Scalar
+
+Array = cl_array.Array
+_VECTOR_BYTES = 16
+
+
+class Bound:
+    """Call it to launch. It reads whatever its arrays hold by then, and returns the launch's event.
+
+    `out` is the output, and `hit` says which local size is used and why.
+    """
+
+    def __init__(
+        self, plan: Plan, arrays: Sequence[Array], out: Array, queue: cl.CommandQueue, tunings: Tunings
+    ) -> None:
+        """`arrays` are in the order of the plan's memories."""
+        workload = plan.workload
+        aligned = all(array.offset % _VECTOR_BYTES == 0 and _aligned_base(array.base_data) for array in arrays)
+        options = workload.options if aligned else (*workload.options, "-DUNALIGNED")
+        kernel = compile_context(queue.context).kernel(workload.source, options, workload.kernel)
+        for index, arg in enumerate(workload.args):
+            pointer = workload.args[index - 1]
+            if isinstance(arg, Buffer):
+                kernel.set_arg(index, arrays[arg.memory].base_data)  # type: ignore[arg-type]
+            elif isinstance(pointer, Buffer):
+                view = arrays[pointer.memory]
+                kernel.set_arg(
+                    index, np.uint32(view.offset * workload.memories[pointer.memory].elements // view.nbytes)
+                )
+            elif isinstance(arg, Scalar):
+                kernel.set_arg(index, arg.packed)
+        device = queue.device
+        self.hit = tunings.resolve(device, workload.launch, kernel_limits(kernel, device), workload.preferred_width)
+        self.config_id = workload.config_id
+        self.out = out
+        self._arrays = tuple(arrays)
+        self._launch = queue, kernel, self.hit.global_size or workload.global_size, self.hit.local_size, None
+        self._in_order = not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        self._last: cl.Event | None = None
+
+    def __call__(self, wait_for: Sequence[cl.Event] = ()) -> cl.Event:
+        waits = [*wait_for]
+        for array in self._arrays:
+            waits += array.events
+        if self._in_order and waits and waits[-1] is self._last:
+            del waits[-1]
+        event = self._last = cl.enqueue_nd_range_kernel(*self._launch, waits or None)
+        # This launch waited for all that was pending on the output, so its event stands for them.
+        self.out.events[:] = (event,)
+        return event
+
+
+def _aligned_base(data: Any) -> bool:
+    """Only memory that the driver allocated is sure to start on a vector boundary."""
+    return isinstance(data, cl.MemoryObjectHolder) and not data.flags & cl.mem_flags.USE_HOST_PTR
+
+
+def check_array(array: object, name: str) -> Array:
+    if not isinstance(array, Array):
+        raise InputError(f"{name}: expected a pyopencl array, not {type(array).__name__}; use pyopencl.array.to_device")
+    if not array.flags.c_contiguous:
+        raise InputError(f"{name}: the array is not contiguous in C order; make a contiguous copy")
+    if array.offset % array.dtype.itemsize or (array.offset + array.nbytes) // array.dtype.itemsize > MAX_ELEMENTS:
+        raise InputError(f"{name}: a view must start on a whole element and end within 2^31 - 1 elements of its buffer")
+    return array
+
+
+def _span(array: Array) -> tuple[int, int]:
+    """The underlying allocation, and the array's first byte in it."""
+    data: Any = array.base_data
+    if not isinstance(data, cl.MemoryObjectHolder):
+        return 0, data.svm_ptr + array.offset
+    parent: Any = data.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)
+    return (data.int_ptr, array.offset) if parent is None else (parent.int_ptr, data.offset + array.offset)
+
+
+def check_overlap(out: Array, source: Array, name: str, in_place: bool) -> None:
+    (out_base, out_start), (base, start) = _span(out), _span(source)
+    if out_base != base or out_start >= start + source.nbytes or start >= out_start + out.nbytes:
+        return
+    if not in_place:
+        raise InputError(f"out: overlaps {name}, and this operator cannot work in place; give it its own array")
+    if (start, source.size, source.dtype) != (out_start, out.size, out.dtype):
+        raise InputError(f"out: overlaps {name}; in place, it must be that very array, with the full output shape")

@@ -1,0 +1,107 @@
+"""Building kernels once, and asking them about themselves."""
+
+import re
+import threading
+import warnings
+from collections import OrderedDict
+from functools import lru_cache
+from typing import NamedTuple
+
+import pyopencl as cl
+
+from lwstune.dtypes import BY_C_NAME, DType
+from lwstune.errors import InputError, LwstuneError
+from lwstune.sizes import Limits, device_limits
+
+
+class BuildError(LwstuneError):
+    """The message holds the compiler's log."""
+
+
+class CompileContext:
+    """Builds each (source, options) once for a context, keeping the `capacity` most recently used."""
+
+    def __init__(self, context: cl.Context, capacity: int = 1024) -> None:
+        self.context = context
+        self._capacity = capacity
+        self._programs: OrderedDict[tuple[str, tuple[str, ...]], cl.Program] = OrderedDict()
+        self._building = threading.Lock()
+
+    def program(self, source: str, options: tuple[str, ...]) -> cl.Program:
+        key = source, options
+        program = self._programs.pop(key, None)
+        if program is None:
+            with self._building:
+                program = self._programs.get(key)
+                if program is None:
+                    program = self._programs[key] = self._build(source, options)
+                    if len(self._programs) > self._capacity:
+                        self._programs.popitem(last=False)
+        self._programs[key] = program
+        return program
+
+    def kernel(self, source: str, options: tuple[str, ...], name: str) -> cl.Kernel:
+        """A new kernel object, whose arguments are the caller's own."""
+        program = self.program(source, options)
+        names = program.kernel_names.split(";")
+        if name not in names:
+            raise InputError(f"kernel: the source has no kernel {name!r}; it has {', '.join(names) or 'none'}")
+        return cl.Kernel(program, name)
+
+    def _build(self, source: str, options: tuple[str, ...]) -> cl.Program:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", cl.CompilerWarning)  # NVIDIA's log is never empty
+                program = cl.Program(self.context, source)
+                program.build([*options, "-cl-kernel-arg-info"])
+                return program
+        except cl.Error as error:
+            raise BuildError(f"the build failed:\n{error}") from None
+
+
+@lru_cache(maxsize=8)
+def compile_context(context: cl.Context) -> CompileContext:
+    return CompileContext(context)
+
+
+def kernel_limits(kernel: cl.Kernel, device: cl.Device) -> Limits:
+    info = cl.kernel_work_group_info
+    required = tuple(kernel.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, device))
+    return device_limits(device)._replace(
+        max_items=kernel.get_work_group_info(info.WORK_GROUP_SIZE, device),
+        multiple=kernel.get_work_group_info(info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, device) or 1,
+        required=required if any(required) else None,
+    )
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: str  # "buffer", "local", "image", "sampler" or "scalar"
+    type_name: str
+    dtype: DType | None  # of an element or lane; None for a typedef or struct
+    lanes: int
+    constant: bool
+
+
+def parameters(kernel: cl.Kernel) -> list[Parameter] | None:
+    """The kernel's signature, or None where the driver keeps none, as for a program from a binary cache."""
+    try:
+        return [_parameter(kernel, index) for index in range(kernel.num_args)]
+    except cl.Error:
+        return None
+
+
+def _parameter(kernel: cl.Kernel, index: int) -> Parameter:
+    info, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
+    name, type_name = (str(kernel.get_arg_info(index, what)) for what in (info.NAME, info.TYPE_NAME))
+    space = kernel.get_arg_info(index, info.ADDRESS_QUALIFIER)
+    if re.search(r"\bimage\dd\w*_t$", type_name):
+        kind = "image"
+    elif type_name == "sampler_t":
+        kind = "sampler"
+    else:
+        kind = "local" if space == spaces.LOCAL else "scalar" if space == spaces.PRIVATE else "buffer"
+    match = re.fullmatch(r"([a-z]+)(\d*)\s*\*?", type_name.replace("unsigned ", "u"))
+    dtype = BY_C_NAME.get(match[1]) if match else None
+    lanes = int(match[2] or 1) if match else 1
+    return Parameter(name, kind, type_name, dtype, 4 if lanes == 3 else lanes, space == spaces.CONSTANT)

@@ -1,0 +1,127 @@
+"""What tuning produces. These records are also the lines of the export format."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from lwstune.identity import DeviceId, Launch, Scalars, Size, digest
+
+Count = Annotated[int, Meta(ge=0, le=2**62)]
+Positive = Annotated[int, Meta(ge=1, le=2**62)]
+Extents = Annotated[tuple[Positive, ...], Meta(min_length=1, max_length=3)]
+Timestamp = Annotated[str, Meta(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z$")]
+Status = Literal["ok", "wrong_output", "refused", "timeout", "crashed"]
+
+TIMESTAMP_FORMAT = "%Y-%m-%dT%H:%M:%S.%fZ"
+
+
+class Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Failure(Record, frozen=True):
+    """Why a size is out."""
+
+    status: Status
+    reason: str
+
+
+class Candidate(Record, frozen=True):
+    local_size: Extents | None
+    samples: tuple[Count, ...] = ()  # before the final round, in ns
+    final_samples: tuple[Count, ...] = ()
+    status: Status = "ok"
+    reason: str = ""
+
+
+class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
+    """One search on one device. It never changes once stored."""
+
+    config_id: str
+    platform: str
+    model: str
+    compute_units: Positive
+    driver: str
+    global_size: Extents
+    local_size: Extents | None
+    time_ns: Positive
+    default_time_ns: Positive
+    mode: Literal["rapid", "normal", "exhaustive"]
+    effort: Count
+    tuned_at: Timestamp
+    kernel: str
+    code: str
+    options: tuple[str, ...] = ()
+    arguments: tuple[str, ...] = ()
+    scalars: Scalars = ()
+    guarded: bool = False
+    default_size: Extents | None = None
+    global_offset: Size | None = None
+    variant: str = ""
+    acl_geometry: bool = False
+    bytes_moved: Count = 0
+    yardstick_ns: Positive | None = None
+    cut_short: bool = False
+    budget_s: float | None = None
+    timer: Literal["events", "wall"] = "events"
+    cache: Literal["warm", "cold"] = "warm"
+    candidates: tuple[Candidate, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.local_size is not None and len(self.local_size) != len(self.global_size):
+            raise ValueError("local_size and global_size differ in length")
+
+    @property
+    def uid(self) -> str:
+        """A hash of the contents, the same for the slim form."""
+        return digest(msgspec.json.encode(self.slim()).decode())
+
+    @property
+    def device(self) -> DeviceId:
+        return DeviceId(self.platform, self.model, self.compute_units, self.driver)
+
+    @property
+    def launch(self) -> Launch:
+        return Launch(*(getattr(self, field) for field in Launch._fields))
+
+    @property
+    def rank(self) -> tuple[int, str, str]:
+        """The greatest is served: the more thorough, then the newer."""
+        return self.effort, self.tuned_at, self.uid
+
+    @property
+    def speedup(self) -> float:
+        return self.default_time_ns / self.time_ns
+
+    @property
+    def kept_default(self) -> bool:
+        return self.local_size == self.default_size or self.time_ns == self.default_time_ns
+
+    def slim(self) -> "Tuning":
+        return msgspec.structs.replace(self, candidates=())
+
+
+class Source(Record, frozen=True, tag="source"):
+    code: str
+    text: str
+
+    def __post_init__(self) -> None:
+        if digest(self.text) != self.code:
+            raise ValueError("`text` does not have the hash in `code`")
+
+
+Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
+
+
+class AclRow(Record, frozen=True, tag="acl"):
+    """A row of acl_tuner.csv: a size that we have not measured."""
+
+    key: Annotated[str, Meta(pattern=r"^[^;\r\n]+\Z")]
+    local_size: tuple[Int32, Int32, Int32]
+    saved_at: Timestamp  # when its file was last changed
+    wbsm: Int32 | None = None
+    headed: bool = False  # its file began with a header
+
+
+Entry = Tuning | Source | AclRow

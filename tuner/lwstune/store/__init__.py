@@ -1,0 +1,1 @@
+"""Writing the database, and the formats in which tunings travel."""

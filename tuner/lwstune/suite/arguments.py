@@ -1,0 +1,225 @@
+"""The `args` of a suite entry, as a workload's memories and arguments."""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import isfinite, prod
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+
+from lwstune.dtypes import DType, parse_dtype
+from lwstune.errors import InputError
+from lwstune.families.plan import check_choice
+from lwstune.identity import Size
+from lwstune.images import ADDRESSING_MODES, CHANNEL_TYPES, CHANNELS, FILTER_MODES
+from lwstune.suite.fields import read_table
+from lwstune.workload import Argument, Buffer, Image, Local, Memory, Null, Sampler, Scalar
+
+Number = int | str  # a string is a product of integers and names from `shapes`
+MAX_EXTENT = 2**40
+
+
+@dataclass(frozen=True)
+class Variables:
+    values: dict[str, int]
+
+    def integer(self, number: Number, key: str) -> int:
+        if isinstance(number, int):
+            return number
+        factors = [factor.strip().lower() for factor in number.split("*")]
+        if not all(factor in self.values or (factor.isdecimal() and len(factor) < 20) for factor in factors):
+            names = ", ".join(self.values) or "none"
+            raise InputError(f"{key}: {number!r} is not a number or a product of names in `shapes` (there: {names})")
+        return prod(self.values[factor] if factor in self.values else int(factor) for factor in factors)
+
+    def extents(self, numbers: Sequence[Number], key: str, least: int = 1) -> Size:
+        extents = tuple(self.integer(number, key) for number in numbers)
+        if min(extents, default=least) < least or prod(max(extent, 1) for extent in extents) > MAX_EXTENT:
+            raise InputError(
+                f"{key}: each value must be {least} or more and their product at most 2^40, not {list(extents)}"
+            )
+        return extents
+
+
+class _Contents(Struct):
+    dtype: str | None = None
+    shape: list[Number] | None = None
+    fill: int | float | None = None
+    file: str | None = None
+    range: tuple[int | float, int | float] | None = None
+    expected: str | None = None
+
+
+class _NewBuffer(_Contents):
+    size: Number | None = None
+
+
+class _View(Struct):
+    same_as: int | None = None
+    buffer: str | None = None
+    offset: Number = 0
+    size: Number | None = None
+
+
+class _Image(_Contents):
+    image: str = "r"
+    channel_type: str | None = None
+
+
+class _Sampler(Struct):
+    sampler: str
+    addressing: str = "clamp_to_edge"
+    normalized: bool = False
+
+
+class _Local(Struct):
+    local: Number = 0
+    local_per_item: Number = 0
+    halo: list[Number] = field(default_factory=list)
+    dtype: str = "u8"
+
+
+class _Scalar(Struct):
+    dtype: str
+    value: int | float | str | list[int | float | str]
+    varies: bool = False
+
+
+class ArgumentReader:
+    def __init__(self, folder: Path, variables: Variables, buffers: dict[str, dict[str, Any]]) -> None:
+        self._folder, self._variables, self._buffers = folder, variables, buffers
+        self._named: dict[str, int] = {}
+        self._args: list[Argument] = []
+        self.memories: list[Memory] = []
+
+    def read(self, tables: list[dict[str, Any]]) -> tuple[Argument, ...]:
+        for index, table in enumerate(tables):
+            try:
+                self._args.append(self._argument(table))
+            except InputError as error:
+                raise InputError(f"args[{index}]: {error}") from None
+        return tuple(self._args)
+
+    def _argument(self, table: dict[str, Any]) -> Argument:
+        if table == {"null": True}:
+            return Null()
+        if "value" in table:
+            return self._scalar(read_table(table, _Scalar))
+        if "local" in table or "local_per_item" in table:
+            return self._local(read_table(table, _Local))
+        if "sampler" in table:
+            sampler = read_table(table, _Sampler)
+            addressing = check_choice(sampler.addressing, ADDRESSING_MODES, "addressing")
+            return Sampler(sampler.normalized, addressing, check_choice(sampler.sampler, FILTER_MODES, "sampler"))
+        if "image" in table:
+            return self._image(read_table(table, _Image))
+        if "same_as" in table or "buffer" in table:
+            return self._view(read_table(table, _View))
+        buffer = read_table(table, _NewBuffer)
+        return self._region(self._memory(buffer), 0, buffer.size)
+
+    def _scalar(self, given: _Scalar) -> Scalar:
+        dtype = parse_dtype(given.dtype)
+        listed = given.value if isinstance(given.value, list) else [given.value]
+        values = [self._variables.integer(value, "value") if isinstance(value, str) else value for value in listed]
+        if not values:
+            raise InputError("value: the list is empty; give a number for each lane")
+        _check_values(values, dtype, "value")
+        if len(values) == 3 and dtype.size > 1:
+            values.append(0)  # OpenCL's 3-vectors take the room of 4
+        return Scalar(dtype.name, tuple(values) if len(values) > 1 else values[0], given.varies)
+
+    def _local(self, given: _Local) -> Local:
+        size = parse_dtype(given.dtype).size
+        fixed, per_item = self._variables.extents([given.local, given.local_per_item], "local", 0)
+        if not (fixed or per_item):
+            raise InputError("local: must be 1 or more")
+        return Local(fixed * size, per_item * size, self._variables.extents(given.halo, "halo", 0))
+
+    def _image(self, given: _Image) -> Image:
+        order = check_choice(given.image, CHANNELS, "image")
+        index = self._memory(given)
+        memory = self.memories[index]
+        fitting = [name for name, dtype in CHANNEL_TYPES.items() if dtype == memory.dtype]
+        if not fitting:
+            raise InputError(f"dtype: an image cannot hold {memory.dtype}; use f16, f32 or an integer of up to 32 bits")
+        channel_type = check_choice(given.channel_type or fitting[0], fitting, "channel_type")
+        channels = (CHANNELS[order],) if CHANNELS[order] > 1 else ()
+        rank = len(memory.shape) - len(channels)
+        if rank not in (2, 3) or memory.shape[rank:] != channels:
+            raise InputError(
+                f"shape: a {order} image needs [depth,] height, width{f', {channels[0]}' if channels else ''}"
+            )
+        return Image(index, memory.shape[:rank][::-1], order, channel_type)
+
+    def _view(self, given: _View) -> Argument:
+        (offset,) = self._variables.extents([given.offset], "offset", 0)
+        if given.buffer is not None:
+            name = check_choice(given.buffer, self._buffers, "buffer")
+            if name not in self._named:
+                self._named[name] = self._memory(read_table(self._buffers[name], _Contents))
+            return self._region(self._named[name], offset, given.size)
+        earlier = dict(enumerate(self._args)).get(given.same_as)  # type: ignore[arg-type]
+        if not isinstance(earlier, Buffer | Image):
+            raise InputError(f"same_as: {given.same_as} is not the position, from 0, of an earlier buffer or image")
+        if isinstance(earlier, Image) or (offset, given.size) == (0, None):
+            return earlier
+        return self._region(earlier.memory, earlier.offset + offset, given.size)
+
+    def _region(self, index: int, offset: int, size: Number | None) -> Buffer:
+        room = self.memories[index].nbytes - offset
+        nbytes = room if size is None else self._variables.integer(size, "size")
+        if not 0 < nbytes <= room:
+            raise InputError(f"offset, size: must lie within the buffer's {self.memories[index].nbytes} bytes")
+        return Buffer(index, nbytes, offset)
+
+    def _memory(self, given: _Contents) -> int:
+        if sum(choice is not None for choice in (given.fill, given.file, given.range)) > 1:
+            raise InputError("give only one of `fill`, `file` and `range`")
+        dtype = None if given.dtype is None else parse_dtype(given.dtype)
+        shape = None if given.shape is None else self._variables.extents(given.shape, "shape")
+        file = None
+        if given.file is not None:
+            file, dtype, shape = self._array_file(given.file, "file", dtype, shape)
+        if dtype is None or shape is None:
+            raise InputError("a buffer needs `dtype` and `shape`, or `file`; a scalar needs `dtype` and `value`")
+        _check_values([] if given.fill is None else [given.fill], dtype, "fill")
+        if given.range is not None:
+            low, high = given.range
+            _check_values([low, high if dtype.is_float else high - 1], dtype, "range")
+            if not (low < high and isfinite(high - low)):
+                raise InputError("range: give [low, high], both finite and low below high")
+        memory = Memory(dtype.name, shape, given.fill, file, given.range)
+        if given.expected is not None:
+            memory = replace(memory, expected=self._array_file(given.expected, "expected", dtype, shape)[0])
+        self.memories.append(memory)
+        return len(self.memories) - 1
+
+    def _array_file(self, name: str, key: str, dtype: DType | None, shape: Size | None) -> tuple[str, DType, Size]:
+        from numpy.lib.format import open_memmap
+
+        path = (self._folder / name).absolute()
+        try:
+            array = open_memmap(path, mode="r")
+        except (OSError, ValueError, EOFError) as error:
+            raise InputError(
+                f"{key}: cannot read {path} ({error}); save a numeric array there with numpy.save"
+            ) from None
+        found = parse_dtype(array.dtype.name, f"{key}: {name}")
+        if array.size == 0 or (dtype or found).numpy != found.numpy or prod(shape or array.shape) != array.size:
+            wanted = f"{(dtype or found).name} {list(shape or array.shape)}"
+            raise InputError(
+                f"{key}: {name} holds {found.name} {list(array.shape)}, not a non-empty {wanted}; change one of them"
+            )
+        return str(path), dtype or found, shape or array.shape
+
+
+def _check_values(values: Sequence[float], dtype: DType, key: str) -> None:
+    try:
+        _ = Scalar(dtype.name, tuple(values)).packed
+    except (struct.error, OverflowError):
+        raise InputError(
+            f"{key}: {', '.join(map(str, values))} does not fit {dtype.name}; change it or dtype"
+        ) from None

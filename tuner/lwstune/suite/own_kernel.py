@@ -1,0 +1,83 @@
+"""Suite entries that bring their own kernel."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+
+from lwstune.errors import InputError
+from lwstune.identity import Size
+from lwstune.sizes import round_up
+from lwstune.source import MAX_SOURCE_BYTES, resolve_includes, split_options
+from lwstune.suite.arguments import ArgumentReader, Number, Variables
+from lwstune.suite.fields import read_table
+from lwstune.textfile import read_text
+from lwstune.workload import Local, Workload, name_launch
+
+Dimensions = Annotated[list[Number], Meta(min_length=1, max_length=3)]
+
+
+class _Entry(Struct):
+    source: str
+    kernel: str
+    global_size: Dimensions
+    args: list[dict[str, Any]] = field(default_factory=list)
+    options: str | list[str] = ""
+    guarded: bool = False
+    local_size: Dimensions | None = None
+    global_offset: Dimensions | None = None
+    tolerance: Annotated[float, Meta(ge=0)] | None = None
+    config_id: Annotated[str, Meta(min_length=1)] | None = None
+    buffers: dict[str, dict[str, Any]] = field(default_factory=dict)
+    shapes: Annotated[list[dict[str, int]], Meta(min_length=1)] = field(default_factory=lambda: [{}])
+
+
+def own_workloads(table: dict[str, Any], folder: Path) -> list[Workload]:
+    entry = read_table(table, _Entry)
+    options, include_folders = split_options(entry.options)
+    path = folder / entry.source
+    try:
+        text = read_text(path, MAX_SOURCE_BYTES)
+        source = resolve_includes(text, [path.parent, *(folder / name for name in include_folders)])
+    except InputError as error:
+        raise InputError(f"source: {error}") from None
+    return [_workload(entry, source, options, folder, Variables(values)) for values in entry.shapes]
+
+
+def _workload(entry: _Entry, source: str, options: tuple[str, ...], folder: Path, variables: Variables) -> Workload:
+    global_size = variables.extents(entry.global_size, "global_size")
+
+    def like_global(values: list[Number] | None, key: str, least: int) -> Size | None:
+        if values is not None and len(values) != len(global_size):
+            raise InputError(f"{key}: needs {len(global_size)} values, as global_size has")
+        return None if values is None else variables.extents(values, key, least)
+
+    local_size, offset = (
+        like_global(entry.local_size, "local_size", 1),
+        like_global(entry.global_offset, "global_offset", 0),
+    )
+    if not entry.guarded and round_up(global_size, local_size) != global_size:
+        raise InputError("local_size: must divide global_size, unless the kernel checks its bounds (guarded = true)")
+    reader = ArgumentReader(folder, variables, entry.buffers)
+    args = reader.read(entry.args)
+    if local_size is None and any(isinstance(arg, Local) and arg.per_item for arg in args):
+        raise InputError("local_size: local_per_item needs today's local size, as the driver's choice is unknown")
+    memories = tuple(reader.memories)
+
+    def fill_in(text: str) -> str:
+        return re.sub(r"\{(\w+)\}", lambda name: str(variables.values.get(name[1].lower(), name[0])), text)
+
+    return Workload(
+        config_id=fill_in(entry.config_id or name_launch(entry.kernel, memories, global_size)),
+        source=source,
+        kernel=entry.kernel,
+        options=tuple(map(fill_in, options)),
+        global_size=global_size,
+        memories=memories,
+        args=args,
+        guarded=entry.guarded,
+        default_size=local_size,
+        global_offset=offset if offset and any(offset) else None,
+        tolerance=entry.tolerance,
+    )

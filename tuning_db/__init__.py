@@ -1,0 +1,1 @@
+"""Bundled suites, reference tunings and the baseline of the built-in kernels."""
