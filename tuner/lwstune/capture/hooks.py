@@ -1,0 +1,174 @@
+"""Patching pyopencl so that an observer sees every launch with its source and arguments."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, wraps
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from pyopencl.tools import VectorArg
+
+from lwstune.errors import InputError
+from lwstune.live import Site
+from lwstune.source import resolve_includes, split_options
+
+UNSET: Any = object()
+
+# (site, or why there is none; kernel; queue; global size; local size; arguments; keywords) -> local size.
+# It may add to the keywords' `wait_for`.
+Before = Callable[[Site | str, Any, Any, Any, Any, Sequence[Any], dict[str, Any]], Any]
+After = Callable[[cl.Event], None]
+
+_programs: dict[int, tuple[str, tuple[str, ...]] | str] = {}  # by handle; a new build overwrites a reused one
+_site = lru_cache(maxsize=4096)(Site)  # programs often make a kernel, or build its source, anew for each launch
+
+
+class _Notes:
+    """What we know about one kernel object."""
+
+    def __init__(self, kernel: Any, types: Sequence[Any] | None = None) -> None:
+        # pyopencl.array's own kernels take whole arrays, each of which becomes a pointer and perhaps an offset.
+        self.types = types if types and any(isinstance(kind, VectorArg) for kind in types) else None
+        declared: list[np.dtype[Any] | None] = []
+        for kind in types or ():
+            if isinstance(kind, VectorArg):
+                declared += [None, np.dtype(np.int64)][: 1 + kind.with_offset]
+            else:
+                declared.append(None if kind is None else np.dtype(kind))
+        built = _programs.get(kernel.program.int_ptr, "it was not built from source after lwstune started")
+        self.site = built if isinstance(built, str) else _site(*built, kernel.function_name, tuple(declared) or None)
+        self.count = kernel.num_args
+        self.args: list[Any] | None = None
+
+    def expand(self, args: Sequence[Any]) -> list[Any]:
+        values = []
+        for kind, arg in zip(self.types or (), args, strict=False):
+            values += [arg.base_data, arg.offset][: 1 + kind.with_offset] if isinstance(kind, VectorArg) else [arg]
+        return values
+
+
+def _notes(kernel: Any) -> _Notes:
+    notes = kernel._lwstune = _Notes(kernel)
+    return notes
+
+
+def install(before: Before, after: After | None = None) -> None:
+    _watch_programs()
+    _watch_arguments()
+    plain_call: Any = cl.Kernel.__call__
+    plain_enqueue: Any = cl.enqueue_nd_range_kernel
+
+    def call(kernel: Any, queue: Any, global_size: Any, local_size: Any, *args: Any, **keywords: Any) -> Any:
+        notes = getattr(kernel, "_lwstune", None) or _notes(kernel)
+        notes.args = None  # holding on to them would keep the program's buffers alive
+        values: Sequence[Any] = args
+        if notes.types:
+            values = notes.expand(args)
+            pending = [event for arg in args for event in getattr(arg, "events", ())]
+            keywords["wait_for"] = [*(keywords.get("wait_for") or ()), *pending]
+        if len(values) == notes.count:  # or else pyopencl has its own error to raise
+            local_size = before(notes.site, kernel, queue, global_size, local_size, values, keywords)
+        event = plain_call(kernel, queue, global_size, local_size, *args, **keywords)
+        if after is not None:
+            after(event)
+        return event
+
+    def enqueue_nd_range_kernel(
+        queue: Any,
+        kernel: Any,
+        global_work_size: Any,
+        local_work_size: Any,
+        global_work_offset: Any = None,
+        wait_for: Any = None,
+        g_times_l: bool = False,
+        allow_empty_ndrange: bool = False,
+    ) -> Any:
+        notes = getattr(kernel, "_lwstune", None) or _notes(kernel)
+        site, args = notes.site, notes.args or ()
+        if notes.count and notes.args is None:
+            site = "its arguments were not given by set_args or set_arg"
+        keywords = {"global_offset": global_work_offset, "wait_for": wait_for, "g_times_l": g_times_l}
+        local_size = before(site, kernel, queue, global_work_size, local_work_size, args, keywords)
+        event = plain_enqueue(
+            queue,
+            kernel,
+            global_work_size,
+            local_size,
+            global_work_offset,
+            keywords["wait_for"],
+            g_times_l,
+            allow_empty_ndrange,
+        )
+        if after is not None:
+            after(event)
+        return event
+
+    patch(cl.Kernel, "__call__", call)
+    patch(cl, "enqueue_nd_range_kernel", enqueue_nd_range_kernel)
+
+
+def patch(owner: object, name: str, replacement: Callable[..., Any]) -> None:
+    setattr(owner, name, wraps(getattr(owner, name))(replacement))
+
+
+def _watch_programs() -> None:
+    plain_init, plain_build = cl.Program.__init__, cl.Program.build
+    plain_link: Any = cl.link_program
+
+    def init(program: Any, arg1: Any, arg2: Any = None, arg3: Any = None) -> None:
+        plain_init(program, arg1, arg2, arg3)
+        program._lwstune_source = arg2 if arg3 is None else None
+
+    def build(program: Any, options: Any = None, *args: Any, **keywords: Any) -> Any:
+        result = plain_build(program, options, *args, **keywords)
+        _programs[program.int_ptr] = _as_built(vars(program).get("_lwstune_source"), options)
+        return result
+
+    def link_program(*args: Any, **keywords: Any) -> Any:
+        program = plain_link(*args, **keywords)
+        _programs[program.int_ptr] = "it was linked from several programs"
+        return program
+
+    patch(cl.Program, "__init__", init)
+    patch(cl.Program, "build", build)
+    patch(cl, "link_program", link_program)
+
+
+def _as_built(source: str | bytes | None, options: Any) -> tuple[str, tuple[str, ...]] | str:
+    try:
+        if source is None:
+            return "it was not built from source after lwstune started"
+        words = (
+            options if isinstance(options, str) else [w if isinstance(w, str) else w.decode() for w in options or ()]
+        )
+        flags, folders = split_options(words)
+        return resolve_includes(source if isinstance(source, str) else source.decode(), [".", *folders]), flags
+    except UnicodeDecodeError:
+        return "it was not built from UTF-8 source"
+    except InputError as error:
+        return str(error)
+
+
+def _watch_arguments() -> None:
+    plain_types, plain_set_args, plain_set_arg = (cl.Kernel.set_arg_types, cl.Kernel.set_args, cl.Kernel.set_arg)
+
+    def set_arg_types(kernel: Any, arg_types: Any) -> None:
+        types = tuple(arg_types)
+        plain_types(kernel, types)
+        kernel._lwstune = _Notes(kernel, types)
+
+    def set_args(kernel: Any, *args: Any) -> None:
+        plain_set_args(kernel, *args)
+        notes = getattr(kernel, "_lwstune", None) or _notes(kernel)
+        notes.args = notes.expand(args) if notes.types else [*args]
+
+    def set_arg(kernel: Any, arg_index: int, arg: Any) -> None:
+        plain_set_arg(kernel, arg_index, arg)
+        notes = getattr(kernel, "_lwstune", None) or _notes(kernel)
+        notes.args = notes.args or [UNSET] * notes.count
+        notes.args[arg_index] = arg
+
+    patch(cl.Kernel, "set_arg_types", set_arg_types)
+    patch(cl.Kernel, "set_scalar_arg_dtypes", set_arg_types)
+    patch(cl.Kernel, "set_args", set_args)
+    patch(cl.Kernel, "set_arg", set_arg)

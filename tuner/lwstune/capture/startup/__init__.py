@@ -1,0 +1,1 @@
+"""Put on PYTHONPATH for its sitecustomize module."""

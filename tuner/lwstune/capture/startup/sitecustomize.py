@@ -1,0 +1,52 @@
+"""Starts lwstune inside a program, at the moment the program imports pyopencl."""
+
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import json
+import os
+import sys
+from types import ModuleType
+from typing import Any
+
+_HERE = os.path.dirname(os.path.abspath(__file__))
+
+
+def _load(spec: Any) -> None:
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+
+
+def _start() -> None:
+    module, function, settings = json.loads(os.environ["LWSTUNE_HOOK"])
+    if "lwstune" not in sys.modules and importlib.util.find_spec("lwstune") is None:
+        _load(importlib.util.spec_from_file_location("lwstune", os.path.join(_HERE, "..", "..", "__init__.py")))
+    getattr(importlib.import_module(module), function)(**settings)
+
+
+class _AfterPyopencl(importlib.abc.MetaPathFinder):
+    """Importing pyopencl ourselves would be too early for the variables that a program sets for it."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name != "pyopencl":
+            return None
+        specs = (finder.find_spec(name, path) for finder in sys.meta_path if finder is not self)
+        spec: Any = next(filter(None, specs), None)
+        if spec is not None:
+            execute = spec.loader.exec_module
+
+            def exec_module(module: ModuleType) -> None:
+                execute(module)
+                sys.meta_path.remove(self)
+                _start()
+
+            spec.loader.exec_module = exec_module
+        return spec
+
+
+if __name__ == "sitecustomize":
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
+    if os.environ.get("LWSTUNE_HOOK"):
+        sys.meta_path.insert(0, _AfterPyopencl())
+    if _shadowed := importlib.machinery.PathFinder.find_spec("sitecustomize"):
+        _load(_shadowed)

@@ -1,0 +1,57 @@
+"""Options that several subcommands share."""
+
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+import click
+
+
+class Positive(click.ParamType):  # type: ignore[type-arg]
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number: float = click.FLOAT.convert(value, param, ctx)
+        if not (isfinite(number) and number > 0):
+            self.fail(f"{value} is not a number above 0", param, ctx)
+        return number
+
+
+OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
+
+database = click.option("--db", metavar="FILE", help="The database. Default: LWSTUNE_DB, else your data folder.")
+device = click.option(
+    "--device",
+    metavar="NAME",
+    help="An index or part of a name. Default: PYOPENCL_CTX, else the first GPU, else a CPU.",
+)
+stored_device = click.option(
+    "--device", metavar="NAME", help="Only this device: part of a stored name, or the index of a local one."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON array instead of a table.")
+mode = click.option(
+    "--mode",
+    type=click.Choice(["rapid", "normal", "exhaustive"], case_sensitive=False),
+    default="normal",
+    show_default=True,
+    help="How thoroughly to search.",
+)
+timeout = click.option(
+    "--timeout",
+    type=Positive(),
+    default=30.0,
+    show_default=True,
+    metavar="SECONDS",
+    help="The deadline for one launch.",
+)
+
+
+def stored_name(wanted: str | None) -> str | None:
+    """What `stored_device` means: an index stands for that local device's model."""
+    from lwstune.measure.devices import choose, is_index
+    from lwstune.measure.session import Session
+
+    if wanted is None or not is_index(wanted):
+        return None if wanted == "all" else wanted
+    with Session() as session:
+        return choose(session.devices(), wanted).id.model

@@ -1,0 +1,138 @@
+"""Handing workloads to a fleet, once for each kind of device. Only this process writes the database."""
+
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from distributed import Client, wait
+
+from lwstune.errors import CannotRun, InputError
+from lwstune.fleet.worker import CONNECT_TIMEOUT_S, device_of, resource_name, run_job
+from lwstune.identity import DeviceId
+from lwstune.measure.devices import DeviceInfo
+from lwstune.store.database import Store
+from lwstune.tuning import Notify, Options, Outcome, cached, check_fit, plan_job, record
+from lwstune.workload import Workload
+
+_ROLL_CALL_S = 0.5
+_FETCH_S = 2.0
+
+
+@dataclass
+class _Kind:
+    waiting: deque[Workload]
+    running: dict[Any, Workload] = field(default_factory=dict)  # by future
+    workers: int = 0
+    last_seen: float = 0.0
+
+
+def tune_fleet(
+    address: str, store: Store, workloads: Sequence[Workload], options: Options, patience: float, notify: Notify
+) -> Iterator[Outcome]:
+    """`patience` is how long to wait for a first worker, and for a kind of device to come back.
+
+    Raises CannotRun, after the last outcome, if work was left undone.
+    """
+    try:
+        client = Client(address, timeout=min(patience + 1, CONNECT_TIMEOUT_S), set_as_default=False)  # type: ignore[no-untyped-call]
+    except (ValueError, TypeError) as error:
+        raise InputError(f"--scheduler {address}: {error}; give an address like tcp://127.0.0.1:8786") from None
+    except (OSError, RuntimeError) as error:
+        raise CannotRun(f"--scheduler {address}: {error}; start one with `lwstune scheduler`") from None
+    with client:
+        try:
+            yield from _Coordinator(client, store, workloads, options, patience, notify).run()
+        except OSError as error:
+            raise CannotRun(f"the scheduler was lost ({error}); run again to tune what is left") from None
+
+
+class _Coordinator:
+    def __init__(
+        self,
+        client: Any,
+        store: Store,
+        workloads: Sequence[Workload],
+        options: Options,
+        patience: float,
+        notify: Notify,
+    ) -> None:
+        self.client, self.store, self.workloads, self.options = client, store, workloads, options
+        self.patience, self.notify = patience, notify
+        self.devices: dict[str, DeviceInfo | None] = {}  # by worker address
+        self.kinds: dict[DeviceId, _Kind] = {}
+        self.last_roll_call = 0.0
+
+    def run(self) -> Iterator[Outcome]:
+        give_up = time.monotonic() + self.patience
+        while not self.roll_call():
+            if time.monotonic() > give_up:
+                raise CannotRun("the scheduler has no lwstune workers; start some with `lwstune worker ADDRESS`")
+            time.sleep(_ROLL_CALL_S / 2)
+        left = []
+        while busy := {device: kind for device, kind in self.kinds.items() if kind.waiting or kind.running}:
+            for device, kind in busy.items():
+                yield from self.dispatch(device, kind)
+            if futures := [future for kind in busy.values() for future in kind.running]:
+                with suppress(TimeoutError):
+                    wait(futures, _ROLL_CALL_S, "FIRST_COMPLETED")  # type: ignore[no-untyped-call]
+            elif any(kind.waiting for kind in busy.values()):
+                time.sleep(_ROLL_CALL_S)
+            if time.monotonic() - self.last_roll_call > _ROLL_CALL_S:
+                self.roll_call()
+            for device, kind in busy.items():
+                yield from self.collect(device, kind)
+                if self.last_roll_call - kind.last_seen > self.patience and (kind.waiting or kind.running):
+                    undone = [*kind.running.values(), *kind.waiting]
+                    self.client.cancel(list(kind.running))
+                    kind.running.clear()
+                    kind.waiting.clear()
+                    left.append(f"{len(undone)} for {device}")
+                    yield from (
+                        Outcome(w, device, "failed", note="left untuned: its kind of device is gone") for w in undone
+                    )
+        if left:
+            raise CannotRun(f"workloads are left: {'; '.join(left)}. Start their workers and run again to resume")
+
+    def roll_call(self) -> bool:
+        present = list(self.client.nthreads())
+        if newcomers := [address for address in present if address not in self.devices]:
+            self.devices |= self.client.run(device_of, workers=newcomers, on_error="ignore")
+        self.last_roll_call = time.monotonic()
+        for kind in self.kinds.values():
+            kind.workers = 0
+        for device in filter(None, map(self.devices.get, present)):
+            if device.id not in self.kinds:
+                for workload in self.workloads:
+                    check_fit(workload, device)
+                self.notify(f"Tuning for {device.id}")
+                self.kinds[device.id] = _Kind(deque(self.workloads))
+            self.kinds[device.id].workers += 1
+            self.kinds[device.id].last_seen = self.last_roll_call
+        return bool(self.kinds)
+
+    def dispatch(self, device: DeviceId, kind: _Kind) -> Iterator[Outcome]:
+        """One task for each worker, so that none waits behind a slow one and later jobs learn from earlier."""
+        while kind.waiting and len(kind.running) < kind.workers and kind.waiting[0] not in kind.running.values():
+            workload = kind.waiting.popleft()
+            if outcome := cached(self.store, device, workload, self.options):
+                yield outcome
+                continue
+            files = {name: Path(name).read_bytes() for m in workload.memories for name in (m.file, m.expected) if name}
+            job = plan_job(self.store, device, workload, self.options)
+            kind.running[self.client.submit(run_job, job, files, resources={resource_name(device): 1}, pure=False)] = (
+                workload
+            )
+
+    def collect(self, device: DeviceId, kind: _Kind) -> Iterator[Outcome]:
+        for future in [future for future in kind.running if future.done()]:
+            try:
+                result = future.result(_FETCH_S)
+            except TimeoutError:  # its worker died holding the result, and Dask runs it again
+                continue
+            except Exception as error:  # whatever a remote task raised fails that workload alone
+                result = f"on the worker: {error!r}"
+            yield record(self.store, device, kind.running.pop(future), result)

@@ -1,0 +1,54 @@
+"""Every device of this machine, at the same time only where they share no hardware."""
+
+import queue
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from lwstune.measure.devices import DeviceInfo
+from lwstune.measure.session import Session
+from lwstune.store.database import open_store
+from lwstune.tuning import Notify, Options, Outcome, check_fit, tune
+from lwstune.workload import Workload
+
+
+def schedule(devices: Sequence[DeviceInfo]) -> list[list[list[DeviceInfo]]]:
+    """Phases, each of lanes that run side by side, each of devices that take turns.
+
+    One device stands for all that are identical. Those on the host's cores or memory get a phase of their
+    own, because driving any other device keeps the host busy.
+    """
+    lanes = defaultdict(list)
+    for device in {device.id: device for device in reversed(devices)}.values():
+        lanes[device.hardware].append(device)
+    host = lanes.pop("host", [])
+    return [phase for phase in (list(lanes.values()), [host] if host else []) if phase]
+
+
+def tune_all(
+    devices: Sequence[DeviceInfo], database: str, workloads: Sequence[Workload], options: Options, notify: Notify
+) -> Iterator[Outcome]:
+    for device in devices:
+        for workload in workloads:
+            check_fit(workload, device)
+    news: queue.SimpleQueue[Outcome | Exception | None] = queue.SimpleQueue()
+
+    def run(lane: list[DeviceInfo]) -> None:
+        try:
+            for device in lane:
+                with Session() as session, open_store(database, create=True) as store:
+                    for outcome in tune(session, device, store, workloads, options, notify):
+                        news.put(outcome)
+        except Exception as error:  # raised again in the caller's thread
+            news.put(error)
+        finally:
+            news.put(None)
+
+    for phase in schedule(devices):
+        for lane in phase:
+            threading.Thread(target=run, args=(lane,), daemon=True).start()
+        for _ in phase:
+            for item in iter(news.get, None):
+                if isinstance(item, Exception):
+                    raise item
+                yield item

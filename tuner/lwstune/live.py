@@ -1,0 +1,163 @@
+"""Launches as a running program makes them: pyopencl objects in, an identity and a stored size out."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from lwstune.dtypes import BY_NUMPY_NAME
+from lwstune.errors import InputError
+from lwstune.identity import Launch, Size, digest
+from lwstune.images import ADDRESSING_MODES, CHANNEL_TYPES, CHANNELS, FILTER_MODES
+from lwstune.programs import kernel_limits
+from lwstune.runtime import Hit, Tunings
+from lwstune.workload import Argument, Buffer, Image, Local, Null, Sampler, Scalar, keyed_scalars
+
+_REMEMBERED_LAUNCHES = 4096
+_size_of: Callable[[Any], int] = cl.MemoryObjectHolder.size.fget  # type: ignore[attr-defined]
+
+Probes = list[tuple[int, Callable[[Any], object]]]
+
+
+def describe(value: Any, declared: np.dtype[Any] | None = None) -> Argument:
+    """An argument without its contents. `declared` is the type that a number is converted to."""
+    if value is None:
+        return Null()
+    if isinstance(value, cl.Image):
+        if value.type not in (cl.mem_object_type.IMAGE2D, cl.mem_object_type.IMAGE3D):
+            raise InputError("only 2-D and 3-D images are supported")
+        order = _name(cl.channel_order, CHANNELS, value.format.channel_order)
+        return Image(0, image_size(value), order, _name(cl.channel_type, CHANNEL_TYPES, value.format.channel_data_type))
+    if isinstance(value, cl.MemoryObjectHolder):
+        return Buffer(0, value.size)
+    if isinstance(value, cl.LocalMemory):
+        return Local(value.size)
+    if isinstance(value, Local):
+        return value
+    if isinstance(value, cl.Sampler):
+        addressing = _name(cl.addressing_mode, ADDRESSING_MODES, value.addressing_mode)
+        return Sampler(
+            bool(value.normalized_coords), addressing, _name(cl.filter_mode, FILTER_MODES, value.filter_mode)
+        )
+    if hasattr(value, "svm_ptr"):
+        raise InputError("shared virtual memory is not supported")
+    return _scalar(value, declared)
+
+
+def image_size(image: Any) -> Size:
+    return tuple(image.shape)
+
+
+def _name(constants: type, names: Iterable[str], value: int) -> str:
+    for name in names:
+        if getattr(constants, name.upper(), None) == value:
+            return name
+    raise InputError(f"{constants.__name__} {value:#x} is not supported")
+
+
+def _scalar(value: Any, declared: np.dtype[Any] | None) -> Scalar:
+    try:
+        if declared is not None and declared.kind != "V":
+            array = np.asarray(value).astype(declared)
+        else:
+            array = np.asarray(value if isinstance(value, np.generic | np.ndarray) else memoryview(value))
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"a {type(value).__name__} cannot be passed here; use a buffer or a NumPy scalar") from None
+    lanes = {field[0] for field in array.dtype.fields.values()} if array.dtype.fields else {array.real.dtype}
+    # A struct of mixed types is carried as its bytes.
+    dtype = BY_NUMPY_NAME.get(lanes.pop().name if len(lanes) == 1 else "", BY_NUMPY_NAME["uint8"])
+    values = np.frombuffer(array.tobytes(), dtype.numpy).tolist()
+    return Scalar(dtype.name, tuple(values) if len(values) > 1 else values[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """One kernel of one program, as something launches it."""
+
+    source: str
+    options: tuple[str, ...]
+    name: str
+    declared: tuple[np.dtype[Any] | None, ...] | None = None
+    guarded: bool = False
+    default_size: Size | None = None
+
+    @cached_property
+    def code(self) -> str:
+        return digest(self.source)
+
+    def describe(self, args: Sequence[Any]) -> tuple[Argument, ...]:
+        described = []
+        for index, value in enumerate(args):
+            try:
+                described.append(describe(value, self.declared[index] if self.declared else None))
+            except InputError as error:
+                raise InputError(f"argument {index} of {self.name}: {error}") from None
+        return tuple(described)
+
+    def launch(self, global_size: Sequence[int], args: tuple[Argument, ...], offset: Sequence[int] | None) -> Launch:
+        extents = tuple(map(int, global_size))
+        if not 1 <= len(extents) <= 3 or min(extents) < 1:
+            raise InputError(f"global size {extents} must have 1 to 3 values, each 1 or more")
+        signature = tuple(arg.signature for arg in args)
+        start = tuple(map(int, offset)) if offset is not None and any(offset) else None
+        identity = self.name, self.code, self.options, extents, signature, keyed_scalars(args)
+        return Launch(None, *identity, self.guarded, self.default_size, start)
+
+    def resolve(
+        self, tunings: Tunings, kernel: cl.Kernel, device: cl.Device, global_size: Any, args: Sequence[Any], offset: Any
+    ) -> Hit:
+        """The stored size. A repeated launch looks only at the arguments that can change the answer."""
+        try:
+            probes, hits = tunings.memo[self]
+            return hits[device, global_size, offset, *[probe(args[index]) for index, probe in probes]]  # type: ignore[no-any-return]
+        except (KeyError, TypeError, IndexError, AttributeError):
+            pass
+        described = self.describe(args)
+        keyed = tunings.keyed_positions(self.name, self.code)
+        launch = self.launch(global_size, described, offset)
+        launch = launch._replace(scalars=tuple(pair for pair in launch.scalars if pair[0] in keyed))
+        hit = tunings.resolve(device, launch, kernel_limits(kernel, device))
+        probes = _probes(described, args, keyed)
+        known, hits = tunings.memo.get(self, (None, {}))
+        if known != probes or len(hits) >= _REMEMBERED_LAUNCHES:
+            hits = {}
+        if not tunings.locked:
+            hits[
+                device,
+                launch.global_size,
+                offset if offset is None else tuple(offset),
+                *[probe(args[i]) for i, probe in probes],
+            ] = hit
+            tunings.remember(self, (probes, hits))
+        return hit
+
+
+def _probes(described: Sequence[Argument], args: Sequence[Any], keyed: Sequence[int]) -> Probes:
+    probes: Probes = []
+    for index, (arg, value) in enumerate(zip(described, args, strict=True)):
+        if isinstance(arg, Buffer):
+            probes.append((index, _size_of))
+        elif isinstance(value, cl.LocalMemory):
+            probes.append((index, cl.LocalMemory.size.fget))  # type: ignore[attr-defined]
+        elif isinstance(arg, Image | Sampler):
+            probes.append((index, _fixed_signature))
+        elif not isinstance(arg, Scalar):
+            probes.append((index, describe))
+        elif index in keyed:
+            probes.append((index, int if isinstance(value, int | np.integer) else _raw_bytes))
+    return probes
+
+
+def _fixed_signature(value: Any) -> str:
+    """Images and samplers never change, and asking the driver about one takes microseconds."""
+    notes = vars(value)
+    if "_lwstune_signature" not in notes:
+        notes["_lwstune_signature"] = describe(value).signature
+    return str(notes["_lwstune_signature"])
+
+
+def _raw_bytes(value: Any) -> bytes:
+    return np.asarray(value).tobytes()

@@ -1,0 +1,1 @@
+"""Showing what was measured: `landscape` for any medium, `page` for HTML."""

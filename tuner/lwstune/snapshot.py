@@ -1,0 +1,101 @@
+"""Copying a launch's buffers and images to .npy files, so that it can be replayed as a workload."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from lwstune.dtypes import DTYPES
+from lwstune.identity import Launch
+from lwstune.images import CHANNEL_TYPES, CHANNELS
+from lwstune.live import Site, image_size
+from lwstune.programs import Parameter
+from lwstune.workload import Argument, Buffer, Image, Memory, Workload, name_launch
+
+
+class _Region(NamedTuple):
+    handle: Any
+    start: int
+    nbytes: int
+    memory: Memory
+
+
+class Snapshot:
+    """Arguments that share a buffer go on sharing one. Nothing here blocks until `save`."""
+
+    def __init__(
+        self, args: Sequence[Any], described: Sequence[Argument], signature: Sequence[Parameter] | None
+    ) -> None:
+        self.args = list(described)
+        self.events: list[cl.Event] = []
+        self._regions: list[_Region] = []
+        self._contents: list[NDArray[Any]] = []
+        sharing: dict[int, list[tuple[int, Any, int]]] = {}
+        for index, (value, arg) in enumerate(zip(args, described, strict=True)):
+            if isinstance(arg, Buffer | Image):
+                parent = value.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT) if isinstance(arg, Buffer) else None
+                root, start = (value, 0) if parent is None else (parent, value.offset)
+                sharing.setdefault(root.int_ptr, []).append((index, root, start))
+        for views in sharing.values():
+            first, root, _ = views[0]
+            if isinstance(image := described[first], Image):
+                channels = (CHANNELS[image.order],) if CHANNELS[image.order] > 1 else ()
+                memory = Memory(CHANNEL_TYPES[image.channel_type], image.size[::-1] + channels)
+                region = _Region(root, 0, memory.nbytes, memory)
+                for index, _, _ in views:
+                    self.args[index] = replace(image, memory=len(self._regions))
+            else:
+                low = min(start for _, _, start in views)
+                nbytes = max(start + args[index].size for index, _, start in views) - low
+                dtype = (signature and signature[first].dtype) or DTYPES["u8"]
+                region = _Region(root, low, nbytes, Memory(dtype.name, (-(-nbytes // dtype.size),)))
+                for index, _, start in views:
+                    self.args[index] = Buffer(len(self._regions), args[index].size, start - low)
+            self._regions.append(region)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(region.memory.nbytes for region in self._regions)
+
+    def start(self, queue: cl.CommandQueue, wait_for: Sequence[cl.Event] | None) -> None:
+        for handle, start, nbytes, memory in self._regions:
+            host = np.zeros(memory.shape, DTYPES[memory.dtype].numpy)
+            where: dict[str, Any] = {"src_offset": start}
+            if isinstance(handle, cl.Image):
+                where = {"origin": (0,) * len(image_size(handle)), "region": image_size(handle)}
+            target = host.reshape(-1).view(np.uint8)[:nbytes]
+            self.events.append(cl.enqueue_copy(queue, target, handle, is_blocking=False, wait_for=wait_for, **where))
+            self._contents.append(host)
+
+    def save(self, folder: Path, site: Site, launch: Launch) -> Workload:
+        """Files are named by their contents, so equal ones are stored once. Zeros need no file."""
+        for event in self.events:
+            event.wait()
+        memories = []
+        for region, host in zip(self._regions, self._contents, strict=True):
+            if not host.reshape(-1).view(np.uint8).any():
+                memories.append(replace(region.memory, fill=0))
+                continue
+            fingerprint = sha256(f"{host.dtype}{host.shape}".encode())
+            fingerprint.update(host.data)
+            path = folder / f"{fingerprint.hexdigest()[:16]}.npy"
+            if not path.exists():
+                np.save(path, host)
+            memories.append(replace(region.memory, file=str(path)))
+        return Workload(
+            config_id=name_launch(site.name, tuple(memories), launch.global_size),
+            source=site.source,
+            kernel=site.name,
+            options=site.options,
+            global_size=launch.global_size,
+            memories=tuple(memories),
+            args=tuple(self.args),
+            guarded=site.guarded,
+            default_size=launch.default_size,
+            global_offset=launch.global_offset,
+        )
