@@ -95,6 +95,9 @@ kernel void gemm_reshape_lhs(
 
     // At an edge. The last work-item of a column also clears the blocks that its output row lacks.
     const uint count = (by == down - 1 ? V0 - by % V0 : 1) * PIECES;
+#if !CPU
+#pragma unroll 4
+#endif
     for (uint p = 0; p < count; p++) {
         const Piece piece = locate(bx, by % V0 + p / PIECES, p % PIECES, across);
         VEC(TYPE, LANES) lanes;

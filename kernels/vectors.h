@@ -1,6 +1,11 @@
 // Vectors whose width is a build option, and loads and stores of them.
 // f16 is stored as ushort and computed as float, so no device needs cl_khr_fp16.
 
+// Options are mostly tested with `if`, not #if, so that every branch is compiled in every build.
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wconstant-logical-operand"
+#endif
+
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)
 #define UNROLL _Pragma("unroll")

@@ -94,6 +94,7 @@ def parameters(kernel: cl.Kernel) -> list[Parameter] | None:
 def _parameter(kernel: cl.Kernel, index: int) -> Parameter:
     info, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
     name, type_name = (str(kernel.get_arg_info(index, what)) for what in (info.NAME, info.TYPE_NAME))
+    name = name.removeprefix("_cl_")  # PoCL renames a parameter that shares a built-in's name
     space = kernel.get_arg_info(index, info.ADDRESS_QUALIFIER)
     if re.search(r"\bimage\dd\w*_t$", type_name):
         kind = "image"

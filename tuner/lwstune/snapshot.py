@@ -62,6 +62,10 @@ class Snapshot:
     def nbytes(self) -> int:
         return sum(region.memory.nbytes for region in self._regions)
 
+    @property
+    def arrived(self) -> bool:
+        return all(event.command_execution_status <= cl.command_execution_status.COMPLETE for event in self.events)
+
     def start(self, queue: cl.CommandQueue, wait_for: Sequence[cl.Event] | None) -> None:
         for handle, start, nbytes, memory in self._regions:
             host = np.zeros(memory.shape, DTYPES[memory.dtype].numpy)

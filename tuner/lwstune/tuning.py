@@ -39,6 +39,11 @@ class Options:
     force: bool = False
     cold_cache: bool = False
 
+    def __post_init__(self) -> None:
+        for name, seconds in (("budget", self.budget), ("timeout", self.timeout)):
+            if seconds is not None and not 0 < seconds < inf:
+                raise InputError(f"{name}: must be a number of seconds above 0, not {seconds}")
+
 
 @dataclass(frozen=True)
 class Job:

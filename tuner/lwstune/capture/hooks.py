@@ -17,7 +17,6 @@ UNSET: Any = object()
 # (site, or why there is none; kernel; queue; global size; local size; arguments; keywords) -> local size.
 # It may add to the keywords' `wait_for`.
 Before = Callable[[Site | str, Any, Any, Any, Any, Sequence[Any], dict[str, Any]], Any]
-After = Callable[[cl.Event], None]
 
 _programs: dict[int, tuple[str, tuple[str, ...]] | str] = {}  # by handle; a new build overwrites a reused one
 _site = lru_cache(maxsize=4096)(Site)  # programs often make a kernel, or build its source, anew for each launch
@@ -52,7 +51,7 @@ def _notes(kernel: Any) -> _Notes:
     return notes
 
 
-def install(before: Before, after: After | None = None) -> None:
+def install(before: Before) -> None:
     _watch_programs()
     _watch_arguments()
     plain_call: Any = cl.Kernel.__call__
@@ -68,10 +67,7 @@ def install(before: Before, after: After | None = None) -> None:
             keywords["wait_for"] = [*(keywords.get("wait_for") or ()), *pending]
         if len(values) == notes.count:  # or else pyopencl has its own error to raise
             local_size = before(notes.site, kernel, queue, global_size, local_size, values, keywords)
-        event = plain_call(kernel, queue, global_size, local_size, *args, **keywords)
-        if after is not None:
-            after(event)
-        return event
+        return plain_call(kernel, queue, global_size, local_size, *args, **keywords)
 
     def enqueue_nd_range_kernel(
         queue: Any,
@@ -89,7 +85,7 @@ def install(before: Before, after: After | None = None) -> None:
             site = "its arguments were not given by set_args or set_arg"
         keywords = {"global_offset": global_work_offset, "wait_for": wait_for, "g_times_l": g_times_l}
         local_size = before(site, kernel, queue, global_work_size, local_work_size, args, keywords)
-        event = plain_enqueue(
+        return plain_enqueue(
             queue,
             kernel,
             global_work_size,
@@ -99,15 +95,12 @@ def install(before: Before, after: After | None = None) -> None:
             g_times_l,
             allow_empty_ndrange,
         )
-        if after is not None:
-            after(event)
-        return event
 
-    patch(cl.Kernel, "__call__", call)
-    patch(cl, "enqueue_nd_range_kernel", enqueue_nd_range_kernel)
+    _patch(cl.Kernel, "__call__", call)
+    _patch(cl, "enqueue_nd_range_kernel", enqueue_nd_range_kernel)
 
 
-def patch(owner: object, name: str, replacement: Callable[..., Any]) -> None:
+def _patch(owner: object, name: str, replacement: Callable[..., Any]) -> None:
     setattr(owner, name, wraps(getattr(owner, name))(replacement))
 
 
@@ -129,9 +122,9 @@ def _watch_programs() -> None:
         _programs[program.int_ptr] = "it was linked from several programs"
         return program
 
-    patch(cl.Program, "__init__", init)
-    patch(cl.Program, "build", build)
-    patch(cl, "link_program", link_program)
+    _patch(cl.Program, "__init__", init)
+    _patch(cl.Program, "build", build)
+    _patch(cl, "link_program", link_program)
 
 
 def _as_built(source: str | bytes | None, options: Any) -> tuple[str, tuple[str, ...]] | str:
@@ -168,7 +161,7 @@ def _watch_arguments() -> None:
         notes.args = notes.args or [UNSET] * notes.count
         notes.args[arg_index] = arg
 
-    patch(cl.Kernel, "set_arg_types", set_arg_types)
-    patch(cl.Kernel, "set_scalar_arg_dtypes", set_arg_types)
-    patch(cl.Kernel, "set_args", set_args)
-    patch(cl.Kernel, "set_arg", set_arg)
+    _patch(cl.Kernel, "set_arg_types", set_arg_types)
+    _patch(cl.Kernel, "set_scalar_arg_dtypes", set_arg_types)
+    _patch(cl.Kernel, "set_args", set_args)
+    _patch(cl.Kernel, "set_arg", set_arg)

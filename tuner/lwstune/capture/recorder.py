@@ -1,10 +1,10 @@
-"""Inside the recorded program: copying each distinct launch, and adding up device time."""
+"""Inside the recorded program: copying each distinct launch, and counting them."""
 
 import atexit
 import json
 import os
 import threading
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +15,7 @@ import pyopencl as cl
 from lwstune.capture import hooks
 from lwstune.capture.entries import suite_entry
 from lwstune.errors import InputError, LwstuneError
-from lwstune.identity import Launch
+from lwstune.identity import DeviceId, Launch, identify
 from lwstune.live import Site
 from lwstune.programs import Parameter, compile_context, parameters
 from lwstune.sizes import round_up
@@ -24,16 +24,15 @@ from lwstune.snapshot import Snapshot
 MAX_LAUNCHES = 1000
 
 
-@dataclass
+@dataclass(eq=False)
 class _Captured:
     site: Site
     launch: Launch
+    device: DeviceId
     signature: list[Parameter] | None
-    snapshot: Snapshot | None
     entry: dict[str, Any] | None = None
     varying: set[int] = field(default_factory=set)
     count: int = 0
-    device_ns: int = 0
 
 
 class Recorder:
@@ -44,8 +43,7 @@ class Recorder:
         self._bytes = 0
         self._captured: dict[tuple[str, str], _Captured] = {}
         self._skipped: Counter[str] = Counter()
-        self._running: deque[tuple[_Captured, cl.Event]] = deque()
-        self._current = threading.local()
+        self._copying: list[tuple[_Captured, Snapshot]] = []
         self._lock = threading.RLock()
 
     def before(
@@ -59,23 +57,15 @@ class Recorder:
         keywords: dict[str, Any],
     ) -> Any:
         with self._lock:
-            self._current.captured = None
             try:
                 if isinstance(site, str):
                     raise InputError(site)
-                self._current.captured = self._capture(site, queue, global_size, local_size, args, keywords)
+                self._capture(site, queue, global_size, local_size, args, keywords).count += 1
             except (LwstuneError, cl.Error, TypeError, ValueError, MemoryError) as error:
                 self._skipped[f"{kernel.function_name}: {error}"] += 1
-        return local_size
-
-    def after(self, event: cl.Event) -> None:
-        with self._lock:
-            if captured := getattr(self._current, "captured", None):
-                captured.count += 1
-                self._running.append((captured, event))
-                self._current.captured = None
-            if self._collect():
+            if self._save_copies():
                 self.write_manifest()  # now, in case the program never reaches a clean exit
+        return local_size
 
     def _capture(
         self, site: Site, queue: Any, global_size: Any, local_size: Any, args: Sequence[Any], keywords: dict[str, Any]
@@ -103,31 +93,24 @@ class Recorder:
         snapshot.start(queue, keywords.get("wait_for"))
         self._bytes += snapshot.nbytes
         keywords["wait_for"] = [*(keywords.get("wait_for") or ()), *snapshot.events]
-        captured = self._captured[launch.code, launch.key] = _Captured(site, launch, signature, snapshot)
+        captured = self._captured[launch.code, launch.key] = _Captured(site, launch, identify(queue.device), signature)
+        self._copying.append((captured, snapshot))
         return captured
 
-    def _collect(self, wait: bool = False) -> bool:
-        """Account for the launches that have ended. Returns whether any was new."""
-        new = False
-        while self._running and (
-            wait or self._running[0][1].command_execution_status <= cl.command_execution_status.COMPLETE
-        ):
-            captured, event = self._running.popleft()
+    def _save_copies(self, wait: bool = False) -> bool:
+        """Write out the copies that have arrived. Returns whether there were any."""
+        arrived = [pair for pair in self._copying if wait or pair[1].arrived]
+        for captured, snapshot in arrived:
+            self._copying.remove((captured, snapshot))
             try:
-                event.wait()
-                if captured.snapshot is not None:
-                    snapshot, captured.snapshot = captured.snapshot, None
-                    captured.entry = suite_entry(snapshot.save(self._folder, captured.site, captured.launch))
-                    new = True
-                if event.command_queue.properties & cl.command_queue_properties.PROFILING_ENABLE:
-                    captured.device_ns += event.profile.end - event.profile.start
+                captured.entry = suite_entry(snapshot.save(self._folder, captured.site, captured.launch))
             except (cl.Error, OSError) as error:
-                self._skipped[f"{captured.site.name}: {error}"] += 1
-        return new
+                self._skipped[f"{captured.site.name}: {error}"] += captured.count
+        return bool(arrived)
 
     def finish(self) -> None:
         with self._lock:
-            self._collect(wait=True)
+            self._save_copies(wait=True)
             self.write_manifest()
 
     def write_manifest(self) -> None:
@@ -139,7 +122,7 @@ class Recorder:
                 "names": [parameter.name for parameter in captured.signature or ()],
                 "varying": sorted(captured.varying),
                 "count": captured.count,
-                "device_ns": captured.device_ns,
+                "device": captured.device,
             }
             for key, captured in self._captured.items()
             if captured.entry is not None
@@ -152,19 +135,7 @@ class Recorder:
             self._skipped[f"the recording could not be written: {error}"] += 1
 
 
-def _profile_every_queue() -> None:
-    plain_init = cl.CommandQueue.__init__
-
-    def init(queue: Any, context: Any, device: Any = None, properties: Any = None) -> None:
-        if properties is None or isinstance(properties, int):
-            properties = (properties or 0) | cl.command_queue_properties.PROFILING_ENABLE
-        plain_init(queue, context, device, properties)
-
-    hooks.patch(cl.CommandQueue, "__init__", init)
-
-
 def record(folder: str, max_bytes: int) -> None:
     recorder = Recorder(folder, max_bytes)
-    hooks.install(recorder.before, recorder.after)
-    _profile_every_queue()
+    hooks.install(recorder.before)
     atexit.register(recorder.finish)

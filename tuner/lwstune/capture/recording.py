@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, NoReturn
 import tomlkit
 
 from lwstune.capture.entries import DATA_FOLDER
+from lwstune.capture.shares import Notify, device_times
 from lwstune.errors import InputError
 from lwstune.identity import digest
 from lwstune.textfile import replace_text
@@ -41,7 +42,7 @@ def run_tuned(command: Sequence[str], database: str) -> NoReturn:
     os.execvpe(command[0], list(command), environment)
 
 
-def record(command: Sequence[str], folder: Path, max_bytes: int, overwrite: bool) -> Recording:
+def record(command: Sequence[str], folder: Path, max_bytes: int, overwrite: bool, notify: Notify) -> Recording:
     if (folder / "suite.toml").exists() and not overwrite:
         raise InputError(
             f"{folder / 'suite.toml'} exists, and may hold your edits; name another folder, or pass --force"
@@ -56,7 +57,8 @@ def record(command: Sequence[str], folder: Path, max_bytes: int, overwrite: bool
         launches, skipped = _merge(sorted(Path(name).glob("*.json")))
         launches = _keep_within(launches, Path(name), folder, max_bytes, skipped)
     if launches:
-        _write_suite(folder, launches, skipped)
+        _write_sources(folder, launches)
+        _write_suite(folder, launches, device_times(folder, launches, notify), skipped)
     return Recording(status, len(launches), sum(launch["count"] for launch in launches), skipped)
 
 
@@ -73,7 +75,7 @@ def _wait_for(command: Sequence[str], environment: dict[str, str]) -> int:
 
 
 def _merge(manifests: Sequence[Path]) -> tuple[list[dict[str, Any]], Counter[str]]:
-    """The launches of all the program's processes, the one with the most device time first."""
+    """The launches of all the program's processes, the most frequent first."""
     merged: dict[str, dict[str, Any]] = {}
     skipped: Counter[str] = Counter()
     for path in manifests:
@@ -85,8 +87,7 @@ def _merge(manifests: Sequence[Path]) -> tuple[list[dict[str, Any]], Counter[str
                 pairs = enumerate(zip(first["entry"]["args"], launch["entry"]["args"], strict=True))
                 first["varying"] += launch["varying"] + [i for i, (a, b) in pairs if a.get("value") != b.get("value")]
                 first["count"] += launch["count"]
-                first["device_ns"] += launch["device_ns"]
-    return sorted(merged.values(), key=lambda launch: -launch["device_ns"]), skipped
+    return sorted(merged.values(), key=lambda launch: -launch["count"]), skipped
 
 
 def _keep_within(
@@ -119,19 +120,26 @@ def _inline(table: dict[str, Any]) -> Any:
     return inline
 
 
-def _write_suite(folder: Path, launches: list[dict[str, Any]], skipped: Counter[str]) -> None:
+def _write_sources(folder: Path, launches: list[dict[str, Any]]) -> None:
+    names: dict[str, str] = {}
+    for launch in launches:
+        name = f"{launch['entry']['kernel'][:100]}-{digest(launch['source'])[:8]}.cl"
+        launch["entry"] = {"source": names.setdefault(launch["source"], name), **launch["entry"]}
+    for source, name in names.items():
+        with replace_text(folder / name) as file:
+            file.write(source)
+
+
+def _write_suite(folder: Path, launches: list[dict[str, Any]], times: list[float], skipped: Counter[str]) -> None:
     document, entries = tomlkit.document(), tomlkit.aot()
     document.add(tomlkit.comment("Recorded by lwstune, in order of device time. Edit or delete entries as you like."))
     for reason, count in skipped.items():
         document.add(tomlkit.comment(f"Skipped {count} of {''.join(c if c.isprintable() else ' ' for c in reason)}"))
-    total_ns = sum(launch["device_ns"] for launch in launches) or 1
-    names: dict[str, str] = {}
-    for launch in launches:
+    for ns, launch in sorted(zip(times, launches, strict=True), key=lambda pair: -pair[0]):
         entry = launch["entry"]
-        name = names.setdefault(launch["source"], f"{entry['kernel'][:100]}-{digest(launch['source'])[:8]}.cl")
         table = tomlkit.table()
-        table.add(tomlkit.comment(f"{launch['device_ns'] / total_ns:.1%} of device time; launches: {launch['count']}"))
-        table["source"] = name
+        table.add(tomlkit.comment(f"{ns / sum(times):.1%} of device time" if ns else "Could not be timed"))
+        table.add(tomlkit.comment(f"Launches: {launch['count']}"))
         for key, value in entry.items():
             if key != "args":
                 table[key] = _inline(value) if key == "buffers" else value
@@ -145,8 +153,5 @@ def _write_suite(folder: Path, launches: list[dict[str, Any]], skipped: Counter[
         table["args"] = args
         entries.append(table)
     document["workload"] = entries
-    for source, name in names.items():
-        with replace_text(folder / name) as file:
-            file.write(source)
     with replace_text(folder / "suite.toml") as file:
         file.write(tomlkit.dumps(document))

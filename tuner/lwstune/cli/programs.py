@@ -35,7 +35,7 @@ def record(folder: Path, max_size: float, force: bool, command: tuple[str, ...])
     """
     from lwstune.capture import recording
 
-    result = recording.record(command, folder, int(max_size * 2**20), force)
+    result = recording.record(command, folder, int(max_size * 2**20), force, output.notify)
     for reason, count in result.skipped.items():
         output.notify(f"lwstune: skipped {count} of {reason}")
     if result.workloads:

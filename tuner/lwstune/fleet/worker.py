@@ -1,6 +1,7 @@
 """Dask's side: a scheduler, and one single-threaded worker for each device."""
 
 import asyncio
+import logging
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
@@ -8,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from distributed import Scheduler, Worker, get_worker
+from distributed import Scheduler, Worker, WorkerPlugin, get_worker
 
 from lwstune.errors import CannotRun, InputError
 from lwstune.identity import DeviceId, compact_json, digest
@@ -27,7 +28,7 @@ def resource_name(device: DeviceId) -> str:
     return f"lwstune-{digest(compact_json(device))}"
 
 
-class DeviceRunner:
+class DeviceRunner(WorkerPlugin):
     """A worker plugin that holds the device's child process from task to task."""
 
     name = PLUGIN
@@ -85,6 +86,7 @@ def _serve(what: str, makers: Sequence[Callable[[], Any]], notify: Notify) -> No
                 notify(f"{type(server).__name__} at {server.address}")
             await asyncio.gather(*(server.finished() for server in servers))
 
+    logging.getLogger("distributed").setLevel(logging.WARNING)
     try:
         asyncio.run(serve())
     except (ValueError, TypeError) as error:

@@ -59,6 +59,7 @@ class _Search:
         self.problem, self.ledger, self.mode, self.budget = problem, ledger, mode, budget
         self.start = ledger.clock()
         self.times: dict[Choice, float] = {}  # each on the scale of the first, whatever the device's speed did
+        self.anchor = problem.default
         self.cut_short = False
 
     @property
@@ -132,30 +133,36 @@ class _Search:
         return sorted((size for size in self.times if size not in self.ledger.failures), key=self.times.__getitem__)
 
     def screen(self, wave: list[Choice]) -> None:
-        """Time new sizes beside the leader, so that a change in the device's speed cancels out."""
+        """Time new sizes beside the anchor, so that a change in the device's speed cancels out."""
         until = self.by(_SCREENING_SHARE)
         began = self.ledger.clock()
         first = {size: times[0] for size, times in self.ledger.rounds(wave, 1, until).items()}
         self.cut_short = any(size not in self.ledger.samples for size in wave)
-        if not self.standings():
+        if not first or not self.standings():
             return
         leader = self.standings()[0]
-        pace = self.ledger.samples[leader][-1]
-        self.times |= {size: self.times[leader] * ns / pace for size, ns in first.items()}
-        fastest = min([pace, *first.values()])
-        hopeful = [leader, *(size for size, ns in first.items() if ns < _CLEAR_LOSER * fastest)]
-        if len(hopeful) == 1:
+        if self.anchor in self.ledger.failures:
+            self.anchor = leader
+        scale, pace = self.times[self.anchor], self.ledger.samples[self.anchor][-1]
+        self.times |= {size: scale * ns / pace for size, ns in first.items()}
+        bar = self.runner_up_time()
+        hopeful = [size for size in first if self.times[size] < _CLEAR_LOSER * bar]
+        if not hopeful:
             return
-        if pace > _CLEAR_LOSER * fastest:  # too slow to be worth repeating
-            leader = min(hopeful[1:], key=first.__getitem__)
-            del hopeful[0]
-        count = self.round_count(hopeful, 0.15 * (self.ledger.clock() - began), 1 if fastest > 5e7 else 3, 7)
-        series = self.ledger.rounds(hopeful, count, until)
-        if leader in series:
-            scale = self.times[leader]
-            self.times |= {
-                size: scale * paired_ratio(times, series[leader], 0.5).estimate for size, times in series.items()
-            }
+        field = list(dict.fromkeys([self.anchor, leader, *hopeful]))
+        count = self.round_count(field, 0.2 * (self.ledger.clock() - began), 1 if pace > 5e7 else 3, 15)
+        series = self.ledger.rounds(field, count, until)
+        if self.anchor in series:
+            beside = series[self.anchor]
+            self.times |= {size: scale * paired_ratio(times, beside, 0.5).estimate for size, times in series.items()}
+            # The anchor gives way only to a leader that was far faster a second time. Each new leader
+            # is a little lucky, and following them all would hand that luck on to every later wave.
+            if leader in series and scale > _CONTENDER * self.times[leader]:
+                self.anchor = leader
+
+    def runner_up_time(self) -> float:
+        """What losers are measured against, since the leader's time may be a fluke."""
+        return self.times[self.standings()[:2][-1]]
 
     def round_count(self, sizes: Sequence[Choice], seconds: float, least: int, most: int) -> int:
         # 15 us stands for the host's share of a launch.
@@ -170,9 +177,8 @@ class _Search:
             best = next((size for size in standings if self.ledger.passes(size)), self.problem.default)
             if best == self.problem.default or self.times[best] > _CONTENDER * self.times[self.problem.default]:
                 return []
-            field = [
-                size for size in standings[standings.index(best) :] if self.times[size] < _CONTENDER * self.times[best]
-            ]
+            bar = _CONTENDER * self.runner_up_time()
+            field = [size for size in standings[standings.index(best) :] if size == best or self.times[size] < bar]
             field = field[: self.mode.contenders]
             series: dict[Choice, list[int]] = {size: [] for size in field}
             while len(field) > 2:

@@ -1,0 +1,43 @@
+# VENV=path uses another virtual environment.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+GATE := tuning_db/baseline.toml --baseline tuning_db/baseline.jsonl
+
+.PHONY: tune test lint check baseline bench device
+
+tune: device  ## set up everything, and tune the smoke suite
+	$(BIN)/lwstune tune smoke
+
+test: device $(VENV)/.dev  ## run the tests on a real OpenCL device
+	$(BIN)/pytest -q -n 2 --dist worksteal
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+check: device  ## gate the built-in kernels against the baseline in git
+	$(BIN)/lwstune check $(GATE) --any-device --code-only
+
+baseline: device  ## accept today's kernels as the baseline
+	rm -f tuning_db/baseline.jsonl
+	$(BIN)/lwstune check $(GATE) --update
+
+bench: device $(VENV)/.bench  ## each kernel's share of copy bandwidth
+	$(BIN)/python benchmarks/bandwidth.py
+
+device: $(VENV)/.installed
+	@sh scripts/ensure-device.sh $(BIN)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.installed
+	$(BIN)/python -m pip install -q -e '.[$*]'
+	touch $@

@@ -1,0 +1,135 @@
+"""What the benchmarks share: a device, commands with cold caches, and a judge that is not lwstune's own timer."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pyopencl as cl
+import tomlkit
+
+from lwstune.dtypes import DTYPES
+from lwstune.identity import Size
+from lwstune.measure.child import all_devices
+from lwstune.measure.devices import choose, describe
+from lwstune.programs import compile_context
+from lwstune.sizes import round_up
+from lwstune.workload import Buffer, Memory, Workload
+
+Key = TypeVar("Key", bound=Hashable)
+Launcher = Callable[[], cl.Event]
+
+_SPIN = "kernel void spin(global uint *x, uint n) { uint v = *x; for (uint i = 0; i < n; i++) v = v * v + i; *x = v; }"
+
+
+@cache
+def queue() -> cl.CommandQueue:
+    """On the device that lwstune would choose; PYOPENCL_CTX picks another."""
+    devices = all_devices()
+    chosen = choose([describe(device, address) for address, device in devices.items()], None)
+    return cl.CommandQueue(
+        cl.Context([devices[chosen.address]]), properties=cl.command_queue_properties.PROFILING_ENABLE
+    )
+
+
+def on_gpu() -> bool:
+    return bool(queue().device.type & cl.device_type.GPU)
+
+
+def announce() -> None:
+    device = queue().device
+    print(f"Device: {device.name}, driver {device.driver_version}, {device.max_compute_units} compute units\n")
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for row in (headings, ["---"] * len(headings), *rows):
+        print("| " + " | ".join(map(str, row)) + " |")
+    print(flush=True)
+
+
+def cold_caches(folder: str) -> dict[str, str]:
+    return {name: tempfile.mkdtemp(dir=folder) for name in ("POCL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME")}
+
+
+def timed(
+    *arguments: object, environment: Mapping[str, str] | None = None, allowed: Sequence[int] = (0,)
+) -> tuple[str, float]:
+    """A new Python process's output, and its wall time from start to exit."""
+    start = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env={**os.environ, **(environment or {})},
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode not in allowed:
+        sys.exit(f"{arguments} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout, time.perf_counter() - start
+
+
+def lwstune(*arguments: object, **keywords: Any) -> tuple[Any, float]:
+    output, seconds = timed("-m", "lwstune", *arguments, "--json", **keywords)
+    return json.loads(output), seconds
+
+
+def write_suite(path: Path, entries: Sequence[Mapping[str, Any]]) -> Path:
+    path.write_text(tomlkit.dumps({"workload": entries}))
+    return path
+
+
+def host_array(memory: Memory) -> np.ndarray:
+    dtype = DTYPES[memory.dtype]
+    pattern = np.random.default_rng(0).uniform(0, 1 if dtype.is_float else 100, min(memory.elements, 99991))
+    return np.resize(pattern.astype(dtype.numpy), memory.shape)
+
+
+def bind(workload: Workload) -> tuple[cl.Kernel, Callable[[Size | None], Launcher]]:
+    """A built-in's kernel on fresh buffers, and a maker of launchers for it."""
+    context = queue().context
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+    buffers = [cl.Buffer(context, flags, hostbuf=host_array(memory)) for memory in workload.memories]
+    kernel = compile_context(context).kernel(workload.source, workload.options, workload.kernel)
+    kernel.set_args(*(buffers[arg.memory] if isinstance(arg, Buffer) else arg.packed for arg in workload.args))
+
+    def at(size: Size | None) -> Launcher:
+        return lambda alive=buffers: cl.enqueue_nd_range_kernel(
+            queue(), kernel, round_up(workload.global_size, size), size
+        )
+
+    return kernel, at
+
+
+@cache
+def _spinner() -> Launcher:
+    kernel = compile_context(queue().context).kernel(_SPIN, (), "spin")
+    state = cl.Buffer(queue().context, cl.mem_flags.READ_WRITE, 4)
+    return lambda: kernel(queue(), (1,), None, state, np.uint32(250_000))
+
+
+def interleave(launchers: Mapping[Key, Launcher], rounds: int) -> dict[Key, np.ndarray]:
+    """Event times in ns, from shuffled rounds. A GPU finds each round already queued, as in a network."""
+    times: dict[Key, list[int]] = {key: [] for key in launchers}
+    for _ in range(rounds + 1):
+        if on_gpu():
+            _spinner()()
+        events = {key: launchers[key]() for key in random.sample(list(launchers), len(launchers))}
+        queue().finish()
+        for key, event in events.items():
+            times[key].append(event.profile.end - event.profile.start)
+    return {key: np.array(series[1:]) for key, series in times.items()}
+
+
+def over_best(times: Mapping[Key, np.ndarray]) -> dict[Key, float]:
+    """Each one's time over the best's. Half the rounds choose the best and the other half compare with it,
+    so that a lucky draw does not become the yardstick."""
+    pace = np.median(list(times.values()), axis=0)
+    best = min(times, key=lambda key: np.median((times[key] / pace)[::2]))
+    return {key: max(1.0, float(np.median((series / times[best])[1::2]))) for key, series in times.items()}

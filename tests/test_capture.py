@@ -1,0 +1,137 @@
+import signal
+import subprocess
+import sys
+import tomllib
+
+import numpy as np
+import pytest
+
+from lwstune.identity import identify
+from lwstune.suite import load_suites
+from lwstune.workload import Buffer
+from support import made_up
+
+START = """
+import sys, numpy as np, pyopencl as cl, pyopencl.array as cla
+context = cl.Context([cl.get_platforms()[{0}].get_devices()[{1}]])
+queue = cl.CommandQueue(context)
+"""
+EVERYTHING = '''
+program = cl.Program(context, """
+    #include "gain.h"
+    kernel void tick(global float *x, global float *y, float dt, int step, int n) {
+        y[get_global_id(0)] = x[get_global_id(0)] + dt * GAIN; }
+    kernel void halves(global float *a, global float *b, float2 v, local float *t, global float *unused) {
+        b[get_global_id(0)] = a[get_global_id(0)] * v.x + v.y; }
+    kernel void flat(read_only image2d_t in, sampler_t s, write_only image2d_t out) {
+        int2 at = (int2)(get_global_id(0), get_global_id(1)); write_imagef(out, at, read_imagef(in, s, at) + 1); }
+    kernel void deep(read_only image3d_t in, sampler_t s, global float *out) {
+        out[get_global_id(0)] = read_imagef(in, s, (int4)(get_global_id(0), 1, 2, 0)).x; }
+""").build("-I inc -D UNUSED=1")
+x = cla.to_device(queue, np.arange(4096, dtype=np.float32))
+tick = program.tick
+tick.set_scalar_arg_dtypes([None, None, np.float32, np.int32, np.int32])
+for step in range(50):
+    tick(queue, (4096,), None, x.data, x.data, 0.25 * step, step, 4096)
+halves, pair = program.halves, [x.data.get_sub_region(start, 8192) for start in (0, 8192)]
+halves.set_args(*pair, np.float32([1, 1]), cl.LocalMemory(64), None)
+halves.set_arg(2, cl.cltypes.make_float2(2, 1))
+cl.enqueue_nd_range_kernel(queue, halves, [2048], None)
+sampler = cl.Sampler(context, False, cl.addressing_mode.CLAMP_TO_EDGE, cl.filter_mode.NEAREST)
+picture = cl.image_from_array(context, np.arange(512, dtype=np.float32).reshape(8, 16, 4), 4)
+out = cl.create_image(context, cl.mem_flags.WRITE_ONLY, picture.format, shape=(16, 8))
+program.flat(queue, (16, 8), None, picture, sampler, out)
+volume = cl.image_from_array(context, np.arange(96, dtype=np.float32).reshape(3, 4, 8))
+program.deep(queue, (8,), None, volume, sampler, x.data)
+print(sys.argv[1:], cla.sum(x[4:] * x[:-4]).get())
+sys.exit(5)
+'''
+PROBE = """
+source = "kernel void k(global int *out, int n) { if (!get_global_id(0)) out[0] = get_local_size(0); }"
+k, out = cl.Program(context, source).build().k, cla.zeros(queue, 1, np.int32)
+def show(event):
+    print(out.get()[0], end=" ")
+show(k(queue, (210,), None, out.data, np.int32(1)))
+k.set_args(out.data, np.int32(1))
+show(cl.enqueue_nd_range_kernel(queue, k, (210,), None))
+show(k(queue, (210,), (5,), out.data, np.int32(1)))
+k(queue, (210,), None, out.data, np.int32(1 + len(sys.argv[1:])))
+"""
+
+
+@pytest.fixture
+def app(tmp_path, session):
+    def write(body, first_line=""):
+        (tmp_path / "app.py").write_text(first_line + START.format(*session.device.address) + body)
+        return sys.executable, "app.py"
+
+    return write
+
+
+def test_every_kind_of_launch_is_recorded_tuned_and_hit(cli, app, tmp_path):
+    (tmp_path / "inc").mkdir()
+    (tmp_path / "inc" / "gain.h").write_text("#define GAIN 2")
+    command = *app(EVERYTHING), "--db", "two words"
+    plain = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    recorded = cli("record", "-o", "rec", "--", *command, status=5)
+    assert recorded.out == plain.stdout != "" and "skipped" not in recorded.err
+
+    workloads = {workload.kernel: workload for workload in load_suites([str(tmp_path / "rec")])}
+    assert {"tick", "halves", "flat", "deep", "multiply"} <= set(workloads)
+    tick = workloads["tick"]
+    assert tick.args[0] == tick.args[1] and tick.launch.scalars == ((4, 4096),) and "#define GAIN 2" in tick.source
+    np.testing.assert_array_equal(np.load(tick.memories[0].file), np.arange(4096))
+    assert workloads["halves"].args[:2] == (Buffer(0, 8192, 0), Buffer(0, 8192, 8192))
+    text = (tmp_path / "rec" / "suite.toml").read_text()
+    shares = [float(line.split("%")[0][2:]) for line in text.splitlines() if "% of device time" in line]
+    assert shares == sorted(shares, reverse=True) and sum(shares) == pytest.approx(100, abs=1)
+    assert {path.suffix for path in (tmp_path / "rec").rglob("*.*")} == {".toml", ".cl", ".npy"}
+
+    assert {row["status"] for row in cli("tune", "rec/suite.toml", "--mode", "rapid", "--json").json} == {"tuned"}
+    ran = cli("run", "--", *command, status=5)
+    assert ran.out == plain.stdout and "lwstune: 53 of" in ran.err
+    assert all("chose its own" in line for line in ran.err.splitlines() if "missed" in line)
+    (tmp_path / "inc" / "gain.h").write_text("#define GAIN 3")
+    assert "50 missed in tick: code differs" in cli("run", "--", *command, status=5).err
+    assert "may hold your edits" in cli("record", "-o", "rec", "--", *command, status=2).err
+
+
+def test_only_launches_that_passed_none_change_and_only_to_divisors(cli, app, store, queue, tmp_path):
+    command = app(PROBE)
+    cli("record", "-o", "rec", "--", sys.executable, "-m", "app")
+    (workload,) = (w for w in load_suites([str(tmp_path / "rec")]) if w.kernel == "k" and w.default_size is None)
+    store.merge(made_up(workload, identify(queue.device), (7,)))
+    store.merge(made_up(workload, identify(queue.device), (64,), day=2, guarded=True))
+    ran = cli("run", "--", *command, "another loop bound")
+    assert ran.out == "7 7 5 " and "1 missed in k: launch differs: tuned with other values" in ran.err
+    one_line = subprocess.run(
+        app(PROBE, "import lwstune; lwstune.apply()"), cwd=tmp_path, capture_output=True, text=True
+    )
+    assert one_line.stdout == "7 7 5 " and "lwstune: 3 of" in one_line.stderr
+
+
+def test_what_cannot_be_captured_is_skipped_with_its_reason(cli, app, tmp_path):
+    body = """
+program = cl.Program(context, "kernel void k(global int *x) { x[get_global_id(0)] = 1; }").build()
+k, gate = program.k, cl.UserEvent(context)
+for size in (2**20, 64):
+    k(queue, (64,), None, cl.Buffer(context, cl.mem_flags.READ_WRITE, 4 * size), wait_for=[gate])
+gate.set_status(0)
+cl.Program(context, context.devices, program.binaries).build().k(queue, (1,), None, cl.Buffer(context, 1, 4)).wait()
+"""
+    ran = cli("record", "-o", "rec", "--max-size", 1, "--", *app(body))
+    assert "size cap of 1 MiB" in ran.err and "not built from source" in ran.err
+    assert len(tomllib.loads((tmp_path / "rec" / "suite.toml").read_text())["workload"]) == 1
+
+
+@pytest.mark.parametrize("subcommand", [["run"], ["record", "-o", "rec"]])
+def test_the_program_keeps_its_signal_and_its_own_sitecustomize(cli, tmp_path, subcommand):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "sitecustomize.py").write_text("import sys\nsys.marker = 'mine'")
+    program = "import os, sys; print(sys.marker, 'pyopencl' in sys.modules, flush=True); os.kill(os.getpid(), 15)"
+    path = ":".join([str(tmp_path / "site"), *sys.path])
+    assert (
+        cli(*subcommand, "--", sys.executable, "-c", program, status=-signal.SIGTERM, PYTHONPATH=path).out
+        == "mine False\n"
+    )
+    assert "no such program" in cli(*subcommand, "--", "no-such-python", status=2).err

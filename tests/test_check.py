@@ -1,0 +1,145 @@
+import random
+from xml.etree import ElementTree
+
+import msgspec
+import pytest
+
+from lwstune.check import gate
+from lwstune.check.judge import compare
+from support import board, made_up, tune, write_suite
+
+# The verdicts below rest on slowdowns of ten times, which no noise can hide or fake.
+SOURCE = """
+kernel void k(global float *x) {
+    float v = get_global_id(0);
+    for (int n = 0; n < TURNS; n++) v = v * 0.5f + 1;
+    x[get_global_id(0)] = v;
+}
+"""
+ENTRY = 'global_size = [64]\nlocal_size = [2]\nargs = [{ dtype = "f32", shape = [64], fill = 0 }]\n'
+
+
+def suite(folder, turns=4000, edit=("", ""), entry=ENTRY):
+    return write_suite(folder, SOURCE.replace("TURNS", str(turns)).replace(*edit), entry)
+
+
+def check(session, store, workloads, **settings):
+    return list(
+        gate.check(session, session.device, store, workloads, gate.Settings(**{"limit": 1.0} | settings), print)
+    )
+
+
+@pytest.mark.parametrize(
+    ("today", "verdict"),
+    [
+        ({}, "ok"),
+        ({"edit": ("float v", "/* a remark */ float v")}, "ok"),
+        ({"turns": 40000}, "regressed"),
+        ({"turns": 200}, "faster"),
+        ({"edit": ("+ 1", "+ 2")}, "wrong_output"),
+        ({"edit": ("+ 1", "+ oops")}, "wrong_output"),
+        ({"entry": ENTRY.replace("64", "32")}, "missing"),
+    ],
+)
+def test_verdicts_on_the_code(session, store, tmp_path, today, verdict):
+    tune(session, store, suite(tmp_path), mode="rapid")
+    before = list(store.tunings())
+    (finding,) = check(session, store, suite(tmp_path, **today))
+    assert finding.verdict == verdict, finding
+    assert list(store.tunings()) == before
+
+
+def test_a_changed_option_is_a_change_of_code(session, store, tmp_path):
+    tune(session, store, suite(tmp_path, "N", entry=ENTRY + 'options = "-DN=4000"'), mode="rapid")
+    assert check(session, store, suite(tmp_path, "N", entry=ENTRY + 'options = "-DN=40000"'))[0].verdict == "regressed"
+
+
+@pytest.mark.parametrize("stored_size", [(8,), (48,)])
+def test_a_bad_or_illegal_stored_size_wants_retuning(session, store, tmp_path, stored_size):
+    (workload,) = suite(tmp_path, "(get_local_size(0) == 8 ? 40000 : 4000)")
+    store.merge(made_up(workload, session.device, stored_size))
+    (finding,) = check(session, store, [workload])
+    assert finding.verdict == "retune" and str(stored_size[0]) in finding.notes[0]
+
+
+def test_another_devices_baseline_counts_only_on_request(session, store, tmp_path):
+    store.merge(made_up(*suite(tmp_path), board(), (4,)))
+    slower = suite(tmp_path, 40000)
+    assert [check(session, store, slower, any_device=flag)[0].verdict for flag in (False, True)] == [
+        "missing",
+        "regressed",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("yardstick_too", "dedicated", "verdict"), [(False, False, "ok"), (False, True, "regressed"), (True, True, "ok")]
+)
+def test_a_time_that_moved_fails_only_on_request(session, store, tmp_path, yardstick_too, dedicated, verdict):
+    (workload,) = suite(tmp_path)
+    # As if the kernel had once been far faster; and perhaps the whole device.
+    store.merge(
+        made_up(
+            workload, session.device, (2,), time_ns=10**4, yardstick_ns=1 if yardstick_too else 10**7, candidates=()
+        )
+    )
+    (finding,) = check(session, store, [workload], dedicated=dedicated)
+    assert finding.verdict == verdict and finding.time_ratio > 2
+    assert yardstick_too or "its stored time" in finding.notes[0]
+
+
+@pytest.mark.parametrize(("stored_ns", "verdict"), [(10**9, "ok"), (10**3, "inconclusive")])
+def test_changed_arguments_fall_back_on_the_stored_time(session, store, tmp_path, stored_ns, verdict):
+    store.merge(made_up(*suite(tmp_path), session.device, (2,), time_ns=stored_ns, yardstick_ns=10**7, candidates=()))
+    today = suite(
+        tmp_path, edit=("*x)", "*x, float unused)"), entry=ENTRY.replace("}]", '}, { dtype = "f32", value = 1 }]')
+    )
+    findings = check(session, store, today)
+    assert findings[0].verdict == verdict and "arguments changed" in findings[0].notes[0]
+    assert gate.exit_status(findings) == (0 if verdict == "ok" else 3)
+
+
+def test_checking_nothing_is_no_pass():
+    assert gate.exit_status([]) == 3
+
+
+def test_a_baseline_file_changes_only_when_told_to(cli, tmp_path, db):
+    suite(tmp_path)
+    assert cli("check", "k.toml", "--json", status=1).json[0]["verdict"] == "missing"
+    against = "check", "k.toml", "--baseline", "base.jsonl", "--limit", 100
+    cli(*against, "--update", "--mode", "rapid")
+    baseline = (tmp_path / "base.jsonl").read_bytes()
+    suite(tmp_path, 40000)
+    assert "1 regressed" in cli(*against, "--junit", "out.xml", "--markdown", "out.md", status=1).out
+    assert ElementTree.parse(tmp_path / "out.xml").find(".//failure").get("type") == "regressed"
+    assert "| k_f32_64 | regressed |" in (tmp_path / "out.md").read_text()
+    assert (tmp_path / "base.jsonl").read_bytes() == baseline
+    cli(*against, "--update", "--mode", "rapid")
+    assert cli(*against, "--json").json[0]["verdict"] == "ok"
+    assert (
+        len(list(map(msgspec.json.decode, (tmp_path / "base.jsonl").read_text().splitlines()))) == 3 and not db.exists()
+    )
+
+
+def standing(ratios, noise, seed):
+    """`ratios` gives the true slowdown for each call to the sampler, and then stays at its last."""
+    draw, ratios = random.Random(seed).lognormvariate, list(ratios)
+
+    def sample(keys, rounds):
+        ratio = ratios.pop(0) if len(ratios) > 1 else ratios[0]
+        return {key: [1e5 * (ratio if key == "new" else 1) * draw(0, noise) for _ in range(rounds)] for key in keys}
+
+    return compare(sample, "new", ["old"], 0.1, 0.001, must_clear=True)["old"].standing
+
+
+@pytest.mark.parametrize(
+    ("ratios", "noise", "wanted"),
+    [
+        ([1], 0.2, "within"),
+        ([1.05], 0.05, "within"),
+        ([1.2], 0.2, "slower"),
+        ([2, 1], 0.01, "within"),
+        ([1.1], 3, "unclear"),
+    ],
+)
+def test_a_slowdown_must_be_past_the_limit_clear_and_confirmed(ratios, noise, wanted):
+    assert sum(standing(ratios, noise, seed) == wanted for seed in range(20)) >= 19

@@ -1,0 +1,98 @@
+"""A real scheduler and worker processes, all on loopback."""
+
+import ipaddress
+import os
+import subprocess
+import sys
+from collections import Counter
+
+import numpy as np
+import psutil
+import pytest
+
+from lwstune.fleet.local import schedule
+from support import board, write_suite
+
+ENTRY = """
+shapes = [{}]
+global_size = ["n"]
+args = [{{ file = "in.npy" }}]
+"""
+
+
+@pytest.fixture
+def start(tmp_path):
+    started = []
+
+    def start(*args, until, **environment):
+        command = [sys.executable, "-m", "lwstune", *map(str, args)]
+        process = subprocess.Popen(
+            command, cwd=tmp_path, env=os.environ | environment, stderr=subprocess.PIPE, text=True
+        )
+        started.append(process)
+        process.line = next(line for line in process.stderr if until in line)
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def worker(start, address, threads, **environment):
+    """PoCL reports its threads as compute units, which makes another kind of device."""
+    limits = {"POCL_MAX_PTHREAD_COUNT": str(threads), "POCL_CPU_MAX_CU_COUNT": str(threads)}
+    return start("worker", address, "--device", "Portable", until="Worker at", **limits, **environment)
+
+
+def suite(tmp_path, count):
+    np.save(tmp_path / "in.npy", np.ones(4096, np.float32))
+    shapes = ", ".join(f"{{ n = {64 * n} }}" for n in range(1, count + 1))
+    write_suite(tmp_path, "kernel void k(global float *x) { x[get_global_id(0)] += 1; }", ENTRY.format(shapes))
+
+
+def test_a_killed_workers_task_runs_elsewhere_and_a_lost_kind_ends_the_run(start, store, tmp_path):
+    suite(tmp_path, 16)
+    scheduler = start("scheduler", "tcp://127.0.0.1:0", until="Scheduler at")
+    address = scheduler.line.split()[-1]
+    doomed, twin, other = (worker(start, address, threads) for threads in (1, 1, 2))
+    for process in (scheduler, doomed, twin, other):
+        sockets = [c for c in psutil.Process(process.pid).net_connections() if c.status == psutil.CONN_LISTEN]
+        assert sockets and all(ipaddress.ip_address(socket.laddr.ip).is_loopback for socket in sockets)
+
+    tuner = start("tune", "k.toml", "--scheduler", address, until="[4]")
+    doomed.kill()
+    assert tuner.wait() == 0
+    stored = Counter((tuning.config_id, tuning.compute_units) for tuning in store.tunings())
+    assert stored == {(f"k_f32_{64 * n}", units): 1 for n in range(1, 17) for units in (1, 2)}
+
+    tuner = start("tune", "k.toml", "--scheduler", address, "--force", "--wait", 1, until="[1]")
+    other.kill()
+    assert (
+        "for " + next(str(t.device) for t in store.tunings() if t.compute_units == 2)
+        in tuner.stderr.read().split("are left:")[1]
+    )
+    assert tuner.wait() == 3
+    assert sum(tuning.compute_units == 1 for tuning in store.tunings()) == 32
+
+
+def test_tls_settings_pass_through(start, cli, tmp_path):
+    suite(tmp_path, 1)
+    request = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=localhost -keyout key.pem -out cert.pem"
+    subprocess.run(["openssl", *request.split()], cwd=tmp_path, check=True, capture_output=True)
+    tls = {"DASK_DISTRIBUTED__COMM__TLS__CA_FILE": "cert.pem", "DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION": "True"}
+    for role in ("SCHEDULER", "WORKER", "CLIENT"):
+        tls |= {f"DASK_DISTRIBUTED__COMM__TLS__{role}__{name.upper()}": f"{name}.pem" for name in ("key", "cert")}
+    address = start("scheduler", "tls://127.0.0.1:0", until="Scheduler at", **tls).line.split()[-1]
+    assert "no lwstune workers" in cli("tune", "k.toml", "--scheduler", address, "--wait", 1, status=3, **tls).err
+    assert "tls://" in worker(start, address, 1, **tls).line
+    assert cli("tune", "k.toml", "--scheduler", address, "--json", **tls).json[0]["status"] == "tuned"
+
+
+def test_local_devices_run_together_only_on_separate_hardware():
+    cpu, integrated = board("CPU"), board("integrated")
+    card, twin, other = (
+        board(name)._replace(hardware=f"pci {slot}") for slot, name in enumerate(["card", "card", "other"])
+    )
+    phases = schedule([cpu, integrated, card, twin, other])
+    assert [sorted(sorted(lane) for lane in phase) for phase in phases] == [[[card], [other]], [[cpu, integrated]]]

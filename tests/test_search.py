@@ -1,0 +1,163 @@
+"""The search against scripted devices, which can show what no real one does on demand."""
+
+import random
+from math import inf, log2, prod
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lwstune import sizes
+from lwstune.results import Failure
+from lwstune.search.modes import MODES, effort, mode_for
+from lwstune.search.search import Problem, search
+from lwstune.search.statistics import paired_ratio
+
+GLOBAL = (64, 48, 4)
+LIMITS = sizes.Limits(256, (256, 256, 64), 8, multiple=32)
+POOL = sizes.candidates(GLOBAL, True, LIMITS)
+BEST = (16, 8, 1)
+
+
+def bowl(size):
+    """50 us at BEST, more with the distance from it, and 100 us for the default."""
+    return 1e5 if size is None else 5e4 * (1 + 0.25 * sum(abs(log2(a / b)) for a, b in zip(size, BEST, strict=True)))
+
+
+class Device:
+    def __init__(self, ns, noise=0.02, seed=0, compile_s=0.0, wrong=()):
+        self.ns, self.noise, self.compile_s, self.wrong = ns, noise, compile_s, wrong
+        self.random = random.Random(seed)
+        self.now, self.launches, self.seen = 0.0, 0, set()
+
+    def time(self, sizes, seconds):
+        samples, end = [], self.now + seconds
+        for size in sizes:
+            if self.now >= end:
+                break
+            samples.append(round(self.ns(size) * self.random.lognormvariate(0, self.noise)))
+            self.now += samples[-1] / 1e9 + 1e-5 + self.compile_s * (size not in self.seen)
+            self.launches += 1
+            self.seen.add(size)
+        return samples
+
+    def verify(self, size):
+        return Failure("wrong_output", "scripted") if size in self.wrong else None
+
+    def search(self, mode="normal", budget=inf, **problem):
+        task = Problem(POOL, sizes.rule(GLOBAL, LIMITS, None), **problem)
+        return search(task, self, mode_for(mode, GLOBAL), budget, lambda: self.now)
+
+
+@pytest.mark.parametrize("mode", ["normal", "exhaustive"])
+def test_finds_the_best_and_reports_only_final_samples(mode):
+    result = Device(bowl).search(mode)
+    assert result.local_size == BEST
+    assert result.default_time_ns / result.time_ns == pytest.approx(2, rel=0.04)
+    final = next(candidate.final_samples for candidate in result.candidates if candidate.local_size == BEST)
+    assert min(final) <= result.time_ns <= max(final)
+
+
+@pytest.mark.parametrize("stored", [(), ((8, 8, 1),)])
+@pytest.mark.parametrize("noise", [0.02, 0.3])
+def test_equal_sizes_claim_nothing_in_ten_runs(stored, noise):
+    for seed in range(10):
+        result = Device(lambda size: 5e4, noise, seed).search(stored=stored)
+        assert (result.local_size, result.time_ns) == (None, result.default_time_ns)
+
+
+def test_a_tie_keeps_the_stored_size():
+    for seed in range(10):
+        assert Device(lambda size: 5e4 if size else 1e5, 0.05, seed).search(stored=[(2, 2, 2)]).local_size == (2, 2, 2)
+
+
+@pytest.mark.parametrize("lucky_samples", [1, 4])
+def test_a_lucky_slow_size_loses(lucky_samples):
+    lucky, draws = (32, 4, 1), iter([1e3] * lucky_samples)
+    device = Device(lambda size: next(draws, 2e5) if size == lucky else bowl(size))
+    assert device.search(seeds=[lucky]).local_size == BEST
+
+
+@pytest.mark.parametrize("factor", [0.5, 2])
+@pytest.mark.parametrize("after", [5, 40, 120, 250, 400])
+def test_the_true_best_wins_when_the_device_changes_speed(factor, after):
+    device = Device(lambda size: bowl(size) * (factor if device.launches > after else 1))
+    assert device.search().local_size == BEST
+
+
+@pytest.mark.parametrize("mode", ["normal", "exhaustive"])
+def test_the_budget_holds_among_sizes_a_hundred_times_slower(mode):
+    device = Device(lambda size: 4e6 if size is None else 2e6 if size == BEST else 2e8)
+    result = device.search(mode, budget=2, seeds=[BEST])
+    assert device.now <= 2
+    assert result.cut_short
+    assert result.local_size == BEST
+
+
+def test_a_wrong_size_is_rejected_however_fast():
+    wrong = {size for size in POOL if size[0] > 4}
+    result = Device(lambda size: 1e3 if size in wrong else bowl(size), wrong=wrong).search()
+    assert result.local_size not in wrong
+    assert any(candidate.status == "wrong_output" for candidate in result.candidates)
+
+
+def test_it_tries_many_cheap_sizes_and_few_dear_ones():
+    cheap, dear = Device(lambda size: bowl(size) / 10), Device(bowl, compile_s=0.2)
+    cheap.search()
+    assert bowl(dear.search().local_size) <= 1.26 * bowl(BEST)
+    assert len(cheap.seen) > 100 > MODES["normal"].least_sizes + 1 >= len(dear.seen)
+
+
+def test_compiled_sizes_come_on_top_of_those_it_pays_for():
+    device = Device(bowl, compile_s=0.2)
+    ready = [size for size in POOL if prod(size) == 128]
+    device.seen.update(ready)
+    tried = {candidate.local_size for candidate in device.search(compiled=ready).candidates}
+    assert len(tried) > MODES["normal"].least_sizes + 1 >= len(tried - set(ready))
+
+
+@pytest.mark.parametrize(("extents", "acl_count"), [((64, 48, 4), 11), ((64, 48, 1), 5), ((7, 13, 2), 7)])
+def test_rapid_tries_no_more_than_acl(extents, acl_count):
+    assert mode_for("rapid", extents).most_sizes <= acl_count
+    assert len(Device(bowl).search("rapid").candidates) - 1 <= 8
+
+
+def test_a_search_cut_short_ranks_by_what_it_did():
+    ladder = [
+        ("exhaustive", 3, True),
+        ("rapid", 8, False),
+        ("exhaustive", 20, True),
+        ("normal", 14, False),
+        ("exhaustive", 900, True),
+    ]
+    efforts = [effort(*step) for step in [*ladder, ("exhaustive", 900, False)]]
+    assert efforts == sorted(set(efforts))
+
+
+def test_ratio_bounds_hold_the_truth_as_often_as_promised():
+    noise = random.Random(0).lognormvariate
+    bounds = [
+        paired_ratio([1.2 * noise(0, 1) for _ in range(30)], [noise(0, 1) for _ in range(30)], 0.05)
+        for _ in range(1000)
+    ]
+    assert 20 < sum(ratio.low > 1.2 for ratio in bounds) < 70
+
+
+@given(
+    st.lists(st.integers(1, 3000), min_size=1, max_size=3),
+    st.booleans(),
+    st.sampled_from([1, 64, 288, 4096]),
+    st.booleans(),
+)
+def test_candidates_and_fitted_sizes_are_legal(extents, guarded, most, is_cpu):
+    extents, limits = tuple(extents), sizes.Limits(most, (1024, 1024, 64), 4, is_cpu)
+    pool = sizes.candidates(extents, guarded, limits)
+    assert sizes.best_fit(pool, [sizes.rule(extents, limits, 8)]) in pool
+    for size in pool:
+        assert prod(size) <= most and size[2:] <= (64,)
+        assert guarded or all(extent % local == 0 for extent, local in zip(extents, size, strict=True))
+        assert sizes.why_illegal(size, extents, guarded, limits) is None
+
+
+def test_a_prime_without_a_guard_has_only_its_divisors():
+    assert sizes.candidates((757,), False, sizes.Limits(1024, (1024,))) == [(1,), (757,)]

@@ -1,0 +1,129 @@
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import pytest
+
+from lwstune import Tunings
+from lwstune.families import multiply
+from lwstune.sizes import device_limits
+from lwstune.store import exchange, jsonl
+from lwstune.store.database import open_store
+from support import board, made_up
+
+FIXTURES = Path(__file__).parent / "fixtures"
+WORKLOAD = multiply.plan("f32", [2, 13, 27]).workload
+
+
+def test_a_tuning_comes_back_whole(store):
+    entries = made_up(WORKLOAD, board(), (4, 4, 1), budget_s=2.0, cut_short=True)
+    assert (store.merge(entries), store.merge(entries)) == (1, 0)
+    assert list(exchange.entries(store, exchange.Selection())) == entries
+
+
+def test_the_view_and_the_runtime_serve_the_more_thorough_then_the_newer(store):
+    for day, size, effort in [(1, (1, 1, 1), 30), (2, (2, 1, 1), 30), (3, (4, 1, 1), 10)]:
+        store.merge(made_up(WORKLOAD, board(), size, day, effort=effort))
+    assert store.db.execute("SELECT local_x, global_x, speedup FROM best_sizes").fetchall() == [(2, 8, 2.0)]
+    assert Tunings().lookup(board(), WORKLOAD.config_id).local_size == (2, 1, 1)
+    assert exchange.served(list(store.tunings())).local_size == (2, 1, 1)
+
+
+def test_a_failed_merge_leaves_nothing(store):
+    def entries():
+        yield from made_up(WORKLOAD, board(), (4, 4, 1))
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        store.merge(entries())
+    assert [table.count for table in store.db.tables if table.name != "_sqlite_migrations"] == [0] * 5
+
+
+WRITER = """
+import sys
+from support import board, made_up
+from lwstune.families import multiply
+from lwstune.store.database import open_store
+print(flush=True)
+sys.stdin.read()
+for row in range(1, 6):
+    with open_store(None, create=True) as store:
+        store.merge(made_up(multiply.plan("f32", [int(sys.argv[1]), row]).workload, board(), None))
+"""
+
+
+def test_sixteen_processes_create_and_write_while_one_reads(db):
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": Path(__file__).parent}
+    writers = [subprocess.Popen([sys.executable, "-c", WRITER, str(n)], **options) for n in range(1, 17)]
+    for writer in writers:
+        writer.stdout.readline()
+    for writer in writers:
+        writer.stdin.close()
+    with warnings.catch_warnings(action="error"):
+        warnings.filterwarnings("ignore", ".*locked")
+        while any(writer.poll() is None for writer in writers):
+            assert Tunings().lookup(board(), "absent").status == "miss"
+    assert [writer.returncode for writer in writers] == [0] * 16
+    with open_store(db) as store:
+        assert len(list(store.tunings(served=True))) == 80
+    assert [path.name for path in db.parent.iterdir()] == [db.name]
+
+
+READER = """
+import os, sys
+from support import board
+from lwstune import InputError, Tunings, source
+from lwstune.store.database import open_store
+source.bundled_source("pixelwise_mul.cl")
+if os.getuid() == 0:  # who may write anywhere
+    os.setuid(65534)
+print(Tunings(sys.argv[1]).lookup(board(), sys.argv[2]).status)
+with open_store(sys.argv[1]) as store:
+    print(len(list(store.tunings())))
+    try:
+        store.require_writable()
+    except InputError as error:
+        print(error)
+"""
+
+
+def test_a_read_only_folder_is_read():
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "shipped.db"
+        with open_store(path, create=True) as store:
+            store.merge(made_up(WORKLOAD, board(), (4, 4, 1)))
+        path.chmod(0o444)
+        os.chmod(folder, 0o555)
+        lines = subprocess.check_output(
+            [sys.executable, "-c", READER, path, WORKLOAD.config_id], cwd=Path(__file__).parent, text=True
+        ).splitlines()
+    assert lines[:2] == ["exact", "1"] and "read-only" in lines[2]
+
+
+def test_format_1_opens_whole(db):
+    """The fixtures were written by the release that introduced format 1, and are never regenerated."""
+    shutil.copy(FIXTURES / "format-1.db", db)
+    with open_store(db) as store:
+        entries = list(exchange.entries(store, exchange.Selection()))
+        assert store.merge(jsonl.read(FIXTURES / "format-1.jsonl")) == 0
+    assert entries == list(jsonl.read(FIXTURES / "format-1.jsonl"))
+    assert {type(entry).__name__ for entry in entries} == {"Tuning", "Source", "AclRow"}
+    assert Tunings().lookup(board(), "scale_f32_64_48")[:2] == ("exact", (16, 4))
+    assert Tunings().resolve(board(), entries[0].launch, device_limits(board())).status == "exact"
+
+
+def test_prune_removes_history_and_keeps_what_is_served(store, cli):
+    for day in (1, 2, 3):
+        store.merge(made_up(WORKLOAD, board(), (day, 1, 1), day))
+    assert "Would remove 2" in cli("prune", "--dry-run").out
+    assert "Removed 0" in cli("prune", "--older-than", 36500).out
+    assert "Removed 2" in cli("prune").out
+    assert [tuning.local_size for tuning in store.tunings()] == [(3, 1, 1)]
+    assert store.db["candidates"].count == 2
+    cli("prune", "--served", status=2)
+    cli("prune", "--served", "--device", "mali")
+    assert store.db["sources"].count == 0
