@@ -10,10 +10,12 @@ from statistics import median
 import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
+import pyopencl.cltypes
 
 import lwstune
 import rig
 import synthetic
+from lwstune.dtypes import DTYPES
 from lwstune.families import multiply
 from lwstune.identity import identify
 from lwstune.store.database import open_store
@@ -74,37 +76,20 @@ def launches(path: Path) -> list[list[object]]:
     bound = lwstune.ops.bind(lwstune.ops.pixelwise_mul, x, y, out=out, tunings=path)
     workload = multiply.plan("f32", [256]).workload
     same = rig.bind(workload)[0]
-    vectors = [isinstance(arg, Buffer) or isinstance(arg.value, tuple) for arg in workload.args]
-    same.set_scalar_arg_dtypes(
-        [
-            None if raw else {"u32": np.uint32, "f32": np.float32}[a.dtype]
-            for a, raw in zip(workload.args, vectors, strict=True)
-        ]
-    )
-    values = [
-        (x, y, out)[a.memory].data if isinstance(a, Buffer) else a.packed if raw else a.value
-        for a, raw in zip(workload.args, vectors, strict=True)
-    ]
+    types, values = [], []
+    for arg in workload.args:
+        if isinstance(arg, Buffer):
+            types.append(None)
+            values.append((x, y, out)[arg.memory].data)
+        else:
+            types.append(cl.cltypes.uint4 if isinstance(arg.value, tuple) else DTYPES[arg.dtype].numpy)
+            values.append(np.frombuffer(arg.packed, types[-1])[0] if isinstance(arg.value, tuple) else arg.value)
+    same.set_scalar_arg_dtypes(types)
 
     own, arguments = lwstune.Kernel(queue.context, SOURCE, "axpy", tunings=path), (x.data, y.data, 2.0, 256)
     size = own.tune(queue, (256,), *arguments, mode="rapid").local_size
-    plain_call = cl.Kernel.__call__
-    applier = lwstune.apply(path, report=False)
-    hooked_call = cl.Kernel.__call__
     axpy = cl.Program(queue.context, SOURCE).build().axpy
     axpy.set_scalar_arg_dtypes([None, None, np.float32, np.int32])
-    return_hooks = {name: getattr(cl.Kernel, name) for name in ("set_args", "set_arg")}
-    hooked = microseconds(
-        {
-            "bare": lambda: plain_call(axpy, queue, (256,), size, *arguments),
-            "run": lambda: hooked_call(axpy, queue, (256,), None, *arguments),
-        }
-    )
-    assert applier.hits and not applier.misses
-    for name, hook in return_hooks.items():
-        setattr(cl.Kernel, name, hook.__wrapped__)
-    cl.Kernel.__call__, cl.enqueue_nd_range_kernel = plain_call, cl.enqueue_nd_range_kernel.__wrapped__
-
     us = microseconds(
         {
             "same": lambda: same(queue, bound.hit.global_size, bound.hit.local_size, *values),
@@ -114,6 +99,18 @@ def launches(path: Path) -> list[list[object]]:
             "unbound": lambda: lwstune.ops.pixelwise_mul(x, y, out=out, tunings=path),
         }
     )
+
+    # Last, because the hooks stay.
+    plain_call, applier = cl.Kernel.__call__, lwstune.apply(path, report=False)
+    seen = cl.Program(queue.context, SOURCE).build().axpy
+    seen.set_scalar_arg_dtypes([None, None, np.float32, np.int32])
+    hooked = microseconds(
+        {
+            "bare": lambda: plain_call(seen, queue, (256,), size, *arguments),
+            "run": lambda: seen(queue, (256,), None, *arguments),
+        }
+    )
+    assert applier.hits and not applier.misses
 
     def row(label: str, ours: float, beside: str, theirs: float) -> list[object]:
         return [label, f"{ours:.1f} us", f"{beside}: {theirs:.1f} us", f"{ours / theirs:.2f}x"]
@@ -134,17 +131,14 @@ def main() -> None:
     rig.announce()
     device = rig.queue().device
     with tempfile.TemporaryDirectory() as folder:
-        lookups = {}
+        timers = []
         for count in (100, 100_000):
             with open_store(path := Path(folder) / f"{count}.db", create=True) as store:
                 store.merge(synthetic.tunings(count, identify(device)))
             tunings = lwstune.Tunings(path)
             assert tunings.lookup(device, "synthetic_7").status == "exact"
-            lookups[count] = (
-                median(timeit.repeat("t.lookup(d, 'synthetic_7')", number=10**5, globals={"t": tunings, "d": device}))
-                * 10
-            )
-        small, large = lookups.values()
+            timers.append(timeit.Timer("t.lookup(d, 'synthetic_7')", globals={"t": tunings, "d": device}))
+        small, large = np.median([[timer.timeit(10**4) * 100 for timer in timers] for _ in range(50)], axis=0)
         lookup = [
             "repeated lookup, 100,000 stored",
             f"{large:.2f} us",

@@ -7,6 +7,7 @@ import gputools
 import numpy as np
 import pyopencl.array as cl_array
 import pyopencl.clmath
+from gputools.convolve.median_filter import median_filter
 
 side = int(sys.argv[1])
 generator = np.random.default_rng(0)
@@ -17,7 +18,7 @@ x = cl_array.to_device(gputools.get_device().queue, picture)
 results = {
     "max filter": gputools.max_filter(picture, 7),
     "uniform filter": gputools.uniform_filter(volume, 5),
-    "median filter": gputools.median_filter(picture, 3),
+    "median filter": median_filter(picture, 3),
     "gaussian filter": gputools.gaussian_filter(picture, 2),
     "convolution": gputools.convolve(picture, generator.random((5, 5), np.float32)),
     "convolution 3-D": gputools.convolve(volume, generator.random((3, 3, 3), np.float32)),

@@ -61,6 +61,7 @@ class Kernel:
         self._required = kernel.get_work_group_info(
             cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, context.devices[0]
         )
+        self._driver_by_default = default_size is None and not any(self._required)
         self._own = threading.local()  # setting arguments on a shared kernel object would race
         self._unwrapping = False
         self.tunings = open_tunings(tunings)
@@ -81,7 +82,7 @@ class Kernel:
             except (AttributeError, InputError):
                 pass
             else:
-                if hit.local_size is not None or hit.status == "exact":
+                if hit.status != "miss" or self._driver_by_default:
                     kernel.set_args(*args)
                     return _enqueue(queue, kernel, hit.global_size, hit.local_size, global_offset, wait_for)
         return self._launch(queue, global_size, args, wait_for, global_offset)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,6 @@ from lwstune.runtime import Hit, Tunings
 from lwstune.workload import Argument, Buffer, Image, Local, Null, Sampler, Scalar, keyed_scalars
 
 _REMEMBERED_LAUNCHES = 4096
-_size_of: Callable[[Any], int] = cl.MemoryObjectHolder.size.fget  # type: ignore[attr-defined]
-
-Probes = list[tuple[int, Callable[[Any], object]]]
 
 
 def describe(value: Any, declared: np.dtype[Any] | None = None) -> Argument:
@@ -111,44 +108,46 @@ class Site:
     ) -> Hit:
         """The stored size. A repeated launch looks only at the arguments that can change the answer."""
         try:
-            probes, hits = tunings.memo[self]
-            return hits[device, global_size, offset, *[probe(args[index]) for index, probe in probes]]  # type: ignore[no-any-return]
-        except (KeyError, TypeError, IndexError, AttributeError):
+            read, hits = tunings.memo[self]
+            return hits[device, global_size, offset, read(*args)]  # type: ignore[no-any-return]
+        except (KeyError, TypeError, AttributeError):
             pass
         described = self.describe(args)
         keyed = tunings.keyed_positions(self.name, self.code)
         launch = self.launch(global_size, described, offset)
         launch = launch._replace(scalars=tuple(pair for pair in launch.scalars if pair[0] in keyed))
         hit = tunings.resolve(device, launch, kernel_limits(kernel, device))
-        probes = _probes(described, args, keyed)
+        read = _reader(tuple(_probe(arg, args[index], index in keyed) for index, arg in enumerate(described)))
         known, hits = tunings.memo.get(self, (None, {}))
-        if known != probes or len(hits) >= _REMEMBERED_LAUNCHES:
+        if known is not read or len(hits) >= _REMEMBERED_LAUNCHES:
             hits = {}
         if not tunings.locked:
-            hits[
-                device,
-                launch.global_size,
-                offset if offset is None else tuple(offset),
-                *[probe(args[i]) for i, probe in probes],
-            ] = hit
-            tunings.remember(self, (probes, hits))
+            hits[device, launch.global_size, offset if offset is None else tuple(offset), read(*args)] = hit
+            tunings.remember(self, (read, hits))
         return hit
 
 
-def _probes(described: Sequence[Argument], args: Sequence[Any], keyed: Sequence[int]) -> Probes:
-    probes: Probes = []
-    for index, (arg, value) in enumerate(zip(described, args, strict=True)):
-        if isinstance(arg, Buffer):
-            probes.append((index, _size_of))
-        elif isinstance(value, cl.LocalMemory):
-            probes.append((index, cl.LocalMemory.size.fget))  # type: ignore[attr-defined]
-        elif isinstance(arg, Image | Sampler):
-            probes.append((index, _fixed_signature))
-        elif not isinstance(arg, Scalar):
-            probes.append((index, describe))
-        elif index in keyed:
-            probes.append((index, int if isinstance(value, int | np.integer) else _raw_bytes))
-    return probes
+def _probe(arg: Argument, value: Any, keyed: bool) -> str:
+    """The quickest expression for what matters of an argument like this one; empty if nothing does."""
+    if isinstance(arg, Buffer):
+        return "info({}, SIZE)"  # unlike `.size`, it raises TypeError for an array
+    if isinstance(value, cl.LocalMemory):
+        return "{}.size"
+    if isinstance(arg, Image | Sampler):
+        return "signature({})"
+    if not isinstance(arg, Scalar):
+        return "describe({})"
+    return "" if not keyed else "int({})" if isinstance(value, int | np.integer) else "asarray({}).tobytes()"
+
+
+@cache
+def _reader(probes: tuple[str, ...]) -> Callable[..., object]:
+    """One function for all of a launch's probes. A loop over them would add half of a bare launch's cost."""
+    names = [f"a{index}" for index in range(len(probes))]
+    parts = "".join(f"{probe.format(name)}, " for probe, name in zip(probes, names, strict=True) if probe)
+    scope = {"info": cl.MemoryObjectHolder.get_info, "SIZE": cl.mem_info.SIZE, "asarray": np.asarray}
+    scope |= {"signature": _fixed_signature, "describe": describe}
+    return eval(f"lambda {', '.join(names)}: ({parts})", scope)  # type: ignore[no-any-return]
 
 
 def _fixed_signature(value: Any) -> str:
@@ -157,7 +156,3 @@ def _fixed_signature(value: Any) -> str:
     if "_lwstune_signature" not in notes:
         notes["_lwstune_signature"] = describe(value).signature
     return str(notes["_lwstune_signature"])
-
-
-def _raw_bytes(value: Any) -> bytes:
-    return np.asarray(value).tobytes()

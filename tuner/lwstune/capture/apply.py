@@ -41,7 +41,8 @@ class Applier:
         reason = _OWN_SIZE
         if local_size is None:
             try:
-                hit = site.resolve(self.tunings, kernel, queue.device, global_size, args, keywords.get("global_offset"))
+                extents = tuple(global_size)
+                hit = site.resolve(self.tunings, kernel, queue.device, extents, args, keywords.get("global_offset"))
             except (InputError, TypeError, cl.Error) as error:  # pyopencl will judge the launch itself
                 reason = str(error)
             else:

@@ -16,7 +16,7 @@ MAX_RANK = 6
 MAX_FLOAT32 = 3.4028234e38
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     """A built-in's workload, with its output. Memories are: inputs, output, per-channel vectors."""
 

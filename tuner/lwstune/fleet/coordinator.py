@@ -38,7 +38,7 @@ def tune_fleet(
     Raises CannotRun, after the last outcome, if work was left undone.
     """
     try:
-        client = Client(address, timeout=min(patience + 1, CONNECT_TIMEOUT_S), set_as_default=False)  # type: ignore[no-untyped-call]
+        client = Client(address, timeout=min(patience + 1, CONNECT_TIMEOUT_S))  # type: ignore[no-untyped-call]
     except (ValueError, TypeError) as error:
         raise InputError(f"--scheduler {address}: {error}; give an address like tcp://127.0.0.1:8786") from None
     except (OSError, RuntimeError) as error:

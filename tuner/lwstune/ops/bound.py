@@ -1,12 +1,15 @@
 """A built-in's plan tied to arrays, a kernel object and a local size."""
 
+import struct
+import threading
 from collections.abc import Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 
+from lwstune.dtypes import DTYPES
 from lwstune.errors import InputError
 from lwstune.families.plan import MAX_ELEMENTS, Plan
 from lwstune.programs import compile_context, kernel_limits
@@ -15,6 +18,40 @@ from lwstune.workload import Buffer, Scalar
 
 Array = cl_array.Array
 _VECTOR_BYTES = 16
+_UINT = struct.Struct("=I")
+
+
+class Call(NamedTuple):
+    """An operator's validated arguments."""
+
+    plan: Plan
+    arrays: tuple[Array, ...]  # in the order of the plan's memories
+    out: Array
+    queue: cl.CommandQueue
+    tunings: Tunings
+
+
+class _Prepared:
+    """A kernel object with all arguments set but the arrays."""
+
+    def __init__(self, plan: Plan, context: cl.Context, device: cl.Device, aligned: bool) -> None:
+        workload = plan.workload
+        options = workload.options if aligned else (*workload.options, "-DUNALIGNED")
+        self.kernel: Any = compile_context(context).kernel(workload.source, options, workload.kernel)
+        self.limits = kernel_limits(self.kernel, device)
+        self.pointers = []
+        self.offsets: dict[int, int] = {}  # setting a scalar is slow, and these seldom change
+        for index, arg in enumerate(workload.args):
+            if isinstance(arg, Buffer):
+                self.pointers.append((index, arg.memory, DTYPES[workload.memories[arg.memory].dtype].size))
+            elif isinstance(arg, Scalar):
+                self.kernel.set_arg(index, arg.packed)
+
+
+@lru_cache(maxsize=512)
+def _prepared_for_thread(thread: int, *key: Any) -> _Prepared:
+    """Making a kernel object takes as long as fifty launches, but threads cannot share one."""
+    return _Prepared(*key)
 
 
 class Bound:
@@ -23,31 +60,22 @@ class Bound:
     `out` is the output, and `hit` says which local size is used and why.
     """
 
-    def __init__(
-        self, plan: Plan, arrays: Sequence[Array], out: Array, queue: cl.CommandQueue, tunings: Tunings
-    ) -> None:
-        """`arrays` are in the order of the plan's memories."""
-        workload = plan.workload
+    def __init__(self, call: Call, once: bool = False) -> None:
+        """`once` promises a single launch, at once and from this thread."""
+        plan, arrays, self.out, queue, tunings = call
+        workload, device = plan.workload, queue.device
         aligned = all(array.offset % _VECTOR_BYTES == 0 and _aligned_base(array.base_data) for array in arrays)
-        options = workload.options if aligned else (*workload.options, "-DUNALIGNED")
-        kernel = compile_context(queue.context).kernel(workload.source, options, workload.kernel)
-        for index, arg in enumerate(workload.args):
-            pointer = workload.args[index - 1]
-            if isinstance(arg, Buffer):
-                kernel.set_arg(index, arrays[arg.memory].base_data)  # type: ignore[arg-type]
-            elif isinstance(pointer, Buffer):
-                view = arrays[pointer.memory]
-                kernel.set_arg(
-                    index, np.uint32(view.offset * workload.memories[pointer.memory].elements // view.nbytes)
-                )
-            elif isinstance(arg, Scalar):
-                kernel.set_arg(index, arg.packed)
-        device = queue.device
-        self.hit = tunings.resolve(device, workload.launch, kernel_limits(kernel, device), workload.preferred_width)
+        key = plan, queue.context, device, aligned
+        prepared = _prepared_for_thread(threading.get_ident(), *key) if once else _Prepared(*key)
+        for index, memory, element_size in prepared.pointers:
+            prepared.kernel.set_arg(index, arrays[memory].base_data)
+            if (offset := arrays[memory].offset // element_size) != prepared.offsets.get(index, 0):
+                prepared.kernel.set_arg(index + 1, _UINT.pack(offset))
+                prepared.offsets[index] = offset
+        self.hit = tunings.resolve(device, workload.launch, prepared.limits, workload.preferred_width)
         self.config_id = workload.config_id
-        self.out = out
-        self._arrays = tuple(arrays)
-        self._launch = queue, kernel, self.hit.global_size or workload.global_size, self.hit.local_size, None
+        self._arrays = arrays
+        self._launch = queue, prepared.kernel, self.hit.global_size or workload.global_size, self.hit.local_size, None
         self._in_order = not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         self._last: cl.Event | None = None
 

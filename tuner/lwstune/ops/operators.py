@@ -15,19 +15,19 @@ from lwstune.families import multiply, reshape, winograd
 from lwstune.families.epilogue import PER_CHANNEL, StepLike, step_parts
 from lwstune.families.multiply import Quantization
 from lwstune.families.plan import Plan
-from lwstune.ops.bound import Array, Bound, check_array, check_overlap
+from lwstune.ops.bound import Array, Bound, Call, check_array, check_overlap
 from lwstune.runtime import Tunings, open_tunings
 
 P = ParamSpec("P")
 
 _QUANTIZED_NAMES = {"u8": "qasymm8", "s8": "qasymm8_signed", "s16": "qsymm16"}
-_BINDERS: dict[Callable[..., Array], Callable[..., Bound]] = {}
+_BINDERS: dict[Callable[..., Array], Callable[..., Call]] = {}
 
 
-def _launched(binder: Callable[P, Bound]) -> Callable[P, Array]:
+def _launched(binder: Callable[P, Call]) -> Callable[P, Array]:
     @wraps(binder, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
     def launch(*args: P.args, **kwargs: P.kwargs) -> Array:
-        bound = binder(*args, **kwargs)
+        bound = Bound(binder(*args, **kwargs), once=True)
         bound()
         return bound.out
 
@@ -39,7 +39,7 @@ def bind(operator: Callable[P, Array], /, *args: P.args, **kwargs: P.kwargs) -> 
     """Do everything that `operator(*args, **kwargs)` does except launch."""
     if operator not in _BINDERS:
         raise InputError(f"bind: {operator!r} is not one of lwstune.ops' operators")
-    return _BINDERS[operator](*args, **kwargs)
+    return Bound(_BINDERS[operator](*args, **kwargs))
 
 
 @_launched
@@ -60,7 +60,7 @@ def pixelwise_mul(
     out: Array | None = None,
     tunings: Tunings | PathLike | None = None,
     queue: cl.CommandQueue | None = None,
-) -> Bound:
+) -> Call:
     """a * b * scale, with broadcasting. Giving (scale, offset) pairs makes integer arrays quantized."""
     if np.complex64 in (check_array(a, "a").dtype, check_array(b, "b").dtype):
         if out_dtype not in (None, np.complex64, "complex64"):
@@ -114,7 +114,7 @@ def pixelwise_mul_complex(
     out: Array | None = None,
     tunings: Tunings | PathLike | None = None,
     queue: cl.CommandQueue | None = None,
-) -> Bound:
+) -> Call:
     """The complex product of complex64 arrays, or of f16 or f32 arrays whose last axis is (re, im)."""
     native = check_array(a, "a").dtype == np.complex64
     if check_array(b, "b").dtype != a.dtype or not (native or a.shape[-1:] == b.shape[-1:] == (2,)):
@@ -141,7 +141,7 @@ def gemm_reshape_lhs(
     out: Array | None = None,
     tunings: Tunings | PathLike | None = None,
     queue: cl.CommandQueue | None = None,
-) -> Bound:
+) -> Call:
     """Rearrange (batches..., M, K) into blocks. `dtype` names a quantized type, for the config_id."""
     stored = _dtype(check_array(a, "a"), "a")
     named = stored if dtype is None else parse_dtype(dtype)
@@ -164,7 +164,7 @@ def winograd_output(
     out: Array | None = None,
     tunings: Tunings | PathLike | None = None,
     queue: cl.CommandQueue | None = None,
-) -> Bound:
+) -> Call:
     """Turn x, of shape (N, patch size, tiles, C), into the convolution's output of `shape`."""
     steps, vectors = _split_vectors([*([] if bias is None else [("add", bias)]), *epilogue])
     if isinstance(bias, Array):
@@ -222,7 +222,7 @@ def _tie(
     queue: cl.CommandQueue | None,
     in_place: bool = False,
     out_form: tuple[tuple[int, ...], np.dtype[Any]] | None = None,
-) -> Bound:
+) -> Call:
     queue = queue or next((array.queue for array in (*inputs.values(), out) if array is not None and array.queue), None)
     if queue is None:
         raise InputError("queue: none of the arrays has one; pass queue=")
@@ -240,4 +240,4 @@ def _tie(
     else:
         for name, array in {**inputs, **vectors}.items():
             check_overlap(out, array, name, in_place and name in inputs)
-    return Bound(plan, [*inputs.values(), out, *vectors.values()], out, queue, open_tunings(tunings))
+    return Call(plan, (*inputs.values(), out, *vectors.values()), out, queue, open_tunings(tunings))
