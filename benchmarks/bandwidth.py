@@ -1,6 +1,7 @@
 """Each tuned kernel as a share of the device's copy bandwidth, beside other libraries doing the same work."""
 
 import argparse
+import sys
 import tempfile
 import time
 import warnings
@@ -186,6 +187,7 @@ def main() -> None:
                 *ahead,
             ]
         )
+        print(*rows[-1], file=sys.stderr)
     print(f"Inputs of {mib} MiB. Copy bandwidth: {median(peaks):.1f} GB/s, read plus written.\n")
     rig.table(["kernel", "GB/s", "of copy", "odd width keeps", *(f"speed over {other}" for other in others)], rows)
 

@@ -88,7 +88,8 @@ def write_suite(path: Path, entries: Sequence[Mapping[str, Any]]) -> Path:
 def host_array(memory: Memory) -> np.ndarray:
     dtype = DTYPES[memory.dtype]
     pattern = np.random.default_rng(0).uniform(0, 1 if dtype.is_float else 100, min(memory.elements, 99991))
-    return np.resize(pattern.astype(dtype.numpy), memory.shape)
+    repeats = -(-memory.elements // pattern.size)
+    return np.tile(pattern.astype(dtype.numpy), repeats)[: memory.elements].reshape(memory.shape)
 
 
 def bind(workload: Workload) -> tuple[cl.Kernel, Callable[[Size | None], Launcher]]:

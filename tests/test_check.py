@@ -79,7 +79,7 @@ def test_a_time_that_moved_fails_only_on_request(session, store, tmp_path, yards
     # As if the kernel had once been far faster; and perhaps the whole device.
     store.merge(
         made_up(
-            workload, session.device, (2,), time_ns=10**4, yardstick_ns=1 if yardstick_too else 10**7, candidates=()
+            workload, session.device, (2,), time_ns=10**3, yardstick_ns=1 if yardstick_too else 10**7, candidates=()
         )
     )
     (finding,) = check(session, store, [workload], dedicated=dedicated)

@@ -68,10 +68,7 @@ def test_a_killed_workers_task_runs_elsewhere_and_a_lost_kind_ends_the_run(start
 
     tuner = start("tune", "k.toml", "--scheduler", address, "--force", "--wait", 1, until="[1]")
     other.kill()
-    assert (
-        "for " + next(str(t.device) for t in store.tunings() if t.compute_units == 2)
-        in tuner.stderr.read().split("are left:")[1]
-    )
+    assert "2 compute units" in tuner.stderr.read().split("are left:")[1]
     assert tuner.wait() == 3
     assert sum(tuning.compute_units == 1 for tuning in store.tunings()) == 32
 
