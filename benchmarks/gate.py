@@ -109,11 +109,16 @@ def main() -> None:
     rig.announce()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        suite, database = write_suite(folder), folder / "tunings.db"
-        seconds = [
-            rig.lwstune(command, suite, "--db", database, environment=rig.cold_caches(name), allowed=(0, 1, 3))[1]
-            for command in ("tune", "check")
-        ]
+        suite = write_suite(folder)
+
+        def cold(*command: object) -> float:
+            return rig.lwstune(*command, suite, environment=rig.cold_caches(name), allowed=(0, 1, 3))[1]
+
+        pairs = []
+        for repeat in range(5 if rig.on_gpu() else 1):  # on a GPU both are mostly start-up, which varies
+            database = folder / f"{repeat}.db"
+            pairs.append([cold(command, "--db", database) for command in ("tune", "check")])
+        seconds = map(median, zip(*pairs, strict=True))
         print("With cold caches, tune takes {:.1f} s and check {:.1f} s.\n".format(*seconds), flush=True)
         rows = []
         with Session() as session, open_store(database) as store:

@@ -18,7 +18,8 @@ from lwstune.results import Tuning
 from lwstune.store.database import open_store
 from peers import EVALUATIONS, search_space
 
-STRATEGIES = "bayes_opt random_sample genetic_algorithm pso diff_evo dual_annealing simulated_annealing greedy_ils mls"
+# Not diff_evo, which raises an IndexError on some of these spaces.
+STRATEGIES = "bayes_opt random_sample genetic_algorithm pso dual_annealing simulated_annealing greedy_ils mls"
 
 
 def replay(sweep: Tuning, strategy: str, folder: str) -> float:
@@ -62,7 +63,7 @@ def main() -> None:
     ):
         sweeps = list(store.tunings(served=True, full=True))
         scores = {
-            name: geometric_mean(replay(sweep, name, folder) for sweep in sweeps for _ in range(3))
+            name: geometric_mean(replay(sweep, name, folder) for sweep in sweeps for _ in range(2))
             for name in STRATEGIES.split()
         }
     rig.table(

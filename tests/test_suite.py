@@ -18,6 +18,12 @@ def test_bundled_suites_load_without_repeats(name):
     assert len(set(launches)) == len(launches) > 1
 
 
+def test_no_two_bundled_launches_share_a_config_id():
+    """Or tuning two suites into one database would make a lookup ambiguous."""
+    launches = {workload.launch for workload in load_suites(bundled_suites())}
+    assert len({launch.config_id for launch in launches}) == len(launches)
+
+
 def test_a_file_as_windows_saves_it_reads_like_a_clean_one(tmp_path):
     (tmp_path / "clean.toml").write_text(MULTIPLY)
     (tmp_path / "saved.toml").write_bytes(

@@ -15,7 +15,7 @@ from pyopencl.array import Array
 from lwstune.dbfile import PathLike
 from lwstune.errors import CannotRun, InputError, LwstuneError
 from lwstune.families.plan import check_choice
-from lwstune.live import Site
+from lwstune.live import UNSEEN, Site
 from lwstune.programs import compile_context, parameters
 from lwstune.runtime import Hit, Tunings, open_tunings
 from lwstune.sizes import round_up
@@ -78,11 +78,11 @@ class Kernel:
         if not self._unwrapping and len(args) == self._count:
             try:
                 kernel = self._own.kernel
-                hit = self._site.resolve(self.tunings, kernel, queue.device, global_size, args, global_offset)
-            except (AttributeError, InputError):
+                hit = self.tunings.memo[self._site](queue, global_size, args, global_offset)
+            except UNSEEN:
                 pass
             else:
-                if hit.status != "miss" or self._driver_by_default:
+                if self._driver_by_default or hit.status != "miss":
                     kernel.set_args(*args)
                     return _enqueue(queue, kernel, hit.global_size, hit.local_size, global_offset, wait_for)
         return self._launch(queue, global_size, args, wait_for, global_offset)
@@ -92,7 +92,7 @@ class Kernel:
     ) -> Hit:
         """Which size that call would use, and why."""
         values, _ = self._unwrap(args)
-        return self._site.resolve(self.tunings, self._kernel(), queue.device, tuple(global_size), values, global_offset)
+        return self._resolve(queue, tuple(global_size), values, global_offset)
 
     def tune(
         self,
@@ -151,7 +151,7 @@ class Kernel:
         """Everything that the short way in __call__ leaves out: arrays, sized local memory and defaults."""
         values, arrays = self._unwrap(args)
         kernel, extents = self._kernel(), tuple(global_size)
-        hit = self._site.resolve(self.tunings, kernel, queue.device, extents, values, offset)
+        hit = self._resolve(queue, extents, values, offset)
         local_size = hit.local_size
         if hit.status == "miss":
             local_size = self._site.default_size or (
@@ -166,6 +166,13 @@ class Kernel:
         for array in arrays:
             array.events[:] = (event,)
         return event
+
+    def _resolve(self, *launch: Any) -> Hit:
+        try:
+            hit: Hit = self.tunings.memo[self._site](*launch)
+        except UNSEEN:
+            hit = self._site.resolve(self.tunings, self._kernel(), *launch)
+        return hit
 
     def _unwrap(self, args: Sequence[Any]) -> tuple[list[Any], list[Array]]:
         if len(args) != self._count:

@@ -16,6 +16,7 @@ from lwstune.programs import kernel_limits
 from lwstune.runtime import Hit, Tunings
 from lwstune.workload import Argument, Buffer, Image, Local, Null, Sampler, Scalar, keyed_scalars
 
+UNSEEN = (KeyError, TypeError, AttributeError, InputError, cl.Error)
 _REMEMBERED_LAUNCHES = 4096
 
 
@@ -104,26 +105,31 @@ class Site:
         return Launch(None, *identity, self.guarded, self.default_size, start)
 
     def resolve(
-        self, tunings: Tunings, kernel: cl.Kernel, device: cl.Device, global_size: Any, args: Sequence[Any], offset: Any
+        self, tunings: Tunings, kernel: cl.Kernel, queue: Any, global_size: Any, args: Sequence[Any], offset: Any
     ) -> Hit:
-        """The stored size. A repeated launch looks only at the arguments that can change the answer."""
-        try:
-            read, hits = tunings.memo[self]
-            return hits[device, global_size, offset, read(*args)]  # type: ignore[no-any-return]
-        except (KeyError, TypeError, AttributeError):
-            pass
+        """The stored size.
+
+        It leaves a function in `tunings.memo[self]` that takes (queue, global_size, args, offset) and answers
+        a launch seen before from the few values that matter. For any other, that raises one of UNSEEN.
+        """
+        if not hasattr(queue, "_lwstune_device"):
+            queue._lwstune_device = queue.device.int_ptr
         described = self.describe(args)
         keyed = tunings.keyed_positions(self.name, self.code)
         launch = self.launch(global_size, described, offset)
         launch = launch._replace(scalars=tuple(pair for pair in launch.scalars if pair[0] in keyed))
-        hit = tunings.resolve(device, launch, kernel_limits(kernel, device))
-        read = _reader(tuple(_probe(arg, args[index], index in keyed) for index, arg in enumerate(described)))
-        known, hits = tunings.memo.get(self, (None, {}))
-        if known is not read or len(hits) >= _REMEMBERED_LAUNCHES:
+        hit = tunings.resolve(queue.device, launch, kernel_limits(kernel, queue.device))
+        probes = [
+            _probe(arg, args[index], index in keyed).format(f"args[{index}]") for index, arg in enumerate(described)
+        ]
+        key_of, recall_from = _compile(", ".join(filter(None, probes)))
+        known, hits = tunings.memo.get((self,), (None, {}))
+        if known is not key_of or len(hits) >= _REMEMBERED_LAUNCHES:
             hits = {}
         if not tunings.locked:
-            hits[device, launch.global_size, offset if offset is None else tuple(offset), read(*args)] = hit
-            tunings.remember(self, (read, hits))
+            hits[key_of(queue, launch.global_size, args, offset if offset is None else tuple(offset))] = hit
+            tunings.remember((self,), (key_of, hits))
+            tunings.remember(self, recall_from(hits))
         return hit
 
 
@@ -137,17 +143,16 @@ def _probe(arg: Argument, value: Any, keyed: bool) -> str:
         return "signature({})"
     if not isinstance(arg, Scalar):
         return "describe({})"
-    return "" if not keyed else "int({})" if isinstance(value, int | np.integer) else "asarray({}).tobytes()"
+    return "" if not keyed else "{}" if isinstance(value, int | np.integer) else "asarray({}).tobytes()"
 
 
 @cache
-def _reader(probes: tuple[str, ...]) -> Callable[..., object]:
-    """One function for all of a launch's probes. A loop over them would add half of a bare launch's cost."""
-    names = [f"a{index}" for index in range(len(probes))]
-    parts = "".join(f"{probe.format(name)}, " for probe, name in zip(probes, names, strict=True) if probe)
+def _compile(probes: str) -> tuple[Callable[..., object], Callable[..., object]]:
+    """A launch's key, and its lookup, each as one expression. A loop would add half a bare launch's cost."""
     scope = {"info": cl.MemoryObjectHolder.get_info, "SIZE": cl.mem_info.SIZE, "asarray": np.asarray}
     scope |= {"signature": _fixed_signature, "describe": describe}
-    return eval(f"lambda {', '.join(names)}: ({parts})", scope)  # type: ignore[no-any-return]
+    head, key = "lambda queue, size, args, offset", f"(queue._lwstune_device, size, offset, {probes})"
+    return eval(f"{head}: {key}", scope), eval(f"lambda hits: {head}: hits[{key}]", scope)
 
 
 def _fixed_signature(value: Any) -> str:

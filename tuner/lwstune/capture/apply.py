@@ -6,13 +6,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import pyopencl as cl
-
 from lwstune.capture import hooks
 from lwstune.dbfile import PathLike
-from lwstune.errors import InputError
-from lwstune.live import Site
-from lwstune.runtime import Tunings, open_tunings
+from lwstune.live import UNSEEN, Site
+from lwstune.runtime import Hit, Tunings, open_tunings
 
 _OWN_SIZE = "the program chose its own local size"
 
@@ -40,18 +37,23 @@ class Applier:
             return local_size
         reason = _OWN_SIZE
         if local_size is None:
+            offset = keywords.get("global_offset") if keywords else None
             try:
-                extents = tuple(global_size)
-                hit = site.resolve(self.tunings, kernel, queue.device, extents, args, keywords.get("global_offset"))
-            except (InputError, TypeError, cl.Error) as error:  # pyopencl will judge the launch itself
-                reason = str(error)
-            else:
-                if hit.status != "miss":
-                    self.hits += 1
-                    return hit.local_size
-                reason = hit.reason
+                hit = self.tunings.memo[site](queue, tuple(global_size), args, offset)
+            except UNSEEN:
+                hit = self._resolve(site, kernel, queue, global_size, args, offset)
+            if hit.status != "miss":
+                self.hits += 1
+                return hit.local_size
+            reason = hit.reason
         self.misses[site.name, reason] += 1
         return local_size
+
+    def _resolve(self, site: Site, *launch: Any) -> Hit:
+        try:
+            return site.resolve(self.tunings, *launch)
+        except UNSEEN as error:  # pyopencl will judge the launch itself
+            return Hit("miss", reason=str(error))
 
     def summary(self) -> str:
         total = self.hits + sum(self.misses.values())
