@@ -4,6 +4,7 @@ import re
 import threading
 import warnings
 from collections import OrderedDict
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -29,15 +30,18 @@ class CompileContext:
 
     def program(self, source: str, options: tuple[str, ...]) -> cl.Program:
         key = source, options
-        program = self._programs.pop(key, None)
-        if program is None:
-            with self._building:
-                program = self._programs.get(key)
-                if program is None:
-                    program = self._programs[key] = self._build(source, options)
+        # Polling, so that another thread's next build cannot keep us from one that it has finished.
+        while (program := self._programs.get(key)) is None:
+            if self._building.acquire(timeout=0.002):
+                try:
+                    if key not in self._programs:
+                        self._programs[key] = self._build(source, options)
                     if len(self._programs) > self._capacity:
                         self._programs.popitem(last=False)
-        self._programs[key] = program
+                finally:
+                    self._building.release()
+        with suppress(KeyError):
+            self._programs.move_to_end(key)
         return program
 
     def kernel(self, source: str, options: tuple[str, ...], name: str) -> cl.Kernel:

@@ -1,7 +1,7 @@
 """Which local sizes are legal, which are worth trying, and which to use with no measurement."""
 
+from bisect import bisect
 from collections.abc import Callable, Iterable
-from itertools import product
 from math import log2, prod
 from typing import Any, NamedTuple
 
@@ -76,8 +76,13 @@ def candidates(global_size: Size, guarded: bool, limits: Limits, dense: bool = F
             values.add(1 << (extent - 1).bit_length())
             if dense:
                 values.update(range(1, min(extent, 32 if axis else 64) + 1))
-        axes.append(sorted(value for value in values if value <= most))
-    return [size for size in product(*axes) if prod(size) <= limits.max_items]
+        axes.append([value for value in values if value <= most])
+    found: list[Size] = [()]
+    for options in map(sorted, axes):
+        found = [
+            (*size, value) for size in found for value in options[: bisect(options, limits.max_items // prod(size))]
+        ]
+    return found
 
 
 def idle_share(local_size: Size, global_size: Size, limits: Limits) -> float:

@@ -1,10 +1,12 @@
 """Tuning workloads: deciding what needs measuring, measuring it, and storing the result."""
 
+import heapq
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from math import inf
 from statistics import median
 from typing import TYPE_CHECKING, Literal
@@ -27,7 +29,8 @@ if TYPE_CHECKING:
 
 Notify = Callable[[str], None]
 
-_BUILD_AHEAD = 6
+_BUILD_AHEAD = 8
+_SEED_POOL = 300  # the likeliest sizes, among which a similar launch's winner is fitted
 _REMEMBERED_PROGRAMS = 256
 
 
@@ -144,11 +147,12 @@ def _problem(job: Job, limits: sizes.Limits, compiled: set[Size]) -> Problem:
     extent, guarded = workload.global_size, workload.guarded
     dense = job.options.mode == "exhaustive" and not limits.is_cpu
     pool = sizes.candidates(extent, guarded, limits, dense)
-    misfit = sizes.rule(extent, limits, workload.preferred_width)
+    misfit = cache(sizes.rule(extent, limits, workload.preferred_width))
+    plausible = heapq.nsmallest(_SEED_POOL, pool, key=misfit)
     seeds: list[Choice] = [size[: len(extent)] for size in job.imported]
     for model in job.neighbours[:2]:
         ready = model[0] in compiled and sizes.idle_share(model[0], extent, limits) < 0.1
-        seeds.append(model[0] if ready else sizes.best_fit(pool, [sizes.resemble(*model, extent, limits)]))
+        seeds.append(model[0] if ready else sizes.best_fit(plausible, [sizes.resemble(*model, extent, limits)]))
     if not any(isinstance(arg, Local) and arg.per_item for arg in workload.args):
         seeds.insert(0, None)  # where today's size is the default, the driver's choice competes too
 

@@ -1,5 +1,6 @@
 """The `lwstune` command. Each subcommand imports what it needs when it runs, to start quickly."""
 
+import sys
 from typing import Any
 
 import click
@@ -13,6 +14,10 @@ _EXTRAS = {"distributed": "fleet", "plotly": "report", "jinja2": "report"}
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        if "pandas" not in sys.modules:
+            # sqlite-utils imports it wherever it is installed, which would double our start-up time and memory.
+            sys.modules["pandas"] = None  # type: ignore[assignment]
+            ctx.call_on_close(lambda: sys.modules.pop("pandas"))
         try:
             return super().invoke(ctx)
         except ModuleNotFoundError as error:

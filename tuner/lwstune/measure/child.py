@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 
 import pyopencl as cl
@@ -46,6 +47,7 @@ class Server:
     def __init__(self, mark: Callable[[int], None]) -> None:
         self._mark = mark
         self._devices = all_devices()
+        self._builder = ThreadPoolExecutor(1)
 
     def devices(self) -> list[DeviceInfo]:
         return [describe(device, address) for address, device in self._devices.items()]
@@ -63,14 +65,9 @@ class Server:
 
     def build_ahead(self, programs: Sequence[tuple[str, tuple[str, ...]]]) -> None:
         """Build in the background, where the compiler and the device do not share cores or memory."""
-
-        def build() -> None:
-            for source, options in programs:
-                with contextlib.suppress(LwstuneError):  # it is reported in its workload's turn
-                    self._harness.programs.program(source, options)
-
         if not (self._harness.is_cpu or self._harness.device.host_unified_memory):
-            threading.Thread(target=build, daemon=True).start()
+            for source, options in programs:  # a failure is met again, and reported, in its workload's turn
+                self._builder.submit(self._harness.programs.program, source, options)
 
     def load(self, workload: Workload, baseline: Baseline | None, cold: bool, wall_clock: bool) -> dict[str, Limits]:
         """Set a workload up. Outputs are judged against the baseline's, if there is one."""

@@ -18,7 +18,7 @@ class Mode(NamedTuple):
 
 MODES: dict[ModeName, Mode] = {
     "rapid": Mode(10, 8, 8, 0.0, 3),
-    "normal": Mode(20, 14, 160, 0.03, 12),
+    "normal": Mode(20, 14, 160, 0.015, 12),
     "exhaustive": Mode(30, inf, inf, inf, 96),
 }
 

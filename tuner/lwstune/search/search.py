@@ -17,7 +17,7 @@ from lwstune.search.surrogate import Surrogate
 
 MARGIN = 0.01  # a smaller gain is a tie
 RISK = 0.002  # of taking noise for a gain, at each look at the final round
-_POOL = 700  # the most plausible sizes, among which the surrogate chooses
+_POOL = 500  # the most plausible sizes, among which the surrogate chooses
 _FIRST_WAVE = 6
 _WIDEST_WAVE = 64
 _CLEAR_LOSER = 3.0  # a first launch may be twice as slow as the next
@@ -85,7 +85,7 @@ class _Search:
             if self.cut_short:
                 break
         # Where sizes were dear, telling the best apart is worth a like amount of time.
-        allowance = max(0.012, 0.3 * self.spent)
+        allowance = max(0.008, 0.3 * self.spent)
         winner, series = self.final(self.race(allowance), allowance)
         times = (round(median(series[size])) for size in (winner, default))
         return Result(winner, *times, self.ledger.candidates(), self.cut_short)  # type: ignore[call-arg, arg-type]
@@ -107,7 +107,7 @@ class _Search:
         surrogate = Surrogate(pool, misfits.__getitem__, int(mode.most_sizes))
         for size in filter(None, seeds):
             surrogate.take(size)
-        compiled = [size for size in pool if size in set(problem.compiled)]
+        compiled = set(pool) & set(problem.compiled)
         wave: list[Choice] = [
             *seeds,
             *surrogate.propose(int(min(_FIRST_WAVE, mode.least_sizes * 0.6 + 1)) - len(seeds)),

@@ -1,6 +1,6 @@
 """Predicting the time of untried sizes from tried ones, to pick the next worth trying."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from math import log, log2, prod
 
 import numpy as np
@@ -53,7 +53,7 @@ class Surrogate:
             weights[n] = (residuals[n] - level - (self._factor[:n, i] * weights[:n]).sum()) / pivot
         self._mean = self._prior + np.einsum("k,kj->j", weights, self._factor[: len(indices)])
 
-    def propose(self, count: int, among: Sequence[Size] | None = None) -> list[Size]:
+    def propose(self, count: int, among: Collection[Size] | None = None) -> list[Size]:
         """Take up to `count` untried sizes that may be fast and are unlike each other."""
         closed = np.zeros(len(self._sizes), bool) if among is None else np.ones(len(self._sizes), bool)
         closed[[self._index[size] for size in among or ()]] = False
