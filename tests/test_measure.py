@@ -112,6 +112,11 @@ def test_a_launch_that_outlasts_the_budget_is_abandoned(session, store, tmp_path
     assert [tune_one(session, store, tmp_path, source, budget=1).status] == ["cached"]
 
 
+def test_a_budget_too_small_for_any_search_keeps_the_default(session, store, tmp_path):
+    outcome = tune_one(session, store, tmp_path, kernel(WORK), budget=1e-6)
+    assert outcome.served.cut_short and outcome.served.kept_default
+
+
 def test_a_kernel_that_adds_in_place_is_reset_and_tuned(session, store, tmp_path):
     source = kernel("y[get_global_id(0)] = x[get_global_id(0)] + 1;", "global float *x, global float *y")
     np.save(tmp_path / "ones.npy", np.ones(64, np.float32))

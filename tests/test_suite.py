@@ -105,6 +105,11 @@ def test_spellings_of_options_agree():
     )
 
 
+@pytest.mark.parametrize("options", ["-I 'my dir'", '-I"my dir"', ["-I", "my dir"], ['-I"my dir"'], ["-I", '"my dir"']])
+def test_an_include_folder_keeps_its_spaces(options):
+    assert split_options(options) == ((), ["my dir"])
+
+
 ANYTHING = st.recursive(
     st.integers(-2, 20)
     | st.floats()

@@ -8,7 +8,8 @@ import psutil
 import pytest
 
 from lwstune import InputError, Tunings
-from lwstune.measure.devices import choose, exclusive
+from lwstune.measure.devices import choose
+from lwstune.measure.lock import exclusive
 from lwstune.suite import load_suites
 from support import write_suite
 

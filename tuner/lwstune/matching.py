@@ -3,14 +3,14 @@
 import json
 import sqlite3
 from math import log2, prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lwstune import sizes
 from lwstune.dbfile import SERVING_ORDER
 from lwstune.identity import DeviceId, Launch, Size, acl_target, compact_json, digest
 from lwstune.sizes import Limits
 
-_TUNINGS = "SELECT t.*, platform, model, compute_units FROM tunings t JOIN devices d ON d.id = device_id"
+TUNINGS = "SELECT t.*, platform, model, compute_units FROM tunings t JOIN devices d ON d.id = device_id"
 _ON_DEVICE = "platform = ? AND model = ? AND compute_units = ?"
 _NEIGHBOURS = 3
 
@@ -26,7 +26,7 @@ class Hit(NamedTuple):
     default_time_ns: int | None = None
 
 
-def size_of(row: sqlite3.Row, prefix: str) -> Size | None:
+def size_of(row: sqlite3.Row | dict[str, Any], prefix: str) -> Size | None:
     return tuple(row[f"{prefix}_{axis}"] for axis in "xyz" if row[f"{prefix}_{axis}"] is not None) or None
 
 
@@ -63,7 +63,7 @@ def _other_devices(rows: list[sqlite3.Row], device: DeviceId) -> Hit:
 def by_config_id(
     db: sqlite3.Connection, device: DeviceId, limits: Limits, config_id: str, global_size: Size | None
 ) -> Hit:
-    everywhere = db.execute(f"{_TUNINGS} WHERE config_id = ? ORDER BY {SERVING_ORDER}", [config_id]).fetchall()
+    everywhere = db.execute(f"{TUNINGS} WHERE config_id = ? ORDER BY {SERVING_ORDER}", [config_id]).fetchall()
     if not everywhere:
         return Hit("miss", reason=f"launch differs: nothing is stored under {config_id}")
     rows = [row for row in everywhere if _kind(row) == device.kind]
@@ -97,7 +97,7 @@ def _shipped_code(kernel: str) -> str | None:
 
 
 def by_launch(db: sqlite3.Connection, device: DeviceId, limits: Limits, launch: Launch) -> Hit:
-    query = f"{_TUNINGS} WHERE launch_key = ? AND config_id = coalesce(?, +config_id) ORDER BY {SERVING_ORDER}"
+    query = f"{TUNINGS} WHERE launch_key = ? AND config_id = coalesce(?, +config_id) ORDER BY {SERVING_ORDER}"
     everywhere = db.execute(query, [launch.key, launch.config_id]).fetchall()
     if not everywhere:
         return Hit("miss", reason=_how_launch_differs(db, device, launch))
@@ -125,7 +125,7 @@ def _how_launch_differs(db: sqlite3.Connection, device: DeviceId, launch: Launch
         }
         return [name for name, (then, now) in pairs.items() if then != now] or ["config_id"]
 
-    query = f"{_TUNINGS} WHERE kernel = ? AND {_ON_DEVICE} LIMIT 200"
+    query = f"{TUNINGS} WHERE kernel = ? AND {_ON_DEVICE} LIMIT 200"
     closest = min(map(differences, db.execute(query, [launch.kernel, *device.kind])), key=len, default=None)
     if closest is None:
         return f"launch differs: kernel {launch.kernel} is not tuned on this device"
@@ -141,7 +141,7 @@ def neighbours(db: sqlite3.Connection, device: DeviceId, launch: Launch) -> list
     """The local and global sizes of the most similar launches of this code that beat the default."""
     items = "(1.0 * global_x * coalesce(global_y, 1) * coalesce(global_z, 1))"
     rows = db.execute(
-        f"{_TUNINGS} WHERE kernel = ? AND code = ? AND {_ON_DEVICE} AND local_x IS NOT NULL "
+        f"{TUNINGS} WHERE kernel = ? AND code = ? AND {_ON_DEVICE} AND local_x IS NOT NULL "
         f"ORDER BY {items} / ? + ? / {items}, uid LIMIT 200",
         [launch.kernel, launch.code, *device.kind, *[float(prod(launch.global_size))] * 2],
     )

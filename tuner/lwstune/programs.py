@@ -6,7 +6,7 @@ import warnings
 from collections import OrderedDict
 from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyopencl as cl
 
@@ -20,11 +20,15 @@ class BuildError(LwstuneError):
 
 
 class CompileContext:
-    """Builds each (source, options) once for a context, keeping the `capacity` most recently used."""
+    """Builds each (source, options) once for a context, keeping the `capacity` most recently used.
 
-    def __init__(self, context: cl.Context, capacity: int = 1024) -> None:
+    `binary_cache` lets pyopencl cache builds for drivers that do not. A program from there has no signature.
+    """
+
+    def __init__(self, context: cl.Context, capacity: int = 1024, binary_cache: bool = False) -> None:
         self.context = context
         self._capacity = capacity
+        self._cache_dir: Any = None if binary_cache else False
         self._programs: OrderedDict[tuple[str, tuple[str, ...]], cl.Program] = OrderedDict()
         self._building = threading.Lock()
 
@@ -57,15 +61,15 @@ class CompileContext:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)  # NVIDIA's log is never empty
                 program = cl.Program(self.context, source)
-                program.build([*options, "-cl-kernel-arg-info"])
+                program.build([*options, "-cl-kernel-arg-info"], cache_dir=self._cache_dir)
                 return program
         except cl.Error as error:
             raise BuildError(f"the build failed:\n{error}") from None
 
 
 @lru_cache(maxsize=8)
-def compile_context(context: cl.Context) -> CompileContext:
-    return CompileContext(context)
+def compile_context(context: cl.Context, binary_cache: bool = False) -> CompileContext:
+    return CompileContext(context, binary_cache=binary_cache)
 
 
 def kernel_limits(kernel: cl.Kernel, device: cl.Device) -> Limits:
@@ -88,7 +92,7 @@ class Parameter(NamedTuple):
 
 
 def parameters(kernel: cl.Kernel) -> list[Parameter] | None:
-    """The kernel's signature, or None where the driver keeps none, as for a program from a binary cache."""
+    """The kernel's signature, or None where the driver keeps none."""
     try:
         return [_parameter(kernel, index) for index in range(kernel.num_args)]
     except cl.Error:

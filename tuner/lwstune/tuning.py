@@ -2,7 +2,7 @@
 
 import heapq
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,9 +15,10 @@ from lwstune import matching, sizes
 from lwstune.errors import CannotRun, InputError, LwstuneError
 from lwstune.identity import DeviceId, Size
 from lwstune.measure.bench import DEFAULT_TIMEOUT_S, Bench, ClockChanged
-from lwstune.measure.devices import DeviceInfo, exclusive
+from lwstune.measure.devices import DeviceInfo
+from lwstune.measure.lock import Notify, exclusive
 from lwstune.measure.protocol import TODAY, Trial
-from lwstune.measure.session import ChildLost, Session
+from lwstune.measure.session import LOOK_AHEAD, ChildLost, Session
 from lwstune.results import TIMESTAMP_FORMAT, Failure, Source, Tuning
 from lwstune.search.ledger import Choice
 from lwstune.search.modes import MODES, ModeName, effort, mode_for
@@ -27,9 +28,6 @@ from lwstune.workload import Local, Workload
 if TYPE_CHECKING:
     from lwstune.store.database import Store
 
-Notify = Callable[[str], None]
-
-_BUILD_AHEAD = 8
 _SEED_POOL = 300  # the likeliest sizes, among which a similar launch's winner is fitted
 _REMEMBERED_PROGRAMS = 256
 
@@ -128,11 +126,16 @@ def plan_job(store: "Store", device: DeviceId, workload: Workload, options: Opti
 class _Today:
     """A Bench as the search sees it."""
 
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
+    def __init__(self, bench: Bench, deadline: float) -> None:
+        self._bench, self._deadline = bench, deadline
 
     def time(self, sizes: Sequence[Choice], seconds: float) -> list[int | Failure]:
-        return self._bench.time([Trial(TODAY, size) for size in sizes], seconds)
+        # The search sets no limit on the one sample that it cannot do without: the default's first.
+        self._bench.deadline = inf if seconds == inf else self._deadline
+        try:
+            return self._bench.time([Trial(TODAY, size) for size in sizes], seconds)
+        finally:
+            self._bench.deadline = self._deadline
 
     def verify(self, size: Choice) -> Failure | None:
         return self._bench.verify(Trial(TODAY, size))
@@ -165,24 +168,24 @@ def _problem(job: Job, limits: sizes.Limits, compiled: set[Size]) -> Problem:
 def measure(session: Session, device: DeviceInfo, job: Job, upcoming: Sequence[Workload] = ()) -> Tuning:
     """Search on the session's device. The caller holds the device's lock."""
     workload, options = job.workload, job.options
+    session.build_ahead([workload, *upcoming])
     bench = Bench(session, workload, options.timeout, options.cold_cache)
-    session.call("build_ahead", list(dict.fromkeys((other.source, other.options) for other in upcoming)))
     if problem := bench.unexpected():
         raise LwstuneError(f"at its default size, {problem}")
     program = workload.launch.code, workload.options
     compiled = session.launched.pop(program, set())
     session.launched = dict(list(session.launched.items())[-_REMEMBERED_PROGRAMS:]) | {program: compiled}
-    bench.deadline = time.monotonic() + (options.budget or inf)
+    deadline = time.monotonic() + (options.budget or inf)
     while True:
         with suppress(ClockChanged):
             task = _problem(job, bench.limits[TODAY], compiled)
             mode = mode_for(options.mode, workload.global_size)
-            result = search(task, _Today(bench), mode, bench.deadline - time.monotonic())
+            result = search(task, _Today(bench, deadline), mode, max(deadline - time.monotonic(), 0))
             break
     compiled.update(candidate.local_size for candidate in result.candidates if candidate.local_size)
     yardstick: list[int] = []
     with suppress(ClockChanged):
-        if time.monotonic() < bench.deadline:
+        if time.monotonic() < deadline:
             yardstick = [ns for ns in bench.time([bench.yardstick()] * 8)[1:] if isinstance(ns, int)]
     return Tuning(
         **workload.launch._asdict(),
@@ -258,4 +261,4 @@ def tune(
                 yield outcome
             else:
                 job = plan_job(store, identity, workload, options)
-                yield record(store, identity, workload, attempt(session, device, job, pending[:_BUILD_AHEAD]))
+                yield record(store, identity, workload, attempt(session, device, job, pending[:LOOK_AHEAD]))

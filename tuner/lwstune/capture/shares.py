@@ -15,7 +15,8 @@ def device_times(folder: Path, launches: Sequence[dict[str, Any]], notify: Notif
     """One launch's time in ns, times their number. 0 where it cannot be replayed; `tune` will say why."""
     # Here, so that `run`, which shares a module with `record`, starts the program at once.
     from lwstune.measure.bench import DEFAULT_TIMEOUT_S, Bench, ClockChanged
-    from lwstune.measure.devices import choose, exclusive
+    from lwstune.measure.devices import choose
+    from lwstune.measure.lock import exclusive
     from lwstune.measure.protocol import TODAY, Trial
     from lwstune.measure.session import Session
     from lwstune.suite import load_entry

@@ -12,12 +12,13 @@ from lwstune.check.judge import compare
 from lwstune.errors import CannotRun, InputError, LwstuneError
 from lwstune.identity import DeviceId
 from lwstune.measure.bench import DEFAULT_TIMEOUT_S, Bench, ClockChanged
-from lwstune.measure.devices import DeviceInfo, exclusive
+from lwstune.measure.devices import DeviceInfo
+from lwstune.measure.lock import Notify, exclusive
 from lwstune.measure.protocol import BASELINE, TODAY, Baseline, Trial
-from lwstune.measure.session import Session
+from lwstune.measure.session import LOOK_AHEAD, ChildLost, Session
 from lwstune.results import Failure, Source, Tuning
 from lwstune.store.database import Store
-from lwstune.tuning import Notify, check_fit, check_signatures, default_size
+from lwstune.tuning import check_fit, check_signatures, default_size
 from lwstune.workload import Workload
 
 # Worst first.
@@ -84,16 +85,15 @@ def check(
                 yield finding
                 continue
             try:
+                session.build_ahead(workloads[index : index + LOOK_AHEAD])
                 inquiry = _Inquiry(session, workload, stored, store.source(stored.code), settings, finding)
-                session.call(
-                    "build_ahead", [(other.source, other.options) for other in workloads[index + 1 : index + 7]]
-                )
+
                 inquiry.ask(_SUITE_RISK / len(workloads))
             except (CannotRun, InputError):
                 raise
             except LwstuneError as error:
                 finding.report("wrong_output", str(error))
-            except (ClockChanged, _LaunchFailed) as error:
+            except (ChildLost, ClockChanged, _LaunchFailed) as error:
                 finding.report("inconclusive", str(error) or "the device's event times failed midway")
             yield finding
 
@@ -178,6 +178,9 @@ class _Inquiry:
             "unclear": "inconclusive",
         }
         self.finding.report(verdicts[standing], note)
+        # On a GPU that others use, the wall clock reads their turns and hides any difference of ours.
+        if self.bench.wall_clock and self.stored.timer == "events" and not self.bench.limits[TODAY].is_cpu:
+            self.finding.report("inconclusive", "timed by the wall clock, unlike the baseline; is the device in use?")
 
     def size_still_good(self, subject: Trial, default: Trial, risk: float) -> None:
         extent, limits = self.workload.global_size, self.bench.limits[TODAY]

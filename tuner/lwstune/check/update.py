@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lwstune.measure.devices import DeviceInfo
+from lwstune.measure.lock import Notify
 from lwstune.measure.session import Session
 from lwstune.store import exchange, jsonl
 from lwstune.store.database import scratch_store
 from lwstune.textfile import replace_text
-from lwstune.tuning import Notify, Options, Outcome, tune
+from lwstune.tuning import Options, Outcome, tune
 from lwstune.workload import Workload
 
 

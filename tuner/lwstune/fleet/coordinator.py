@@ -14,8 +14,9 @@ from lwstune.errors import CannotRun, InputError
 from lwstune.fleet.worker import CONNECT_TIMEOUT_S, device_of, resource_name, run_job
 from lwstune.identity import DeviceId
 from lwstune.measure.devices import DeviceInfo
+from lwstune.measure.lock import Notify
 from lwstune.store.database import Store
-from lwstune.tuning import Notify, Options, Outcome, cached, check_fit, plan_job, record
+from lwstune.tuning import Options, Outcome, cached, check_fit, plan_job, record
 from lwstune.workload import Workload
 
 _ROLL_CALL_S = 0.5

@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from lwstune.measure.devices import DeviceInfo
+from lwstune.measure.lock import Notify
 from lwstune.measure.session import Session
 from lwstune.store.database import open_store
-from lwstune.tuning import Notify, Options, Outcome, check_fit, tune
+from lwstune.tuning import Options, Outcome, check_fit, tune
 from lwstune.workload import Workload
 
 

@@ -13,10 +13,11 @@ from distributed import Scheduler, Worker, WorkerPlugin, get_worker
 
 from lwstune.errors import CannotRun, InputError
 from lwstune.identity import DeviceId, compact_json, digest
-from lwstune.measure.devices import DeviceInfo, exclusive
+from lwstune.measure.devices import DeviceInfo
+from lwstune.measure.lock import Notify, exclusive
 from lwstune.measure.session import Session
 from lwstune.results import Tuning
-from lwstune.tuning import Job, Notify, attempt
+from lwstune.tuning import Job, attempt
 
 LOOPBACK = "127.0.0.1"
 PLUGIN = "lwstune"

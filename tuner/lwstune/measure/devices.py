@@ -1,16 +1,11 @@
-"""Devices as plain data: choosing one, and keeping other tuners off it."""
+"""Devices as plain data, and choosing one."""
 
 import os
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from filelock import FileLock, Timeout
-
 from lwstune.errors import CannotRun, InputError
-from lwstune.identity import DeviceId, Size, digest, identify
+from lwstune.identity import DeviceId, Size, identify
 from lwstune.sizes import CPU_DEVICE_TYPE
 
 GPU_DEVICE_TYPE = 4
@@ -101,25 +96,3 @@ def _names(part: str, index: int, name: str) -> bool:
 
 def _listing(devices: Sequence[DeviceInfo]) -> str:
     return "\n".join(f"  {index}: {device.id}" for index, device in enumerate(devices))
-
-
-@contextmanager
-def exclusive(device: DeviceInfo, notify: Callable[[str], None]) -> Iterator[None]:
-    """One tuner to a device, among all users of this machine."""
-    folder = Path(os.environ.get("LWSTUNE_LOCK_DIR") or Path(tempfile.gettempdir()) / "lwstune-locks")
-    lock = FileLock(folder / f"{digest(device.hardware)}.lock", mode=0o666)
-    try:
-        with suppress(FileExistsError):
-            folder.mkdir(parents=True)
-            folder.chmod(0o777)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            notify(f"Waiting for another lwstune process on {device.name}: two at once would spoil both timings.")
-            lock.acquire()
-    except OSError as error:
-        raise CannotRun(f"{folder}: cannot lock the device ({error.strerror}); set LWSTUNE_LOCK_DIR") from None
-    try:
-        yield
-    finally:
-        lock.release()

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack
 from multiprocessing import Pipe
 from typing import Any, Self
@@ -16,8 +17,11 @@ from lwstune.errors import CannotRun
 from lwstune.identity import Size
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.protocol import NO_TRIAL, PROGRESS
+from lwstune.workload import Workload
 
 SETUP_TIMEOUT_S = 600.0  # for a build or a copy
+LOOK_AHEAD = 100  # workloads
+_PROGRAMS_AHEAD = 10  # well under what the child keeps
 _POLL_S = 0.02
 
 
@@ -126,6 +130,11 @@ class Session:
                 raise CannotRun(f"{self.device.name} cannot launch a kernel: {lost}; check its driver") from None
             self._opened = True
         return self._call(method, arguments, timeout, deadline)
+
+    def build_ahead(self, workloads: Iterable[Workload]) -> None:
+        """Let the child start on the next programs, where that cannot disturb timing."""
+        programs = dict.fromkeys((workload.source, workload.options) for workload in workloads)
+        self.call("build_ahead", list(programs)[:_PROGRAMS_AHEAD])
 
     def _call(self, method: str, arguments: tuple[Any, ...], timeout: float, deadline: float) -> Any:
         self._child = self._child or _Child()

@@ -37,7 +37,7 @@ class _Prepared:
     def __init__(self, plan: Plan, context: cl.Context, device: cl.Device, aligned: bool) -> None:
         workload = plan.workload
         options = workload.options if aligned else (*workload.options, "-DUNALIGNED")
-        self.kernel: Any = compile_context(context).kernel(workload.source, options, workload.kernel)
+        self.kernel: Any = compile_context(context, binary_cache=True).kernel(workload.source, options, workload.kernel)
         self.limits = kernel_limits(self.kernel, device)
         self.pointers = []
         self.offsets: dict[int, int] = {}  # setting a scalar is slow, and these seldom change

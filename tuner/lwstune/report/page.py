@@ -67,7 +67,7 @@ def _heat_map(tuning: Tuning) -> Figure:
     xs, ys = [str(x) for x in columns], list(row_names.values())
     for candidate in tuning.candidates:
         if candidate.local_size is None:
-            xs, ys = ["driver's", *xs], ys or ["-"]
+            xs, ys = ["driver's", *xs], ys if ys == ["-"] else ["-", *ys]
             places[xs[0], ys[0]] = landscape.cell(tuning, candidate)
     relative = {place: round(cell.relative, 3) for place, cell in places.items() if cell.relative}
     heat = {
@@ -100,7 +100,7 @@ def _heat_map(tuning: Tuning) -> Figure:
     axes = [{"type": "category", "showgrid": False, "title": {"text": title}} for title in ("local size: x", "y and z")]
     return {
         "data": [heat, *marks],
-        "layout": _layout(max(200, min(760, 110 + 17 * len(ys))), *axes) | {"showlegend": True},
+        "layout": _layout(max(200, min(620, 110 + 15 * len(ys))), *axes) | {"showlegend": True},
     }
 
 

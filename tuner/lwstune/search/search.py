@@ -73,12 +73,7 @@ class _Search:
         default = self.problem.default
         first = self.ledger.rounds([default], 1, inf)
         if default not in first:
-            failure = self.ledger.failures.get(default)
-            raise LwstuneError(
-                f"at its default size: {failure.reason}"
-                if failure
-                else "one launch outlasts the budget; raise --budget"
-            )
+            raise LwstuneError(f"at its default size: {self.ledger.failures[default].reason}")
         self.times[default] = first[default][0]
         for wave in self.waves():
             self.screen(wave)

@@ -14,14 +14,13 @@ from sqlite_utils import Database
 from lwstune import dbfile
 from lwstune.errors import CannotRun, InputError
 from lwstune.identity import DeviceId
+from lwstune.matching import TUNINGS
 from lwstune.results import AclRow, Entry, Source, Tuning
 from lwstune.store import rows
 from lwstune.store.schema import migrations
 from lwstune.textfile import replace_text
 
 LOCK_WAIT_S = 120.0
-
-_TUNINGS = "SELECT t.*, platform, model, compute_units FROM tunings t JOIN devices d ON d.id = device_id"
 
 
 class Store:
@@ -102,7 +101,7 @@ class Store:
             conditions["EXISTS (SELECT 1 FROM best_sizes WHERE tuning_id = t.id)"] = ()
         order = "platform, model, compute_units, config_id, launch_key, scalars, tuned_at, uid"
         parameters = [value for values in conditions.values() for value in values]
-        for row in self.db.query(f"{_TUNINGS} WHERE {' AND '.join(conditions)} ORDER BY {order}", parameters):
+        for row in self.db.query(f"{TUNINGS} WHERE {' AND '.join(conditions)} ORDER BY {order}", parameters):
             query = "SELECT * FROM candidates WHERE tuning_id = ? ORDER BY position"
             try:
                 yield rows.tuning_from(row, list(self.db.query(query, [row["id"]])) if full else [])

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from lwstune.identity import Size, compact_json
+from lwstune.matching import size_of
 from lwstune.results import AclRow, Candidate, Tuning
 
 Row = dict[str, Any]
@@ -21,10 +22,6 @@ def _spread(prefix: str, size: Size | None) -> Row:
     return dict(zip((f"{prefix}_{axis}" for axis in "xyz"), (*(size or ()), None, None, None), strict=False))
 
 
-def _gather(prefix: str, row: Row) -> Size | None:
-    return tuple(row[f"{prefix}_{axis}"] for axis in "xyz" if row[f"{prefix}_{axis}"] is not None) or None
-
-
 def tuning_row(tuning: Tuning, device_id: int) -> Row:
     row = {name: value for name, value in msgspec.structs.asdict(tuning).items() if name not in _ELSEWHERE}
     row |= {name: compact_json(row[name]) for name in _JSON_COLUMNS}
@@ -35,9 +32,9 @@ def tuning_row(tuning: Tuning, device_id: int) -> Row:
 def tuning_from(row: Row, candidates: list[Row]) -> Tuning:
     fields = {name: row[name] for name in Tuning.__struct_fields__ if name in row}
     fields |= {name: json.loads(row[name]) for name in _JSON_COLUMNS} | {name: bool(row[name]) for name in _FLAGS}
-    fields |= {"global_size": _gather("global", row), "local_size": _gather("local", row)}
+    fields |= {"global_size": size_of(row, "global"), "local_size": size_of(row, "local")}
     fields["candidates"] = [
-        {"local_size": _gather("local", candidate), "status": candidate["status"], "reason": candidate["reason"]}
+        {"local_size": size_of(candidate, "local"), "status": candidate["status"], "reason": candidate["reason"]}
         | {name: json.loads(candidate[name]) for name in ("samples", "final_samples")}
         for candidate in candidates
     ]
