@@ -98,6 +98,26 @@ def test_changed_arguments_fall_back_on_the_stored_time(session, store, tmp_path
     assert gate.exit_status(findings) == (0 if verdict == "ok" else 3)
 
 
+@pytest.mark.parametrize(
+    ("is_cpu", "stored_timer", "verdict"),
+    [(False, "events", "inconclusive"), (False, "wall", "ok"), (True, "events", "ok")],
+)
+def test_a_gpu_that_fell_back_on_the_wall_clock_is_no_pass(
+    session, store, tmp_path, monkeypatch, is_cpu, stored_timer, verdict
+):
+    class OnWallClock(gate.Bench):
+        def __init__(self, *setup):
+            super().__init__(*setup)
+            self.wall_clock = True
+            self.limits = {version: limits._replace(is_cpu=is_cpu) for version, limits in self._load().items()}
+
+    monkeypatch.setattr(gate, "Bench", OnWallClock)
+    store.merge(made_up(*suite(tmp_path), session.device, (2,), timer=stored_timer))
+    (finding,) = check(session, store, suite(tmp_path, edit=("float v", "/* a remark */ float v")), code_only=True)
+    assert finding.verdict == verdict, finding
+    assert ("wall clock" in finding.notes[-1]) == (verdict == "inconclusive")
+
+
 def test_checking_nothing_is_no_pass():
     assert gate.exit_status([]) == 3
 
