@@ -4,8 +4,10 @@ from xml.etree import ElementTree
 import msgspec
 import pytest
 
-from lwstune.check import gate
+from lwstune.check import doubts, gate
 from lwstune.check.judge import compare
+from lwstune.measure.bench import Bench
+from lwstune.results import Failure
 from support import board, made_up, tune, write_suite
 
 # The verdicts below rest on slowdowns of ten times, which no noise can hide or fake.
@@ -60,6 +62,48 @@ def test_a_bad_or_illegal_stored_size_wants_retuning(session, store, tmp_path, s
     store.merge(made_up(workload, session.device, stored_size))
     (finding,) = check(session, store, [workload])
     assert finding.verdict == "retune" and str(stored_size[0]) in finding.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("looks", "verdict"),
+    [
+        ("............", "ok"),
+        ("SSSSSSSSS...", "ok"),
+        ("S.S.S.S.S.S.", "ok"),
+        ("SS.SSSS.SSSS", "retune"),
+        ("SSF.........", "inconclusive"),
+    ],
+)
+def test_a_stored_size_must_keep_losing(session, store, tmp_path, monkeypatch, looks, verdict):
+    """The stored size is Slow when first timed. At each later look it is Slow, Fails or is as fast as any."""
+    spells, paused = iter("S" + looks), []
+    load, time = Bench.__init__, Bench.time
+
+    def load_in_a_spell(bench, session, workload, *setup):
+        bench.spell = next(spells) if workload is doubted else "."
+        load(bench, session, workload, *setup)
+
+    def time_in_a_spell(bench, trials):
+        time(bench, trials)
+        ours = {"S": 10_000, "F": Failure("crashed", "the process died"), ".": 1000}[bench.spell]
+        return [ours if trial.local_size == (8,) else 1000 for trial in trials]
+
+    before, doubted, after = workloads = [
+        suite(tmp_path, entry=ENTRY.replace("64", extent))[0] for extent in ("32", "64", "128")
+    ]
+    for workload in workloads:
+        store.merge(made_up(workload, session.device, (8,)))
+    monkeypatch.setattr(Bench, "__init__", load_in_a_spell)
+    monkeypatch.setattr(Bench, "time", time_in_a_spell)
+    monkeypatch.setattr(gate.time, "sleep", paused.append)
+    findings = check(session, store, workloads)
+    assert [(finding.config_id, finding.verdict) for finding in findings] == [
+        (before.config_id, "ok"),
+        (doubted.config_id, verdict),
+        (after.config_id, "ok"),
+    ]
+    assert any("for a moment" in note for note in findings[1].notes) == (verdict == "ok")
+    assert len(paused) >= doubts.LOOKS - len(list(spells)) > 0
 
 
 def test_another_devices_baseline_counts_only_on_request(session, store, tmp_path):

@@ -1,14 +1,17 @@
 """Putting the three questions to one workload after another."""
 
-import random
+import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from statistics import median, quantiles
 from typing import Literal
 
 from lwstune import sizes
 from lwstune.check.baselines import find_baseline
+from lwstune.check.doubts import LOOKS, PAUSE_S, Doubt
 from lwstune.check.judge import compare
+from lwstune.check.sampling import LaunchFailed, Rounds
 from lwstune.errors import CannotRun, InputError, LwstuneError
 from lwstune.identity import DeviceId
 from lwstune.measure.bench import DEFAULT_TIMEOUT_S, Bench, ClockChanged
@@ -28,6 +31,7 @@ Verdict = Literal["wrong_output", "regressed", "missing", "retune", "inconclusiv
 
 _SUITE_RISK = 0.01  # of a bound being wrong anywhere in the suite, at each look
 _RUNNERS_UP = 2
+_HOLD_S = 30.0  # how long findings wait behind a doubt, so that later doubts can share its pauses
 
 
 @dataclass(frozen=True)
@@ -75,31 +79,60 @@ def check(
     session.use(device)
     with exclusive(device, notify):
         check_signatures(session, workloads)
+        held: list[tuple[Finding, Doubt | None]] = []
+        held_since = 0.0
         for index, workload in enumerate(workloads):
-            finding = Finding(workload.config_id, device.id)
+            finding, doubt = Finding(workload.config_id, device.id), None
             stored = find_baseline(store, device.id, workload, workloads, settings.any_device)
             if stored is None:
                 finding.report(
                     "missing", f"no baseline for this workload on {device.id} in {store.path}; make one with --update"
                 )
+            else:
+                with _reporting_failures(finding):
+                    session.build_ahead(workloads[index : index + LOOK_AHEAD])
+                    inquiry = _Inquiry(session, workload, stored, store.source(stored.code), settings, finding)
+                    doubt = inquiry.ask(_SUITE_RISK / len(workloads))
+            if not held and doubt is None:
                 yield finding
                 continue
-            try:
-                session.build_ahead(workloads[index : index + LOOK_AHEAD])
-                inquiry = _Inquiry(session, workload, stored, store.source(stored.code), settings, finding)
-
-                inquiry.ask(_SUITE_RISK / len(workloads))
-            except (CannotRun, InputError):
-                raise
-            except LwstuneError as error:
-                finding.report("wrong_output", str(error))
-            except (ChildLost, ClockChanged, _LaunchFailed) as error:
-                finding.report("inconclusive", str(error) or "the device's event times failed midway")
-            yield finding
+            held_since = held_since if held else time.monotonic()
+            held.append((finding, doubt))
+            if index == len(workloads) - 1 or time.monotonic() - held_since > _HOLD_S:
+                _settle(session, [(finding, doubt) for finding, doubt in held if doubt], settings.timeout)
+                yield from (finding for finding, _ in held)
+                held = []
 
 
-class _LaunchFailed(Exception):
-    pass
+@contextmanager
+def _reporting_failures(finding: Finding) -> Iterator[None]:
+    try:
+        yield
+    except (CannotRun, InputError):
+        raise
+    except LwstuneError as error:
+        finding.report("wrong_output", str(error))
+    except (ChildLost, ClockChanged, LaunchFailed) as error:
+        finding.report("inconclusive", str(error) or "the device's event times failed midway")
+
+
+def _settle(session: Session, doubts: list[tuple[Finding, Doubt]], timeout: float) -> None:
+    due = time.monotonic() + PAUSE_S
+    for look in range(1, LOOKS + 1):
+        if not doubts:
+            return
+        time.sleep(max(0.0, due - time.monotonic()))
+        due = time.monotonic() + PAUSE_S
+        unsettled = []
+        for finding, doubt in doubts:
+            with _reporting_failures(finding):
+                doubt.look(session, timeout)
+                if doubt.standing and look < LOOKS:
+                    unsettled.append((finding, doubt))
+                else:
+                    finding.size_ratio, note = doubt.outcome()
+                    finding.report("retune" if doubt.standing else "ok", note)
+        doubts = unsettled
 
 
 class _Inquiry:
@@ -114,10 +147,9 @@ class _Inquiry:
     ) -> None:
         self.workload, self.stored, self.settings, self.finding = workload, stored, settings, finding
         self.edited = stored.launch._replace(guarded=workload.guarded) != workload.launch
-        self.samples: dict[Trial, list[int]] = {}
-        self._random = random.Random(0)
         self.unpaired = ""
         setup = session, workload, settings.timeout, stored.cache == "cold"
+        bench = None
         if self.edited and (stored.arguments, stored.scalars) != (workload.launch.arguments, workload.launch.scalars):
             self.unpaired = "the kernel's arguments changed"
         elif self.edited and source is None:
@@ -127,13 +159,13 @@ class _Inquiry:
                 source.text, stored.kernel, stored.options, stored.global_size, stored.guarded, stored.default_size
             )
             try:
-                self.bench = Bench(*setup, earlier)
-                return
+                bench = Bench(*setup, earlier)
             except LwstuneError as error:  # if today's code is the cause, it is raised again below
                 self.unpaired = f"the baseline's kernel does not run on today's arguments ({error})"
-        self.bench = Bench(*setup)
+        self.bench = bench or Bench(*setup)
+        self.rounds = Rounds(self.bench)
 
-    def ask(self, risk: float) -> None:
+    def ask(self, risk: float) -> Doubt | None:
         finding, limits = self.finding, self.bench.limits[TODAY]
         same_device = self.stored.device.kind == finding.device.kind
         default = Trial(TODAY, default_size(self.workload, limits))
@@ -142,7 +174,7 @@ class _Inquiry:
             failure.reason if (failure := paired and self.bench.verify(default)) else self.bench.unexpected()
         ):
             finding.report("wrong_output", f"at its default size, {problem}")
-            return
+            return None
         subject = Trial(TODAY, self.stored.local_size)
         illegal = sizes.why_illegal(subject.local_size, self.workload.global_size, self.workload.guarded, limits)
         if failure := Failure("refused", illegal) if illegal else self.bench.verify(subject):
@@ -156,19 +188,21 @@ class _Inquiry:
             comparable = same_device and subject.local_size == self.stored.local_size
             fallback = "judged by its stored time" if comparable else "and its stored time says nothing here"
             finding.report("ok" if comparable else "inconclusive", f"not paired, as {self.unpaired}; {fallback}")
+        doubt = None
         if not same_device:
             finding.notes.append(f"baseline from {self.stored.model}" + ("" if self.edited else "; code unchanged"))
         elif subject.local_size == self.stored.local_size:
             if not self.settings.code_only:
-                self.size_still_good(subject, default, risk)
+                doubt = self.size_still_good(subject, default, risk)
             if self.unpaired or not (self.edited or self.settings.code_only):
                 self.time_moved(subject)
+        return doubt
 
     def code_slower(self, subject: Trial, risk: float) -> None:
         old = Trial(BASELINE, subject.local_size)
         if sizes.why_illegal(old.local_size, self.stored.global_size, self.stored.guarded, self.bench.limits[BASELINE]):
             old = Trial(BASELINE, self.stored.default_size)
-        standing, ratio = compare(self.sample, subject, [old], self.settings.limit, risk, must_clear=True)[old]
+        standing, ratio = compare(self.rounds.sample, subject, [old], self.settings.limit, risk, must_clear=True)[old]
         self.finding.code_ratio = ratio.estimate
         note = f"today's code takes {ratio.estimate:.2f}x the baseline's time ({ratio.low:.2f} to {ratio.high:.2f})"
         verdicts: dict[str, Verdict] = {
@@ -182,7 +216,7 @@ class _Inquiry:
         if self.bench.wall_clock and self.stored.timer == "events" and not self.bench.limits[TODAY].is_cpu:
             self.finding.report("inconclusive", "timed by the wall clock, unlike the baseline; is the device in use?")
 
-    def size_still_good(self, subject: Trial, default: Trial, risk: float) -> None:
+    def size_still_good(self, subject: Trial, default: Trial, risk: float) -> Doubt | None:
         extent, limits = self.workload.global_size, self.bench.limits[TODAY]
         others = [
             c
@@ -201,18 +235,17 @@ class _Inquiry:
         rivals = [
             trial for trial, sample in zip(rivals, self.bench.time(rivals), strict=True) if isinstance(sample, int)
         ]
-        results = compare(self.sample, subject, rivals, self.settings.limit, risk, must_clear=False)
+        results = compare(self.rounds.sample, subject, rivals, self.settings.limit, risk, must_clear=False)
+        winners = []
         for rival, (standing, ratio) in sorted(results.items(), key=lambda item: item[1].ratio, reverse=True):
             if standing == "slower" and self.bench.verify(rival):
                 continue  # faster, but wrong
             self.finding.size_ratio = self.finding.size_ratio or ratio.estimate
             if standing == "slower":
-                self.finding.report(
-                    "retune",
-                    f"the stored size {sizes.show(subject.local_size)} takes {ratio.estimate:.2f}x the time of "
-                    f"{sizes.show(rival.local_size)}; run `lwstune tune --force --mode {self.stored.mode}`",
-                )
-                return
+                winners.append(rival)
+        if not winners:
+            return None
+        return Doubt(self.workload, self.stored, winners, median(self.rounds.taken[subject]), self.settings.limit)
 
     def time_moved(self, subject: Trial) -> None:
         stored, finding, limit = self.stored, self.finding, self.settings.limit
@@ -223,11 +256,11 @@ class _Inquiry:
             return
         then = next((c.final_samples for c in stored.candidates if c.local_size == stored.local_size), ())
         slow_then = max(quantiles(then)[2] if len(then) > 1 else 0, stored.time_ns)
-        now = self.samples.get(subject, [])
+        now = self.rounds.taken.get(subject, [])
         for _ in range(2):  # the second is to confirm
-            now = now or list(self.sample([subject], 12)[subject])
+            now = now or list(self.rounds.sample([subject], 12)[subject])
             yardstick = self.bench.yardstick()
-            finding.yardstick_ratio = median(self.sample([yardstick], 8)[yardstick]) / stored.yardstick_ns
+            finding.yardstick_ratio = median(self.rounds.sample([yardstick], 8)[yardstick]) / stored.yardstick_ns
             finding.time_ratio = median(now) / stored.time_ns
             if quantiles(now)[0] / slow_then <= (1 + limit) * max(finding.yardstick_ratio, 1):
                 break
@@ -240,14 +273,3 @@ class _Inquiry:
             )
         if stored.driver != finding.device.driver:
             finding.notes.append(f"the driver changed from {stored.driver}")
-
-    def sample(self, trials: Sequence[Trial], rounds: int) -> dict[Trial, list[int]]:
-        warm_up = [trial for trial in trials if trial not in self.samples]
-        order = [trial for _ in range(rounds) for trial in self._random.sample(trials, len(trials))]
-        series: dict[Trial, list[int]] = {trial: [] for trial in trials}
-        for trial, sample in zip(order, self.bench.time(warm_up + order)[len(warm_up) :], strict=True):
-            if isinstance(sample, Failure):
-                raise _LaunchFailed(f"{trial.version}'s kernel at {sizes.show(trial.local_size)}: {sample.reason}")
-            series[trial].append(sample)
-            self.samples.setdefault(trial, []).append(sample)
-        return series
