@@ -1,11 +1,10 @@
 """How often `check` cries wolf on unchanged code, and how often it catches a kernel that is 20% slower."""
 
 import argparse
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -61,22 +60,6 @@ def write_suite(folder: Path) -> Path:
     )
 
 
-@contextmanager
-def busy_cores(count: int) -> Iterator[None]:
-    hogs = [
-        subprocess.Popen(
-            [sys.executable, "-c", "import os\nparent = os.getppid()\nwhile os.getppid() == parent: sum(range(10**5))"]
-        )
-        for _ in range(count)
-    ]
-    try:
-        yield
-    finally:
-        for hog in hogs:
-            hog.kill()
-            hog.wait()
-
-
 def trial_runs(session: Session, store: Store, suite: list[Workload], runs: int) -> list[object]:
     def check(workloads: list[Workload]) -> Iterator[gate.Finding]:
         return gate.check(session, session.device, store, workloads, gate.Settings(), print)
@@ -123,14 +106,9 @@ def main() -> None:
         rows = []
         with Session() as session, open_store(database) as store:
             session.use(choose(session.devices(), None))
-            for hogs in [0] if rig.on_gpu() else [0, rig.queue().device.max_compute_units]:
-                with busy_cores(hogs):
-                    rows.append(
-                        [
-                            "every core loaded" if hogs else "idle",
-                            *trial_runs(session, store, load_suites([str(suite)]), runs),
-                        ]
-                    )
+            for load, hogs in rig.loads().items():
+                with rig.busy_cores(hogs):
+                    rows.append([load, *trial_runs(session, store, load_suites([str(suite)]), runs)])
                 print(*rows[-1], file=sys.stderr)
     rig.table(
         [

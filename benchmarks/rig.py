@@ -7,7 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -53,6 +54,27 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for row in (headings, ["---"] * len(headings), *rows):
         print("| " + " | ".join(map(str, row)) + " |")
     print(flush=True)
+
+
+def loads() -> dict[str, int]:
+    """The states to measure the machine in, and how many cores are kept busy in each."""
+    return {"idle": 0} if on_gpu() else {"idle": 0, "every core loaded": queue().device.max_compute_units}
+
+
+@contextmanager
+def busy_cores(count: int) -> Iterator[None]:
+    hogs = [
+        subprocess.Popen(
+            [sys.executable, "-c", "import os\nparent = os.getppid()\nwhile os.getppid() == parent: sum(range(10**5))"]
+        )
+        for _ in range(count)
+    ]
+    try:
+        yield
+    finally:
+        for hog in hogs:
+            hog.kill()
+            hog.wait()
 
 
 def cold_caches(folder: str) -> dict[str, str]:
