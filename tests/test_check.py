@@ -1,4 +1,5 @@
 import random
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import msgspec
@@ -61,7 +62,7 @@ def test_a_bad_or_illegal_stored_size_wants_retuning(session, store, tmp_path, s
     (workload,) = suite(tmp_path, "(get_local_size(0) == 8 ? 40000 : 4000)")
     store.merge(made_up(workload, session.device, stored_size))
     (finding,) = check(session, store, [workload])
-    assert finding.verdict == "retune" and str(stored_size[0]) in finding.notes[0]
+    assert finding.verdict == "retune" and f"stored size {stored_size[0]}" in finding.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -104,6 +105,32 @@ def test_a_stored_size_must_keep_losing(session, store, tmp_path, monkeypatch, l
     ]
     assert any("for a moment" in note for note in findings[1].notes) == (verdict == "ok")
     assert len(paused) >= doubts.LOOKS - len(list(spells)) > 0
+
+
+@pytest.mark.parametrize(("ours", "busy", "forgiven"), [(1150, False, False), (1150, True, True), (1250, True, False)])
+def test_busy_cores_double_the_limit_for_a_stored_size(session, store, tmp_path, monkeypatch, ours, busy, forgiven):
+    (workload,) = suite(tmp_path)
+    store.merge(made_up(workload, session.device, (8,)))
+    monkeypatch.setattr(Bench, "time", lambda _, trials: [ours if t.local_size == (8,) else 1000 for t in trials])
+    monkeypatch.setattr(gate, "cores_busy", lambda: busy)
+    monkeypatch.setattr(gate, "PAUSE_S", 0)
+    (finding,) = check(session, store, [workload], limit=0.1)
+    forgiven &= session.device.type_name == "CPU"  # a GPU's launches do not run on the cores
+    assert (finding.verdict, finding.size_ratio) == ("ok" if forgiven else "retune", ours / 1000)
+    assert any("cores are busy" in note for note in finding.notes) == forgiven
+
+
+@pytest.mark.parametrize(("share", "busy"), [(1.0, False), (0.95, False), (0.66, True), (0.1, True)])
+def test_cores_are_busy_when_a_spinning_thread_must_take_turns(monkeypatch, share, busy):
+    clock = SimpleNamespace(now=100.0, thread_time=lambda: share * clock.now)
+
+    def tick():
+        clock.now += 0.001
+        return clock.now
+
+    clock.perf_counter = tick
+    monkeypatch.setattr(doubts, "time", clock)
+    assert doubts.cores_busy() == busy
 
 
 def test_another_devices_baseline_counts_only_on_request(session, store, tmp_path):

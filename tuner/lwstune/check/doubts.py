@@ -2,8 +2,12 @@
 
 On shared CPU cores, two sizes trade places by 30% in spells of up to seconds. Samples from one spell agree with each
 other however many there are, so a stored size that lost is looked at again and again, with pauses between.
+
+Another process on the cores moves the sizes against each other by up to 20% for as long as it runs, which no pause
+outwaits and no retuning cures. A look taken under such load counts only past twice the limit.
 """
 
+import time
 from statistics import median
 
 from lwstune import sizes
@@ -19,6 +23,16 @@ PAUSE_S = 0.5  # at least, from the start of one look to the next
 _EXCUSED = 2  # looks that a rival may fail to win
 _LOOK_NS = 100_000_000  # of launches at the stored size, within these rounds:
 _FEWEST_ROUNDS, _MOST_ROUNDS = 2, 48
+_SPIN_S = 0.05
+_FREE_SHARE = 0.8  # of a core, that a spinning thread gets unless it has to take turns
+
+
+def cores_busy() -> bool:
+    """Whether other work leaves this process no core to itself."""
+    start, used = time.perf_counter(), time.thread_time()
+    while (elapsed := time.perf_counter() - start) < _SPIN_S:
+        pass
+    return time.thread_time() - used < _FREE_SHARE * elapsed
 
 
 class Doubt:
@@ -28,28 +42,31 @@ class Doubt:
         self._workload, self._stored, self._limit = workload, stored, limit
         self._rounds = max(_FEWEST_ROUNDS, min(_MOST_ROUNDS, int(_LOOK_NS / time_ns)))
         self._ratios: dict[Trial, list[float]] = {rival: [] for rival in rivals}
+        self._missed = dict.fromkeys(rivals, 0)
+        self._under_load = False
 
     @property
     def standing(self) -> list[Trial]:
         """The rivals that have kept winning."""
-        return [
-            rival
-            for rival, ratios in self._ratios.items()
-            if sum(ratio <= 1 + self._limit for ratio in ratios) <= _EXCUSED
-        ]
+        return [rival for rival, missed in self._missed.items() if missed <= _EXCUSED]
 
-    def look(self, session: Session, timeout: float) -> None:
+    def look(self, session: Session, timeout: float, busy: bool) -> None:
         subject, rivals = Trial(TODAY, self._stored.local_size), self.standing
+        self._under_load |= busy
         bench = Bench(session, self._workload, timeout, self._stored.cache == "cold")
         times = Rounds(bench).sample([subject, *rivals], self._rounds)
         for rival in rivals:
-            self._ratios[rival].append(median(a / b for a, b in zip(times[subject], times[rival], strict=True)))
+            ratio = median(a / b for a, b in zip(times[subject], times[rival], strict=True))
+            self._ratios[rival].append(ratio)
+            self._missed[rival] += ratio <= 1 + self._limit * (2 if busy else 1)
 
     def outcome(self) -> tuple[float, str]:
         """The stored size's time over its strongest rival's, and a note on it."""
         rival = max(self.standing or self._ratios, key=lambda rival: median(self._ratios[rival]))
         ratio = median(self._ratios[rival])
         ours, theirs = sizes.show(self._stored.local_size), sizes.show(rival.local_size)
+        if not self.standing and self._under_load and ratio > 1 + self._limit:
+            return ratio, f"{theirs} beat the stored size {ours}, but by too little to count while the cores are busy"
         if not self.standing:
             return ratio, f"{theirs} beat the stored size {ours} for a moment, but did not keep it up"
         return ratio, (

@@ -9,7 +9,7 @@ from typing import Literal
 
 from lwstune import sizes
 from lwstune.check.baselines import find_baseline
-from lwstune.check.doubts import LOOKS, PAUSE_S, Doubt
+from lwstune.check.doubts import LOOKS, PAUSE_S, Doubt, cores_busy
 from lwstune.check.judge import compare
 from lwstune.check.sampling import LaunchFailed, Rounds
 from lwstune.errors import CannotRun, InputError, LwstuneError
@@ -57,8 +57,12 @@ class Finding:
     yardstick_ratio: float | None = None
 
     def report(self, verdict: Verdict, note: str) -> None:
-        self.verdict = min(self.verdict, verdict, key=VERDICTS.index)
-        self.notes.append(note)
+        """The worst verdict stands, and its reason is the first note."""
+        if VERDICTS.index(verdict) < VERDICTS.index(self.verdict):
+            self.verdict = verdict
+            self.notes.insert(0, note)
+        else:
+            self.notes.append(note)
 
 
 def exit_status(findings: Sequence[Finding]) -> int:
@@ -99,7 +103,7 @@ def check(
             held_since = held_since if held else time.monotonic()
             held.append((finding, doubt))
             if index == len(workloads) - 1 or time.monotonic() - held_since > _HOLD_S:
-                _settle(session, [(finding, doubt) for finding, doubt in held if doubt], settings.timeout)
+                _settle(session, device, [(finding, doubt) for finding, doubt in held if doubt], settings.timeout)
                 yield from (finding for finding, _ in held)
                 held = []
 
@@ -116,17 +120,18 @@ def _reporting_failures(finding: Finding) -> Iterator[None]:
         finding.report("inconclusive", str(error) or "the device's event times failed midway")
 
 
-def _settle(session: Session, doubts: list[tuple[Finding, Doubt]], timeout: float) -> None:
+def _settle(session: Session, device: DeviceInfo, doubts: list[tuple[Finding, Doubt]], timeout: float) -> None:
     due = time.monotonic() + PAUSE_S
     for look in range(1, LOOKS + 1):
         if not doubts:
             return
+        busy = device.type_name == "CPU" and cores_busy()
         time.sleep(max(0.0, due - time.monotonic()))
         due = time.monotonic() + PAUSE_S
         unsettled = []
         for finding, doubt in doubts:
             with _reporting_failures(finding):
-                doubt.look(session, timeout)
+                doubt.look(session, timeout, busy)
                 if doubt.standing and look < LOOKS:
                     unsettled.append((finding, doubt))
                 else:
