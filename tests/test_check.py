@@ -62,7 +62,7 @@ def test_a_bad_or_illegal_stored_size_wants_retuning(session, store, tmp_path, s
     (workload,) = suite(tmp_path, "(get_local_size(0) == 8 ? 40000 : 4000)")
     store.merge(made_up(workload, session.device, stored_size))
     (finding,) = check(session, store, [workload])
-    assert finding.verdict == "retune" and f"stored size {stored_size[0]}" in finding.notes[0]
+    assert finding.verdict == "retune" and any(f"stored size {stored_size[0]}" in note for note in finding.notes)
 
 
 @pytest.mark.parametrize(

@@ -57,12 +57,8 @@ class Finding:
     yardstick_ratio: float | None = None
 
     def report(self, verdict: Verdict, note: str) -> None:
-        """The worst verdict stands, and its reason is the first note."""
-        if VERDICTS.index(verdict) < VERDICTS.index(self.verdict):
-            self.verdict = verdict
-            self.notes.insert(0, note)
-        else:
-            self.notes.append(note)
+        self.verdict = min(self.verdict, verdict, key=VERDICTS.index)
+        self.notes.append(note)
 
 
 def exit_status(findings: Sequence[Finding]) -> int:
