@@ -16,6 +16,7 @@ from lwstune.measure.bench import Bench
 from lwstune.measure.protocol import TODAY, Trial
 from lwstune.measure.session import Session
 from lwstune.results import Tuning
+from lwstune.search.statistics import paired_ratio
 from lwstune.workload import Workload
 
 LOOKS = 12
@@ -56,7 +57,7 @@ class Doubt:
         bench = Bench(session, self._workload, timeout, self._stored.cache == "cold")
         times = Rounds(bench).sample([subject, *rivals], self._rounds)
         for rival in rivals:
-            ratio = median(a / b for a, b in zip(times[subject], times[rival], strict=True))
+            ratio = paired_ratio(times[subject], times[rival], 0.5).estimate
             self._ratios[rival].append(ratio)
             self._missed[rival] += ratio <= 1 + self._limit * (2 if busy else 1)
 
