@@ -17,9 +17,9 @@ import pyopencl.array as cl_array
 
 import rig
 from lwstune.families import reference
-from lwstune.programs import compile_context
+from lwstune.opencl.programs import compile_context
 from lwstune.suite import load_suites
-from lwstune.workload import Workload
+from lwstune.workload.problem import Workload
 
 Entry = dict[str, Any]
 COPY = "kernel void copy(global const uint4 *a, global uint4 *b) { b[get_global_id(0)] = a[get_global_id(0)]; }"

@@ -14,13 +14,13 @@ import numpy as np
 import rig
 from contest_workloads import contest_entries
 from lwstune import Tunings
-from lwstune.identity import Size
-from lwstune.programs import kernel_limits
+from lwstune.opencl.programs import kernel_limits
 from lwstune.report.landscape import median_ns
-from lwstune.results import Tuning
 from lwstune.store.database import open_store
 from lwstune.suite import load_suites
-from lwstune.workload import Workload
+from lwstune.workload.key import Size
+from lwstune.workload.problem import Workload
+from lwstune.workload.results import Tuning
 
 LABELS = {
     "default": "driver's choice",

@@ -16,13 +16,13 @@ from distributed import Scheduler, WorkerPlugin
 
 import rig
 import synthetic
-from lwstune.fleet.coordinator import tune_fleet
-from lwstune.fleet.worker import LOOPBACK, PLUGIN, start_worker
 from lwstune.measure.devices import describe
-from lwstune.results import Tuning
 from lwstune.store.database import open_store
 from lwstune.suite import load_suites
-from lwstune.tuning import Job, Options
+from lwstune.tuning.fleet import tune_fleet
+from lwstune.tuning.jobs import Job, Options
+from lwstune.tuning.worker import LOOPBACK, PLUGIN, start_worker
+from lwstune.workload.results import Tuning
 
 
 class Replay(WorkerPlugin):

@@ -16,7 +16,7 @@ from lwstune.measure.devices import choose
 from lwstune.measure.session import Session
 from lwstune.store.database import Store, open_store
 from lwstune.suite import load_suites
-from lwstune.workload import Workload
+from lwstune.workload.problem import Workload
 
 # Its time is in proportion to its turns, so 120 for 100 makes it 20% slower. The output does not change.
 ITERATE = """

@@ -13,11 +13,11 @@ import numpy as np
 from msgspec.structs import replace
 
 import rig
-from lwstune.identity import Size
-from lwstune.results import Tuning
 from lwstune.store.database import open_store
 from lwstune.suite import load_suites
-from lwstune.workload import Workload
+from lwstune.workload.key import Size
+from lwstune.workload.problem import Workload
+from lwstune.workload.results import Tuning
 
 SUITE = "resnet50"
 # How many times as long as the tuned size a bad size takes: at least, ideally and at most.

@@ -15,11 +15,11 @@ import pyopencl.cltypes
 import lwstune
 import rig
 import synthetic
-from lwstune.dtypes import DTYPES
 from lwstune.families import multiply
-from lwstune.identity import identify
 from lwstune.store.database import open_store
-from lwstune.workload import Buffer
+from lwstune.workload.arguments import Buffer
+from lwstune.workload.device import identify
+from lwstune.workload.dtypes import DTYPES
 
 SOURCE = """
 kernel void axpy(global float *x, global float *y, float a, int n) { y[get_global_id(0)] = a * x[get_global_id(0)]; }

@@ -14,8 +14,8 @@ from kernel_tuner import tune_kernel
 
 import rig
 from lwstune.report.landscape import median_ns
-from lwstune.results import Tuning
 from lwstune.store.database import open_store
+from lwstune.workload.results import Tuning
 from peers import EVALUATIONS, search_space
 
 # Not diff_evo, which raises an IndexError on some of these spaces.

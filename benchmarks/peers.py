@@ -17,10 +17,11 @@ import pyopencl as cl
 import pyopencl.cltypes
 
 import rig
-from lwstune.dtypes import DTYPES
-from lwstune.identity import Size
 from lwstune.suite import load_suites
-from lwstune.workload import Buffer, Workload
+from lwstune.workload.arguments import Buffer
+from lwstune.workload.dtypes import DTYPES
+from lwstune.workload.key import Size
+from lwstune.workload.problem import Workload
 
 EVALUATIONS = 24
 Pick = dict[str, Any]

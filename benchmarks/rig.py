@@ -17,13 +17,14 @@ import numpy as np
 import pyopencl as cl
 import tomlkit
 
-from lwstune.dtypes import DTYPES
-from lwstune.identity import Size
 from lwstune.measure.child import all_devices
 from lwstune.measure.devices import choose, describe
-from lwstune.programs import compile_context
-from lwstune.sizes import round_up
-from lwstune.workload import Buffer, Memory, Workload
+from lwstune.opencl.programs import compile_context
+from lwstune.workload.arguments import Buffer, Memory
+from lwstune.workload.dtypes import DTYPES
+from lwstune.workload.key import Size
+from lwstune.workload.problem import Workload
+from lwstune.workload.sizes import round_up
 
 Key = TypeVar("Key", bound=Hashable)
 Launcher = Callable[[], cl.Event]

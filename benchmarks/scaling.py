@@ -14,9 +14,9 @@ import psutil
 import rig
 import synthetic
 from contest_workloads import multiply, reshape, winograd
-from lwstune.identity import identify
 from lwstune.store import jsonl
 from lwstune.suite import load_suites
+from lwstune.workload.device import identify
 
 
 def measured(folder: Path, *arguments: object) -> tuple[float, float]:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import msgspec
 
 from lwstune.families import multiply
-from lwstune.identity import DeviceId
-from lwstune.results import Candidate, Tuning
-from lwstune.workload import Workload
+from lwstune.workload.device import DeviceId
+from lwstune.workload.problem import Workload
+from lwstune.workload.results import Candidate, Tuning
 
 
 def tuning_for(workload: Workload, device: DeviceId) -> Tuning:

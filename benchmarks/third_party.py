@@ -11,14 +11,14 @@ from statistics import geometric_mean
 import numpy as np
 
 import rig
-from lwstune import sizes
-from lwstune.identity import Size
 from lwstune.measure.harness import Harness
 from lwstune.measure.memory import Allocator
 from lwstune.measure.protocol import TODAY, Trial
 from lwstune.measure.stage import Stage
 from lwstune.suite import load_suites
-from lwstune.workload import Workload
+from lwstune.workload import sizes
+from lwstune.workload.key import Size
+from lwstune.workload.problem import Workload
 
 
 def retime(harness: Harness, workload: Workload, pick: Size | None, sweep: bool) -> tuple[float, float, float]:

@@ -8,14 +8,14 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 
 from lwstune import tuning
-from lwstune.dtypes import DTYPES
-from lwstune.identity import DeviceId
 from lwstune.measure.devices import DeviceInfo, Platform
-from lwstune.programs import compile_context
-from lwstune.results import Candidate, Source, Tuning
-from lwstune.sizes import round_up
+from lwstune.opencl.programs import compile_context
 from lwstune.suite import load_suites
-from lwstune.workload import Buffer
+from lwstune.workload.arguments import Buffer
+from lwstune.workload.device import DeviceId
+from lwstune.workload.dtypes import DTYPES
+from lwstune.workload.results import Candidate, Source, Tuning, workload_fields
+from lwstune.workload.sizes import round_up
 
 
 def values(shape, dtype, seed=0):
@@ -55,7 +55,7 @@ def made_up(workload, device, local_size, day=1, **changes):
     """A stored tuning, and its source, without measuring."""
     identity = device if isinstance(device, DeviceId) else device.id
     result = Tuning(
-        **workload.launch._asdict(),
+        **workload_fields(workload),
         **identity._asdict(),
         local_size=local_size,
         time_ns=1000,
@@ -63,9 +63,6 @@ def made_up(workload, device, local_size, day=1, **changes):
         mode="normal",
         effort=20,
         tuned_at=f"2026-01-{day:02}T00:00:00.000000Z",
-        variant=workload.variant,
-        acl_geometry=workload.acl_geometry,
-        bytes_moved=workload.bytes_moved,
         yardstick_ns=900,
         candidates=(Candidate(None, (2100,), (2000, 2000)), Candidate(local_size, (1100,), (1000, 1000))),
     )

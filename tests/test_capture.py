@@ -6,9 +6,9 @@ import tomllib
 import numpy as np
 import pytest
 
-from lwstune.identity import identify
 from lwstune.suite import load_suites
-from lwstune.workload import Buffer
+from lwstune.workload.arguments import Buffer
+from lwstune.workload.device import identify
 from support import made_up
 
 START = """

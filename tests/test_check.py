@@ -8,7 +8,7 @@ import pytest
 from lwstune.check import doubts, gate
 from lwstune.check.judge import compare
 from lwstune.measure.bench import Bench
-from lwstune.results import Failure
+from lwstune.workload.results import Failure
 from support import board, made_up, tune, write_suite
 
 # The verdicts below rest on slowdowns of ten times, which no noise can hide or fake.

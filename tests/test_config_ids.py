@@ -63,7 +63,7 @@ def test_the_scale_picks_the_integer_kernel(scale, name):
 def test_launches_that_share_a_config_id_have_their_own_identity(first, second):
     assert first.workload.config_id == second.workload.config_id
     assert first.workload.launch.key != second.workload.launch.key
-    assert first.workload.variant != second.workload.variant
+    assert first.workload.built_in.details != second.workload.built_in.details
 
 
 def test_values_that_do_not_change_the_work_share_a_tuning():

@@ -12,11 +12,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lwstune import InputError, Tunings, sizes
+from lwstune import InputError, Tunings
 from lwstune.families import multiply, reshape, winograd
-from lwstune.results import AclRow, Candidate
 from lwstune.store import acl, exchange, jsonl
 from lwstune.store.database import open_store, scratch_store
+from lwstune.workload import sizes
+from lwstune.workload.results import AclRow, Candidate
 from support import board, made_up, tune, write_suite
 
 ROOT = Path(__file__).parent.parent

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
-from lwstune.fleet.local import schedule
+from lwstune.tuning.all_devices import schedule
 from support import board, write_suite
 
 ENTRY = """

@@ -5,7 +5,7 @@ import pyopencl as cl
 import pytest
 
 from lwstune import InputError, Kernel, Local, LwstuneError
-from lwstune.identity import identify
+from lwstune.workload.device import identify
 from support import made_up, on, write_suite
 
 ADD = """kernel void add(global float *x, global float *y, float by, int step) {

@@ -7,9 +7,11 @@ import pytest
 
 from lwstune import InputError, Tunings, tuning
 from lwstune.measure import child, timing
+from lwstune.measure.bench import Bench
 from lwstune.measure.protocol import TODAY, Trial
 from lwstune.measure.session import Session
-from lwstune.sizes import Limits, device_limits
+from lwstune.tuning import measuring
+from lwstune.workload.sizes import Limits, device_limits
 from support import made_up, tune, write_suite
 
 OUT = 'global_size = [64]\nlocal_size = [2]\nargs = [{ dtype = "f32", shape = [64], fill = 0 }]\n'
@@ -49,7 +51,7 @@ def test_every_buffer_and_its_canary_is_checked(session, store, tmp_path, damage
         f"x[get_global_id(0)] = 1; if (get_local_size(0) == 8) {{ {damage} }}", "global float *x, global float *y"
     )
     (workload,) = write_suite(tmp_path, source, OUT.replace("}]", '}, { dtype = "f32", shape = [4] }]'))
-    bench = tuning.Bench(session, workload, 30, False)
+    bench = Bench(session, workload, 30, False)
     assert reason in bench.verify(Trial(TODAY, (8,))).reason
     assert bench.verify(Trial(TODAY, (4,))) is None
 
@@ -80,7 +82,7 @@ def test_a_required_size_is_the_only_one(session, store, tmp_path):
 def test_a_kernel_limit_bounds_every_candidate_and_seed(tmp_path, limit):
     (workload,) = write_suite(tmp_path, "", "global_size = [576, 4]")
     job = tuning.Job(workload, tuning.Options(), stored=((576, 1),), imported=((144, 4, 1),))
-    problem = tuning._problem(job, Limits(limit, (1024,) * 3), set())
+    problem = measuring._problem(job, Limits(limit, (1024,) * 3), set())
     assert max(x * y for x, y in filter(None, [*problem.sizes, *problem.stored, *problem.seeds])) == limit
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from lwstune import InputError, Tunings, ops
 from lwstune.families import multiply, reference, reshape, winograd
-from lwstune.identity import identify
-from lwstune.programs import compile_context
+from lwstune.opencl.programs import compile_context
+from lwstune.workload.device import identify
 from support import made_up, on, values
 
 CALLS = {

@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 
 from lwstune.check import formats
 from lwstune.check.gate import Finding
-from lwstune.results import Candidate
+from lwstune.workload.results import Candidate
 from support import board, made_up, write_suite
 
 MARKUP = """</script><img src=x onerror='f("1")'>[bold]*a*|[b](c)`d`&amp;\x1b[31m"""

@@ -7,10 +7,12 @@ from contextlib import closing
 import msgspec
 import pytest
 
-from lwstune import Tunings, TuningWarning, runtime, sizes
+from lwstune import Tunings, TuningWarning
 from lwstune.families import multiply
-from lwstune.identity import identify
+from lwstune.runtime import tunings as runtime
 from lwstune.store.database import open_store
+from lwstune.workload import sizes
+from lwstune.workload.device import identify
 from support import board, made_up
 
 WORKLOAD = multiply.plan("f32", [2, 13, 27]).workload

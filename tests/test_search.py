@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lwstune import sizes
-from lwstune.results import Failure
 from lwstune.search.modes import MODES, effort, mode_for
 from lwstune.search.search import Problem, search
 from lwstune.search.statistics import paired_ratio
+from lwstune.workload import sizes
+from lwstune.workload.results import Failure
 
 GLOBAL = (64, 48, 4)
 LIMITS = sizes.Limits(256, (256, 256, 64), 8, multiple=32)

@@ -10,9 +10,9 @@ import pytest
 
 from lwstune import Tunings
 from lwstune.families import multiply
-from lwstune.sizes import device_limits
 from lwstune.store import exchange, jsonl
 from lwstune.store.database import open_store
+from lwstune.workload.sizes import device_limits
 from support import board, made_up
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -76,7 +76,9 @@ def test_sixteen_processes_create_and_write_while_one_reads(db):
 READER = """
 import os, sys
 from support import board
-from lwstune import InputError, Tunings, source
+from lwstune import InputError
+from lwstune import Tunings
+from lwstune.source import bundled as source
 from lwstune.store.database import open_store
 source.bundled_source("pixelwise_mul.cl")
 if os.getuid() == 0:  # who may write anywhere

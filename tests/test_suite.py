@@ -4,9 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lwstune import InputError
-from lwstune.source import resolve_includes, split_options
+from lwstune.source.includes import resolve_includes
+from lwstune.source.options import split_options
 from lwstune.suite import bundled_suites, load_entry, load_suites
-from lwstune.workload import Buffer, Local, Scalar
+from lwstune.workload.arguments import Buffer, Local, Scalar
 from support import write_suite
 
 MULTIPLY = '[[workload]]\nop = "pixelwise_mul"\ndtype = "f32"\nshape = [2, 13, 27]\n'

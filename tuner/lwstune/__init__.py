@@ -6,14 +6,16 @@ Only the read-only runtime loads with the package; whatever needs pyopencl loads
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from lwstune import moved
 from lwstune.errors import CannotRun, InputError, LwstuneError, TuningWarning
-from lwstune.runtime import Hit, Tunings
+from lwstune.runtime.matching import Hit
+from lwstune.runtime.tunings import Tunings
 
 if TYPE_CHECKING:
     from lwstune import ops
     from lwstune.capture.apply import apply
     from lwstune.kernel import Kernel
-    from lwstune.workload import Local
+    from lwstune.workload.arguments import Local
 
 __all__ = [
     "CannotRun",
@@ -27,6 +29,8 @@ __all__ = [
     "apply",
     "ops",
 ]
+
+moved.install()
 
 _HOMES = {"Kernel": "lwstune.kernel", "Local": "lwstune.workload", "apply": "lwstune.capture.apply"}
 

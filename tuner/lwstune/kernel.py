@@ -12,16 +12,18 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
-from lwstune.dbfile import PathLike
 from lwstune.errors import CannotRun, InputError, LwstuneError
 from lwstune.families.plan import check_choice
-from lwstune.live import UNSEEN, Site
-from lwstune.programs import compile_context, parameters
-from lwstune.runtime import Hit, Tunings, open_tunings
-from lwstune.sizes import round_up
-from lwstune.snapshot import Snapshot
-from lwstune.source import resolve_includes, split_options
-from lwstune.workload import Local, Scalar
+from lwstune.opencl.live import UNSEEN, Site
+from lwstune.opencl.programs import compile_context, parameters
+from lwstune.opencl.snapshot import Snapshot
+from lwstune.runtime.dbfile import PathLike
+from lwstune.runtime.matching import Hit
+from lwstune.runtime.tunings import Tunings, open_tunings
+from lwstune.source.includes import resolve_includes
+from lwstune.source.options import split_options
+from lwstune.workload.arguments import Local, Scalar
+from lwstune.workload.sizes import round_up
 
 _enqueue: Callable[..., cl.Event] = cl.enqueue_nd_range_kernel
 

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from lwstune.capture import hooks
-from lwstune.dbfile import PathLike
-from lwstune.live import UNSEEN, Site
-from lwstune.runtime import Hit, Tunings, open_tunings
+from lwstune.opencl.live import UNSEEN, Site
+from lwstune.runtime.dbfile import PathLike
+from lwstune.runtime.matching import Hit
+from lwstune.runtime.tunings import Tunings, open_tunings
 
 _OWN_SIZE = "the program chose its own local size"
 

@@ -4,7 +4,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from lwstune.workload import Buffer, Image, Local, Memory, Sampler, Scalar, Workload
+from lwstune.workload.arguments import Buffer, Image, Local, Memory, Sampler, Scalar
+from lwstune.workload.problem import Workload
 
 DATA_FOLDER = "data"
 

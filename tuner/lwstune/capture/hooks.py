@@ -9,8 +9,9 @@ import pyopencl as cl
 from pyopencl.tools import VectorArg
 
 from lwstune.errors import InputError
-from lwstune.live import Site
-from lwstune.source import resolve_includes, split_options
+from lwstune.opencl.live import Site
+from lwstune.source.includes import resolve_includes
+from lwstune.source.options import split_options
 
 UNSET: Any = object()
 

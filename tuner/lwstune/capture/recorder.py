@@ -15,11 +15,12 @@ import pyopencl as cl
 from lwstune.capture import hooks
 from lwstune.capture.entries import suite_entry
 from lwstune.errors import InputError, LwstuneError
-from lwstune.identity import DeviceId, Launch, identify
-from lwstune.live import Site
-from lwstune.programs import Parameter, compile_context, parameters
-from lwstune.sizes import round_up
-from lwstune.snapshot import Snapshot
+from lwstune.opencl.live import Site
+from lwstune.opencl.programs import Parameter, compile_context, parameters
+from lwstune.opencl.snapshot import Snapshot
+from lwstune.workload.device import DeviceId, identify
+from lwstune.workload.key import Launch
+from lwstune.workload.sizes import round_up
 
 MAX_LAUNCHES = 1000
 

@@ -16,8 +16,8 @@ import tomlkit
 from lwstune.capture.entries import DATA_FOLDER
 from lwstune.capture.shares import Notify, device_times
 from lwstune.errors import InputError
-from lwstune.identity import digest
 from lwstune.textfile import replace_text
+from lwstune.workload.key import digest
 
 
 class Recording(NamedTuple):

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from lwstune.identity import DeviceId, Launch
-from lwstune.results import Tuning
 from lwstune.store.database import Store
 from lwstune.store.exchange import served
-from lwstune.workload import Workload
+from lwstune.workload.device import DeviceId
+from lwstune.workload.key import Launch
+from lwstune.workload.problem import Workload
+from lwstune.workload.results import Tuning
 
 
 def _same_launch(a: Launch, b: Launch) -> bool:
@@ -16,8 +17,8 @@ def _same_launch(a: Launch, b: Launch) -> bool:
 def _earlier_form(tuning: Tuning, workload: Workload) -> bool:
     """Whether an edit to the options or the parameters could have turned that launch into this one."""
     today = workload.launch
-    if workload.variant:
-        return tuning.variant == workload.variant
+    if workload.built_in:
+        return tuning.variant == workload.built_in.details
     other_values = tuning.arguments == today.arguments and tuning.scalars != today.scalars
     return not tuning.variant and tuning.global_size == today.global_size and not other_values
 

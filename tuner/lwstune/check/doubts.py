@@ -10,14 +10,14 @@ outwaits and no retuning cures. A look taken under such load counts only past tw
 import time
 from statistics import median
 
-from lwstune import sizes
 from lwstune.check.sampling import Rounds
 from lwstune.measure.bench import Bench
 from lwstune.measure.protocol import TODAY, Trial
 from lwstune.measure.session import Session
-from lwstune.results import Tuning
 from lwstune.search.statistics import paired_ratio
-from lwstune.workload import Workload
+from lwstune.workload import sizes
+from lwstune.workload.problem import Workload
+from lwstune.workload.results import Tuning
 
 LOOKS = 12
 PAUSE_S = 0.5  # at least, from the start of one look to the next

@@ -7,22 +7,22 @@ from dataclasses import dataclass, field
 from statistics import median, quantiles
 from typing import Literal
 
-from lwstune import sizes
 from lwstune.check.baselines import find_baseline
 from lwstune.check.doubts import LOOKS, PAUSE_S, Doubt, cores_busy
 from lwstune.check.judge import compare
 from lwstune.check.sampling import LaunchFailed, Rounds
 from lwstune.errors import CannotRun, InputError, LwstuneError
-from lwstune.identity import DeviceId
 from lwstune.measure.bench import DEFAULT_TIMEOUT_S, Bench, ClockChanged
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.lock import Notify, exclusive
 from lwstune.measure.protocol import BASELINE, TODAY, Baseline, Trial
 from lwstune.measure.session import LOOK_AHEAD, ChildLost, Session
-from lwstune.results import Failure, Source, Tuning
 from lwstune.store.database import Store
-from lwstune.tuning import check_fit, check_signatures, default_size
-from lwstune.workload import Workload
+from lwstune.tuning.measuring import check_fit, check_signatures, default_size
+from lwstune.workload import sizes
+from lwstune.workload.device import DeviceId
+from lwstune.workload.problem import Workload
+from lwstune.workload.results import Failure, Source, Tuning
 
 # Worst first.
 VERDICTS = ("wrong_output", "regressed", "missing", "retune", "inconclusive", "faster", "ok")

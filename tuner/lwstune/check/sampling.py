@@ -3,10 +3,10 @@
 import random
 from collections.abc import Sequence
 
-from lwstune import sizes
 from lwstune.measure.bench import Bench
 from lwstune.measure.protocol import Trial
-from lwstune.results import Failure
+from lwstune.workload import sizes
+from lwstune.workload.results import Failure
 
 
 class LaunchFailed(Exception):

@@ -9,8 +9,9 @@ from lwstune.measure.session import Session
 from lwstune.store import exchange, jsonl
 from lwstune.store.database import scratch_store
 from lwstune.textfile import replace_text
-from lwstune.tuning import Options, Outcome, tune
-from lwstune.workload import Workload
+from lwstune.tuning.here import tune
+from lwstune.tuning.jobs import Options, Outcome
+from lwstune.workload.problem import Workload
 
 
 def update_file(
@@ -19,7 +20,10 @@ def update_file(
     """Replace these workloads' baselines on this device, and keep all others. Nothing is written if one fails."""
     with scratch_store(str(path)) as store:
         store.merge(jsonl.read(path) if path.exists() else ())
-        renewed = {(workload.config_id, workload.variant or workload.launch.key) for workload in workloads}
+        renewed = {
+            (workload.config_id, workload.built_in.details if workload.built_in else workload.launch.key)
+            for workload in workloads
+        }
         store.delete(
             [t for t in store.tunings(device=device.id) if (t.config_id, t.variant or t.launch.key) in renewed]
         )

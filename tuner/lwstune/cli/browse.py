@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lwstune import sizes
 from lwstune.cli import options, output
 from lwstune.errors import InputError, LwstuneError, TuningWarning
+from lwstune.workload import sizes
 
 if TYPE_CHECKING:
-    from lwstune.results import Tuning
+    from lwstune.workload.results import Tuning
 
 _SHADES = (
     (1.03, "black on green"),
@@ -32,7 +32,7 @@ def lookup(config_id: str, global_size: str | None, db: str | None, device: str 
     """Print the size that a program would get for CONFIG_ID. A miss exits 1."""
     from lwstune.measure.devices import choose
     from lwstune.measure.session import Session
-    from lwstune.runtime import Tunings
+    from lwstune.runtime.tunings import Tunings
 
     try:
         extents = global_size and tuple(int(part) for part in global_size.replace("x", ",").split(","))
@@ -193,9 +193,9 @@ def prune(older_than: float | None, served_too: bool, dry_run: bool, db: str | N
     """Remove history: the tunings that `list` does not show."""
     from datetime import UTC, datetime, timedelta
 
-    from lwstune.results import TIMESTAMP_FORMAT
     from lwstune.store.database import open_store
     from lwstune.store.exchange import Selection, prunable
+    from lwstune.workload.results import TIMESTAMP_FORMAT
 
     if served_too and older_than is None and device is None:
         raise InputError("--served alone would remove everything; add --older-than or --device")

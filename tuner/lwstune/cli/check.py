@@ -60,8 +60,8 @@ def check(
         from lwstune import tuning
         from lwstune.check import formats, gate
         from lwstune.check.update import update_file
-        from lwstune.dbfile import database_path
         from lwstune.measure.devices import choose
+        from lwstune.runtime.dbfile import database_path
         from lwstune.store import jsonl
         from lwstune.store.database import open_store, scratch_store
         from lwstune.suite import load_suites

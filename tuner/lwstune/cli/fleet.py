@@ -12,7 +12,7 @@ def scheduler(address: str) -> None:
 
     Whoever reaches it can run code on its workers, so beyond loopback use tls://.
     """
-    from lwstune.fleet.worker import serve_scheduler
+    from lwstune.tuning.worker import serve_scheduler
 
     serve_scheduler(address, output.notify)
 
@@ -28,9 +28,9 @@ def scheduler(address: str) -> None:
 )
 def worker(address: str, device: str | None, host: str) -> None:
     """Start a Dask worker for each device of this machine, and join the scheduler at ADDRESS."""
-    from lwstune.fleet.worker import serve_workers
     from lwstune.measure.devices import choose
     from lwstune.measure.session import Session
+    from lwstune.tuning.worker import serve_workers
 
     with Session() as session:
         found = session.devices()

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from lwstune import sizes
 from lwstune.textfile import printable
+from lwstune.workload import sizes
 
 if TYPE_CHECKING:
     from rich.text import Text
 
-    from lwstune.results import Tuning
+    from lwstune.workload.results import Tuning
 
 T = TypeVar("T")
 

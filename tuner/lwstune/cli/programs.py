@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from lwstune.cli import options, output
-from lwstune.dbfile import database_path
+from lwstune.runtime.dbfile import database_path
 
 _PASS_THROUGH = {"allow_interspersed_args": False}
 _command = click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)

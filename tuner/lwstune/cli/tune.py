@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lwstune import sizes
 from lwstune.cli import options, output
 from lwstune.errors import InputError
+from lwstune.workload import sizes
 
 if TYPE_CHECKING:
-    from lwstune.tuning import Outcome
-    from lwstune.workload import Workload
+    from lwstune.tuning.jobs import Outcome
+    from lwstune.workload.problem import Workload
 
 
 @click.command()
@@ -116,7 +116,7 @@ def tune(
         job = workloads, tuning.Options(**search)
         total = None
         if session is None:
-            from lwstune.fleet.coordinator import tune_fleet
+            from lwstune.tuning.fleet import tune_fleet
 
             outcomes = tune_fleet(
                 str(scheduler), stack.enter_context(open_store(db, create=True)), *job, wait, output.notify
@@ -128,7 +128,7 @@ def tune(
                 tuning.check_fit(workload, chosen)
             store = stack.enter_context(open_store(db, create=True))
             if device == "all":
-                from lwstune.fleet.local import tune_all
+                from lwstune.tuning.all_devices import tune_all
 
                 session.close()
                 outcomes = tune_all(found, store.path, *job, output.notify)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from lwstune.dtypes import DType
 from lwstune.errors import InputError
 from lwstune.families.plan import Arguments, check_choice, check_float32
+from lwstune.workload.dtypes import DType
 
 MAX_STEPS = 8
 PER_CHANNEL = "channel"

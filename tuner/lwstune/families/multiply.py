@@ -6,7 +6,6 @@ from itertools import groupby
 from math import prod
 from typing import NamedTuple
 
-from lwstune.dtypes import DType, parse_dtype
 from lwstune.errors import InputError
 from lwstune.families import epilogue as fused
 from lwstune.families.plan import (
@@ -21,9 +20,10 @@ from lwstune.families.plan import (
     defines,
     join_id,
 )
-from lwstune.identity import Size
-from lwstune.source import bundled_source
-from lwstune.workload import Workload
+from lwstune.source.bundled import bundled_source
+from lwstune.workload.dtypes import DType, parse_dtype
+from lwstune.workload.key import Size
+from lwstune.workload.problem import BuiltIn, Workload
 
 OVERFLOWS = ("saturate", "wrap")
 ROUNDINGS = ("to_zero", "nearest_even", "nearest_up")
@@ -130,9 +130,11 @@ def plan(
         memories=tuple(arguments.memories),
         args=tuple(arguments.args),
         guarded=True,
-        variant=" ".join(details),
-        acl_geometry=not is_complex and (prod(out[3:]) == 1 or a[2:] == b[2:] or 1 in (prod(a), prod(b))),
-        preferred_width=256,
+        built_in=BuiltIn(
+            details=" ".join(details),
+            acl_geometry=not is_complex and (prod(out[3:]) == 1 or a[2:] == b[2:] or 1 in (prod(a), prod(b))),
+            preferred_width=256,
+        ),
     )
     return Plan(workload, out_shape, out_type)
 

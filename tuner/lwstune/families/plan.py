@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from math import isfinite, prod
 from typing import Any
 
-from lwstune.dtypes import DType
 from lwstune.errors import InputError
-from lwstune.identity import Size
-from lwstune.workload import Argument, Buffer, Memory, Scalar, Workload
+from lwstune.workload.arguments import Argument, Buffer, Memory, Scalar
+from lwstune.workload.dtypes import DType
+from lwstune.workload.key import Size
+from lwstune.workload.problem import Workload
 
 MAX_ELEMENTS = 2**31 - 1  # the kernels index with 32 bits
 MAX_RANK = 6

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from math import gcd, prod
 
-from lwstune.dtypes import parse_dtype
 from lwstune.errors import InputError
 from lwstune.families.plan import Arguments, Plan, check_integer, check_shape, defines, join_id
-from lwstune.source import bundled_source
-from lwstune.workload import Workload
+from lwstune.source.bundled import bundled_source
+from lwstune.workload.dtypes import parse_dtype
+from lwstune.workload.problem import BuiltIn, Workload
 
 K0_VALUES = (2, 3, 4, 8, 16)
 _ELEMENTS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong"}
@@ -74,9 +74,7 @@ def plan(
         memories=tuple(arguments.memories),
         args=tuple(arguments.args),
         guarded=True,
-        variant=str(list(src_shape)),
-        acl_geometry=True,
-        preferred_width=128,
+        built_in=BuiltIn(details=str(list(src_shape)), acl_geometry=True, preferred_width=128),
     )
     return Plan(workload, out_shape, element)
 

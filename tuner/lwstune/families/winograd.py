@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from math import gcd
 from typing import NamedTuple
 
-from lwstune.dtypes import parse_dtype
 from lwstune.errors import InputError
 from lwstune.families import epilogue as fused
 from lwstune.families.plan import Arguments, Plan, check_choice, check_shape, defines, join_id
-from lwstune.identity import Size
-from lwstune.source import bundled_source
-from lwstune.workload import Workload
+from lwstune.source.bundled import bundled_source
+from lwstune.workload.dtypes import parse_dtype
+from lwstune.workload.key import Size
+from lwstune.workload.problem import BuiltIn, Workload
 
 LAYOUTS = ("nhwc", "nchw")
 
@@ -97,8 +97,10 @@ def plan(
         memories=tuple(arguments.memories),
         args=tuple(arguments.args),
         guarded=True,
-        variant=" ".join([*fused.describe(steps), str(list(out_shape))]),
-        acl_geometry=batches == 1 and (layout == "nhwc" or lanes == 1),
-        preferred_width=64 if layout == "nhwc" else max(4, 16 // lanes),
+        built_in=BuiltIn(
+            details=" ".join([*fused.describe(steps), str(list(out_shape))]),
+            acl_geometry=batches == 1 and (layout == "nhwc" or lanes == 1),
+            preferred_width=64 if layout == "nhwc" else max(4, 16 // lanes),
+        ),
     )
     return Plan(workload, out_shape, element)

@@ -8,9 +8,9 @@ from typing import Any
 from lwstune.errors import LwstuneError
 from lwstune.measure.protocol import NO_TRIAL, Baseline, Trial
 from lwstune.measure.session import ChildLost, Session
-from lwstune.results import Failure
-from lwstune.sizes import CPU_DEVICE_TYPE, Limits
-from lwstune.workload import Workload
+from lwstune.workload.problem import Workload
+from lwstune.workload.results import Failure
+from lwstune.workload.sizes import CPU_DEVICE_TYPE, Limits
 
 DEFAULT_TIMEOUT_S = 30.0
 

@@ -21,9 +21,9 @@ from lwstune.measure.protocol import BASELINE, PROGRESS, TODAY, Baseline, Trial
 from lwstune.measure.signature import check_arguments
 from lwstune.measure.stage import Refused, Stage
 from lwstune.measure.timing import Sample, Stopwatch
-from lwstune.results import Failure
-from lwstune.sizes import Limits
-from lwstune.workload import Workload
+from lwstune.workload.problem import Workload
+from lwstune.workload.results import Failure
+from lwstune.workload.sizes import Limits
 
 
 def all_devices() -> dict[tuple[int, int], cl.Device]:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from lwstune.errors import CannotRun, InputError
-from lwstune.identity import DeviceId, Size, identify
-from lwstune.sizes import CPU_DEVICE_TYPE
+from lwstune.workload.device import DeviceId, identify
+from lwstune.workload.key import Size
+from lwstune.workload.sizes import CPU_DEVICE_TYPE
 
 GPU_DEVICE_TYPE = 4
 NO_DEVICE = (

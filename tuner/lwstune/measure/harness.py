@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import pyopencl as cl
 
-from lwstune.programs import CompileContext
-from lwstune.source import bundled_source
+from lwstune.opencl.programs import CompileContext
+from lwstune.source.bundled import bundled_source
 
 _BINS = 64  # as in harness.cl
 _KEPT_PROGRAMS = 24

@@ -9,8 +9,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from lwstune.errors import CannotRun
-from lwstune.identity import digest
 from lwstune.measure.devices import DeviceInfo
+from lwstune.workload.key import digest
 
 Notify = Callable[[str], None]
 

@@ -7,9 +7,9 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from lwstune.dtypes import DTYPES
 from lwstune.measure.harness import Harness
-from lwstune.workload import Image, Memory
+from lwstune.workload.arguments import Image, Memory
+from lwstune.workload.dtypes import DTYPES
 
 CANARY = np.random.default_rng(0).integers(0, 256, 4096, dtype=np.uint8)
 # Generated contents repeat after this many elements: a prime, so that no row or tile lines up with it.

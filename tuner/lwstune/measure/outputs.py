@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lwstune.dtypes import DTYPES
 from lwstune.errors import LwstuneError
 from lwstune.measure.memory import Block, load_array
 from lwstune.measure.protocol import Trial
 from lwstune.measure.stage import Stage
+from lwstune.workload.dtypes import DTYPES
 
 _REPEATS = 4  # runs that reveal how much a kernel differs from itself
 _SPREAD_ALLOWANCE = 4.0

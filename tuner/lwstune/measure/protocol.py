@@ -3,7 +3,7 @@
 import struct
 from typing import NamedTuple
 
-from lwstune.identity import Size
+from lwstune.workload.key import Size
 
 # The child keeps these in shared memory: a count of its steps, and the index of the trial that it waits for.
 PROGRESS = struct.Struct("=qq")

@@ -14,10 +14,10 @@ from multiprocessing import Pipe
 from typing import Any, Self
 
 from lwstune.errors import CannotRun
-from lwstune.identity import Size
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.protocol import NO_TRIAL, PROGRESS
-from lwstune.workload import Workload
+from lwstune.workload.key import Size
+from lwstune.workload.problem import Workload
 
 SETUP_TIMEOUT_S = 600.0  # for a build or a copy
 LOOK_AHEAD = 100  # workloads

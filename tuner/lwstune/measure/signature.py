@@ -2,10 +2,11 @@
 
 import pyopencl as cl
 
-from lwstune.dtypes import DTYPES, DType
 from lwstune.errors import InputError
-from lwstune.programs import Parameter, parameters
-from lwstune.workload import Buffer, Null, Scalar, Workload
+from lwstune.opencl.programs import Parameter, parameters
+from lwstune.workload.arguments import Buffer, Null, Scalar
+from lwstune.workload.dtypes import DTYPES, DType
+from lwstune.workload.problem import Workload
 
 
 def check_arguments(kernel: cl.Kernel, workload: Workload) -> None:

@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 import pyopencl as cl
 
 from lwstune.errors import InputError
-from lwstune.identity import Size
 from lwstune.measure.harness import Harness
 from lwstune.measure.memory import Allocator, Block
 from lwstune.measure.protocol import BASELINE, TODAY, YARDSTICK, Baseline, Trial
 from lwstune.measure.signature import check_arguments
-from lwstune.programs import kernel_limits, parameters
-from lwstune.sizes import Limits, round_up
-from lwstune.workload import Buffer, Image, Local, Sampler, Scalar, Workload
+from lwstune.opencl.programs import kernel_limits, parameters
+from lwstune.workload.arguments import Buffer, Image, Local, Sampler, Scalar
+from lwstune.workload.key import Size
+from lwstune.workload.problem import Workload
+from lwstune.workload.sizes import Limits, round_up
 
 
 class Refused(Exception):

@@ -8,7 +8,7 @@ import pyopencl as cl
 
 from lwstune.measure.protocol import NO_TRIAL, Trial
 from lwstune.measure.stage import Refused, Stage
-from lwstune.results import Failure
+from lwstune.workload.results import Failure
 
 Sample = int | Failure
 

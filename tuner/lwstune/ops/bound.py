@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import pyopencl as cl
 import pyopencl.array as cl_array
 
-from lwstune.dtypes import DTYPES
 from lwstune.errors import InputError
 from lwstune.families.plan import MAX_ELEMENTS, Plan
-from lwstune.programs import compile_context, kernel_limits
-from lwstune.runtime import Tunings
-from lwstune.workload import Buffer, Scalar
+from lwstune.opencl.programs import compile_context, kernel_limits
+from lwstune.runtime.tunings import Tunings
+from lwstune.workload.arguments import Buffer, Scalar
+from lwstune.workload.dtypes import DTYPES
 
 Array = cl_array.Array
 _VECTOR_BYTES = 16

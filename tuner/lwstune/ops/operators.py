@@ -8,15 +8,15 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 
-from lwstune.dbfile import PathLike
-from lwstune.dtypes import DType, parse_dtype
 from lwstune.errors import InputError
 from lwstune.families import multiply, reshape, winograd
 from lwstune.families.epilogue import PER_CHANNEL, StepLike, step_parts
 from lwstune.families.multiply import Quantization
 from lwstune.families.plan import Plan
 from lwstune.ops.bound import Array, Bound, Call, check_array, check_overlap
-from lwstune.runtime import Tunings, open_tunings
+from lwstune.runtime.dbfile import PathLike
+from lwstune.runtime.tunings import Tunings, open_tunings
+from lwstune.workload.dtypes import DType, parse_dtype
 
 P = ParamSpec("P")
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
-from lwstune.identity import Size
-from lwstune.results import Candidate, Tuning
+from lwstune.workload.key import Size
+from lwstune.workload.results import Candidate, Tuning
 
 
 class Cell(NamedTuple):

@@ -10,11 +10,11 @@ from typing import Any
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from lwstune import sizes
 from lwstune.report import landscape
-from lwstune.results import Tuning
 from lwstune.store.exchange import by_launch, served
 from lwstune.textfile import printable
+from lwstune.workload import sizes
+from lwstune.workload.results import Tuning
 
 Figure = dict[str, Any]  # as plotly.js takes it; plotly's own classes would need minutes for a large report
 

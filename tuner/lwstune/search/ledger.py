@@ -4,8 +4,8 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from lwstune.identity import Size
-from lwstune.results import Candidate, Failure
+from lwstune.workload.key import Size
+from lwstune.workload.results import Candidate, Failure
 
 Choice = Size | None  # None is the driver's
 

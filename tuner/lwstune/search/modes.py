@@ -3,7 +3,7 @@
 from math import inf, prod
 from typing import Literal, NamedTuple
 
-from lwstune.identity import Size
+from lwstune.workload.key import Size
 
 ModeName = Literal["rapid", "normal", "exhaustive"]
 

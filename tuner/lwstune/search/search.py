@@ -8,12 +8,12 @@ from statistics import median
 from typing import NamedTuple
 
 from lwstune.errors import LwstuneError
-from lwstune.identity import Size
-from lwstune.results import Candidate
 from lwstune.search.ledger import Choice, Ledger, Measure
 from lwstune.search.modes import Mode
 from lwstune.search.statistics import paired_ratio
 from lwstune.search.surrogate import Surrogate
+from lwstune.workload.key import Size
+from lwstune.workload.results import Candidate
 
 MARGIN = 0.01  # a smaller gain is a tie
 RISK = 0.002  # of taking noise for a gain, at each look at the final round

@@ -5,7 +5,7 @@ from math import log, log2, prod
 
 import numpy as np
 
-from lwstune.identity import Size
+from lwstune.workload.key import Size
 
 _PRIOR_WEIGHT = 0.06  # log time for each unit of misfit
 _SPREAD = 0.25  # of log time, around that prior

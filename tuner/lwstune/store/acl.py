@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TextIO
 
 from lwstune.errors import InputError
-from lwstune.identity import acl_target
-from lwstune.results import TIMESTAMP_FORMAT, AclRow, Tuning
 from lwstune.store.lines import numbered_lines
+from lwstune.workload.acl import acl_target
+from lwstune.workload.results import TIMESTAMP_FORMAT, AclRow, Tuning
 
 MAX_LINE = 4096
 TARGETS = (

@@ -11,14 +11,14 @@ from typing import Any, TextIO
 import msgspec
 from sqlite_utils import Database
 
-from lwstune import dbfile
 from lwstune.errors import CannotRun, InputError
-from lwstune.identity import DeviceId
-from lwstune.matching import TUNINGS
-from lwstune.results import AclRow, Entry, Source, Tuning
+from lwstune.runtime import dbfile
+from lwstune.runtime.matching import TUNINGS
 from lwstune.store import rows
 from lwstune.store.schema import migrations
 from lwstune.textfile import replace_text
+from lwstune.workload.device import DeviceId
+from lwstune.workload.results import AclRow, Entry, Source, Tuning
 
 LOCK_WAIT_S = 120.0
 

@@ -7,11 +7,11 @@ from itertools import groupby
 from pathlib import Path
 
 from lwstune.errors import InputError
-from lwstune.results import AclRow, Entry, Tuning
 from lwstune.store import acl, jsonl
 from lwstune.store.database import Store, open_store
 from lwstune.store.rows import split_acl_key
-from lwstune.workload import Workload
+from lwstune.workload.problem import Workload
+from lwstune.workload.results import AclRow, Entry, Tuning
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import TextIO
 import msgspec
 
 from lwstune.errors import InputError
-from lwstune.results import Entry
 from lwstune.store.lines import numbered_lines
+from lwstune.workload.results import Entry
 
 FORMAT_VERSION = 1
 MAX_LINE = 64 << 20

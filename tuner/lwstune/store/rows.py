@@ -6,14 +6,14 @@ from typing import Any
 
 import msgspec
 
-from lwstune.identity import Size, compact_json
-from lwstune.matching import size_of
-from lwstune.results import AclRow, Candidate, Tuning
+from lwstune.runtime.matching import size_of
+from lwstune.workload.key import Size, compact_json
+from lwstune.workload.results import AclRow, Candidate, Tuning
 
 Row = dict[str, Any]
 
-_JSON_COLUMNS = ("options", "arguments", "scalars", "default_size", "global_offset")
-_FLAGS = ("guarded", "acl_geometry", "cut_short")
+_JSON_COLUMNS = ("options", "arguments", "scalars", "default_size", "global_offset", "parameters", "specialization")
+_FLAGS = ("guarded", "acl_geometry", "cut_short", "built_in", "size_sensitive", "override")
 _ELSEWHERE = ("platform", "model", "compute_units", "global_size", "local_size", "candidates")
 _ACL_KEY = re.compile(r"(.+)_(midgard|bifrost|valhall|5th Gen|[tg]\d+[a-z]*)_MP(\d{1,9})")
 
@@ -33,9 +33,10 @@ def tuning_from(row: Row, candidates: list[Row]) -> Tuning:
     fields = {name: row[name] for name in Tuning.__struct_fields__ if name in row}
     fields |= {name: json.loads(row[name]) for name in _JSON_COLUMNS} | {name: bool(row[name]) for name in _FLAGS}
     fields |= {"global_size": size_of(row, "global"), "local_size": size_of(row, "local")}
+    fields["group_blind"] = None if row["group_blind"] is None else bool(row["group_blind"])
     fields["candidates"] = [
         {"local_size": size_of(candidate, "local"), "status": candidate["status"], "reason": candidate["reason"]}
-        | {name: json.loads(candidate[name]) for name in ("samples", "final_samples")}
+        | {name: json.loads(candidate[name]) for name in ("samples", "final_samples", "parameters", "specialization")}
         for candidate in candidates
     ]
     return msgspec.convert(fields, Tuning)
@@ -48,6 +49,8 @@ def candidate_row(candidate: Candidate, tuning_id: int, position: int) -> Row:
         "status": candidate.status,
         "reason": candidate.reason,
         "samples": compact_json(candidate.samples),
+        "parameters": compact_json(candidate.parameters),
+        "specialization": compact_json(candidate.specialization),
         "final_samples": compact_json(candidate.final_samples),
     }
 

@@ -2,7 +2,7 @@
 
 from sqlite_utils import Database, Migrations
 
-from lwstune.dbfile import APPLICATION_ID, SERVING_ORDER
+from lwstune.runtime.dbfile import APPLICATION_ID, SERVING_ORDER
 
 migrations = Migrations("lwstune")
 
@@ -65,3 +65,15 @@ def format_1(db: Database) -> None:
         PRAGMA application_id = {APPLICATION_ID};
         PRAGMA user_version = 1;
     """)
+
+
+@migrations()
+def format_2(db: Database) -> None:
+    config = ("parameters TEXT NOT NULL DEFAULT '[]'", "specialization TEXT NOT NULL DEFAULT '[]'")
+    flags = (f"{name} INTEGER NOT NULL DEFAULT 0" for name in ("built_in", "size_sensitive", "override"))
+    texts = (f"{name} TEXT NOT NULL DEFAULT ''" for name in ("group_reason", "kept_because", "program"))
+    for column in (*config, *flags, *texts, "group_blind INTEGER", "share REAL"):
+        db.execute(f"ALTER TABLE tunings ADD COLUMN {column}")
+    for column in config:
+        db.execute(f"ALTER TABLE candidates ADD COLUMN {column}")
+    db.execute("PRAGMA user_version = 2")

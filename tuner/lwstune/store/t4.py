@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from statistics import median
 from typing import Any, TextIO
 
-from lwstune.results import Candidate, Tuning
+from lwstune.workload.results import Candidate, Tuning
 
 _INVALIDITY = {
     "ok": "correct",

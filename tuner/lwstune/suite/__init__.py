@@ -12,7 +12,7 @@ from lwstune.suite.built_in import built_in_workloads
 from lwstune.suite.fields import lower_keys
 from lwstune.suite.own_kernel import own_workloads
 from lwstune.textfile import read_text
-from lwstune.workload import Workload
+from lwstune.workload.problem import Workload
 
 MAX_SUITE_BYTES = 8 << 20
 

@@ -9,13 +9,13 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from lwstune.dtypes import DType, parse_dtype
 from lwstune.errors import InputError
 from lwstune.families.plan import check_choice
-from lwstune.identity import Size
-from lwstune.images import ADDRESSING_MODES, CHANNEL_TYPES, CHANNELS, FILTER_MODES
 from lwstune.suite.fields import read_table
-from lwstune.workload import Argument, Buffer, Image, Local, Memory, Null, Sampler, Scalar
+from lwstune.workload.arguments import Argument, Buffer, Image, Local, Memory, Null, Sampler, Scalar
+from lwstune.workload.dtypes import DType, parse_dtype
+from lwstune.workload.images import ADDRESSING_MODES, CHANNEL_TYPES, CHANNELS, FILTER_MODES
+from lwstune.workload.key import Size
 
 Number = int | str  # a string is a product of integers and names from `shapes`
 MAX_EXTENT = 2**40

@@ -10,7 +10,7 @@ from lwstune.errors import InputError
 from lwstune.families import multiply, reshape, winograd
 from lwstune.families.plan import Plan, check_choice
 from lwstune.suite.fields import read_table
-from lwstune.workload import Workload
+from lwstune.workload.problem import Workload
 
 Step = str | list[Any] | dict[str, Any]
 

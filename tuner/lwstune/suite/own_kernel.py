@@ -7,13 +7,15 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field
 
 from lwstune.errors import InputError
-from lwstune.identity import Size
-from lwstune.sizes import round_up
-from lwstune.source import MAX_SOURCE_BYTES, resolve_includes, split_options
+from lwstune.source.includes import MAX_SOURCE_BYTES, resolve_includes
+from lwstune.source.options import split_options
 from lwstune.suite.arguments import ArgumentReader, Number, Variables
 from lwstune.suite.fields import read_table
 from lwstune.textfile import read_text
-from lwstune.workload import Local, Workload, name_launch
+from lwstune.workload.arguments import Local
+from lwstune.workload.key import Size
+from lwstune.workload.problem import Workload, name_launch
+from lwstune.workload.sizes import round_up
 
 Dimensions = Annotated[list[Number], Meta(min_length=1, max_length=3)]
 

@@ -12,12 +12,14 @@ from typing import Any
 from distributed import Scheduler, Worker, WorkerPlugin, get_worker
 
 from lwstune.errors import CannotRun, InputError
-from lwstune.identity import DeviceId, compact_json, digest
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.lock import Notify, exclusive
 from lwstune.measure.session import Session
-from lwstune.results import Tuning
-from lwstune.tuning import Job, attempt
+from lwstune.tuning.jobs import Job
+from lwstune.tuning.measuring import attempt
+from lwstune.workload.device import DeviceId
+from lwstune.workload.key import compact_json, digest
+from lwstune.workload.results import Tuning
 
 LOOPBACK = "127.0.0.1"
 PLUGIN = "lwstune"

@@ -1,4 +1,4 @@
-"""The read-only lookup that programs use at launch. Loads neither numpy, pyopencl nor sqlite-utils."""
+"""The read-only lookup that programs use at launch."""
 
 import os
 import sqlite3
@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
-from lwstune import dbfile, matching, sizes
 from lwstune.errors import TuningWarning
-from lwstune.identity import DeviceId, Launch, Size, identify
-from lwstune.matching import Hit
-from lwstune.sizes import Limits
-
-__all__ = ["Hit", "Tunings", "open_tunings"]
+from lwstune.runtime import dbfile, matching
+from lwstune.runtime.matching import Hit
+from lwstune.workload import sizes
+from lwstune.workload.device import DeviceId, identify
+from lwstune.workload.key import Launch, Size
+from lwstune.workload.sizes import Limits
 
 T = TypeVar("T")
 

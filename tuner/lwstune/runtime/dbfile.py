@@ -4,7 +4,7 @@ import os
 import sqlite3
 
 APPLICATION_ID = 0x4C575354  # "LWST"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Among tunings of one launch, the first in this order is served.
 SERVING_ORDER = "effort DESC, tuned_at DESC, uid DESC"
 

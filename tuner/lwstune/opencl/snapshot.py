@@ -10,12 +10,13 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from lwstune.dtypes import DTYPES
-from lwstune.identity import Launch
-from lwstune.images import CHANNEL_TYPES, CHANNELS
-from lwstune.live import Site, image_size
-from lwstune.programs import Parameter
-from lwstune.workload import Argument, Buffer, Image, Memory, Workload, name_launch
+from lwstune.opencl.live import Site, image_size
+from lwstune.opencl.programs import Parameter
+from lwstune.workload.arguments import Argument, Buffer, Image, Memory
+from lwstune.workload.dtypes import DTYPES
+from lwstune.workload.images import CHANNEL_TYPES, CHANNELS
+from lwstune.workload.key import Launch
+from lwstune.workload.problem import Workload, name_launch
 
 
 class _Region(NamedTuple):

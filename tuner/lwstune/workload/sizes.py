@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from math import log2, prod
 from typing import Any, NamedTuple
 
-from lwstune.identity import Size
+from lwstune.workload.key import Size
 
 CPU_DEVICE_TYPE = 2  # CL_DEVICE_TYPE_CPU; the runtime does not import pyopencl
 _ROUND_NUMBERS = (3, 6, 12, 24, 48, 96, 160, 192, *(1 << power for power in range(14)))

@@ -9,8 +9,10 @@ from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.lock import Notify
 from lwstune.measure.session import Session
 from lwstune.store.database import open_store
-from lwstune.tuning import Options, Outcome, check_fit, tune
-from lwstune.workload import Workload
+from lwstune.tuning.here import tune
+from lwstune.tuning.jobs import Options, Outcome
+from lwstune.tuning.measuring import check_fit
+from lwstune.workload.problem import Workload
 
 
 def schedule(devices: Sequence[DeviceInfo]) -> list[list[list[DeviceInfo]]]:

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from lwstune.dtypes import BY_NUMPY_NAME
 from lwstune.errors import InputError
-from lwstune.identity import Launch, Size, digest
-from lwstune.images import ADDRESSING_MODES, CHANNEL_TYPES, CHANNELS, FILTER_MODES
-from lwstune.programs import kernel_limits
-from lwstune.runtime import Hit, Tunings
-from lwstune.workload import Argument, Buffer, Image, Local, Null, Sampler, Scalar, keyed_scalars
+from lwstune.opencl.programs import kernel_limits
+from lwstune.runtime.matching import Hit
+from lwstune.runtime.tunings import Tunings
+from lwstune.workload.arguments import Argument, Buffer, Image, Local, Null, Sampler, Scalar, keyed_scalars
+from lwstune.workload.dtypes import BY_NUMPY_NAME
+from lwstune.workload.images import ADDRESSING_MODES, CHANNEL_TYPES, CHANNELS, FILTER_MODES
+from lwstune.workload.key import Launch, Size, digest
 
 UNSEEN = (KeyError, TypeError, AttributeError, InputError, cl.Error)
 _REMEMBERED_LAUNCHES = 4096

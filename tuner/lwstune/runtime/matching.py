@@ -5,10 +5,12 @@ import sqlite3
 from math import log2, prod
 from typing import Any, NamedTuple
 
-from lwstune import sizes
-from lwstune.dbfile import SERVING_ORDER
-from lwstune.identity import DeviceId, Launch, Size, acl_target, compact_json, digest
-from lwstune.sizes import Limits
+from lwstune.runtime.dbfile import SERVING_ORDER
+from lwstune.workload import sizes
+from lwstune.workload.acl import acl_target
+from lwstune.workload.device import DeviceId
+from lwstune.workload.key import Launch, Size, compact_json, digest
+from lwstune.workload.sizes import Limits
 
 TUNINGS = "SELECT t.*, platform, model, compute_units FROM tunings t JOIN devices d ON d.id = device_id"
 _ON_DEVICE = "platform = ? AND model = ? AND compute_units = ?"
@@ -91,7 +93,7 @@ def by_config_id(
 
 
 def _shipped_code(kernel: str) -> str | None:
-    from lwstune.source import BUILT_IN_FILES, bundled_source
+    from lwstune.source.bundled import BUILT_IN_FILES, bundled_source
 
     return digest(bundled_source(BUILT_IN_FILES[kernel])) if kernel in BUILT_IN_FILES else None
 

@@ -11,13 +11,14 @@ from typing import Any
 from distributed import Client, wait
 
 from lwstune.errors import CannotRun, InputError
-from lwstune.fleet.worker import CONNECT_TIMEOUT_S, device_of, resource_name, run_job
-from lwstune.identity import DeviceId
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.lock import Notify
 from lwstune.store.database import Store
-from lwstune.tuning import Options, Outcome, cached, check_fit, plan_job, record
-from lwstune.workload import Workload
+from lwstune.tuning.jobs import Options, Outcome, cached, plan_job, record
+from lwstune.tuning.measuring import check_fit
+from lwstune.tuning.worker import CONNECT_TIMEOUT_S, device_of, resource_name, run_job
+from lwstune.workload.device import DeviceId
+from lwstune.workload.problem import Workload
 
 _ROLL_CALL_S = 0.5
 _FETCH_S = 2.0

@@ -1,12 +1,12 @@
-"""A Workload: one kernel launch as plain data. Built-ins, suite files and recordings all make these."""
+"""A launch's arguments and the memory behind them, as plain data."""
 
 import struct
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
-from lwstune.dtypes import DTYPES
-from lwstune.identity import Launch, Scalars, Size, digest
+from lwstune.workload.dtypes import DTYPES
+from lwstune.workload.key import Scalars, Size
 
 _STRUCT_CODES = {"u": "BHIQ", "i": "bhiq", "f": " efd"}
 
@@ -91,6 +91,8 @@ class Scalar:
     dtype: str
     value: float | tuple[float, ...]
     varies: bool = False
+    other_values: tuple[float | tuple[float, ...], ...] = ()  # that one which varies is known to take
+    open_lanes: tuple[int, ...] = ()  # of a struct: those that hold floats or padding, and so stay out of the key
 
     @cached_property
     def packed(self) -> bytes:
@@ -102,6 +104,12 @@ class Scalar:
     @property
     def keyed(self) -> bool:
         return not self.varies and not DTYPES[self.dtype].is_float
+
+    @property
+    def key_value(self) -> int | tuple[int | None, ...]:
+        if not isinstance(self.value, tuple):
+            return int(self.value)
+        return tuple(None if lane in self.open_lanes else int(value) for lane, value in enumerate(self.value))
 
     @property
     def signature(self) -> str:
@@ -119,61 +127,4 @@ Argument = Buffer | Image | Sampler | Local | Scalar | Null
 
 
 def keyed_scalars(args: tuple[Argument, ...]) -> Scalars:
-    return tuple(
-        (index, tuple(map(int, arg.value)) if isinstance(arg.value, tuple) else int(arg.value))
-        for index, arg in enumerate(args)
-        if isinstance(arg, Scalar) and arg.keyed
-    )
-
-
-@dataclass(frozen=True)
-class Workload:
-    config_id: str
-    source: str  # includes resolved
-    kernel: str
-    options: tuple[str, ...]
-    global_size: Size
-    memories: tuple[Memory, ...]
-    args: tuple[Argument, ...]
-    guarded: bool = False
-    default_size: Size | None = None  # today's local size: the baseline, and the reference for outputs
-    global_offset: Size | None = None
-    tolerance: float | None = None
-    variant: str = ""  # what the config_id leaves out, in terms that outlive a rewrite of the kernel
-    acl_geometry: bool = False  # ACL launches this config_id with the same global size
-    preferred_width: int | None = None  # the x of a good local size on a GPU, where the author knows it
-    origin: str = field(default="", compare=False)  # the file and entry that it came from
-
-    @property
-    def label(self) -> str:
-        """How a message names it."""
-        return self.origin or self.config_id
-
-    @cached_property
-    def launch(self) -> Launch:
-        return Launch(
-            self.config_id,
-            self.kernel,
-            digest(self.source),
-            self.options,
-            self.global_size,
-            tuple(arg.signature for arg in self.args),
-            keyed_scalars(self.args),
-            self.guarded,
-            self.default_size,
-            self.global_offset,
-        )
-
-    @property
-    def bytes_moved(self) -> int:
-        """The traffic if each buffer and image argument is read or written once."""
-        return sum(
-            arg.nbytes if isinstance(arg, Buffer) else self.memories[arg.memory].nbytes
-            for arg in self.args
-            if isinstance(arg, Buffer | Image)
-        )
-
-
-def name_launch(kernel: str, memories: tuple[Memory, ...], global_size: Size) -> str:
-    """The config_id of a user's kernel: its name, its first buffer's type and its global size."""
-    return "_".join([kernel, *(memory.dtype for memory in memories[:1]), *map(str, global_size)])
+    return tuple((index, arg.key_value) for index, arg in enumerate(args) if isinstance(arg, Scalar) and arg.keyed)

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import pyopencl as cl
 
-from lwstune.dtypes import BY_C_NAME, DType
 from lwstune.errors import InputError, LwstuneError
-from lwstune.sizes import Limits, device_limits
+from lwstune.workload.dtypes import BY_C_NAME, DType
+from lwstune.workload.sizes import Limits, device_limits
 
 
 class BuildError(LwstuneError):

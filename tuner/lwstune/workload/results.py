@@ -1,11 +1,14 @@
 """What tuning produces. These records are also the lines of the export format."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
-from lwstune.identity import DeviceId, Launch, Scalars, Size, digest
+from lwstune.workload.config import Config, Parameters, Specialization
+from lwstune.workload.device import DeviceId
+from lwstune.workload.key import Launch, Scalars, Size, digest
+from lwstune.workload.problem import Workload
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
@@ -33,6 +36,12 @@ class Candidate(Record, frozen=True):
     final_samples: tuple[Count, ...] = ()
     status: Status = "ok"
     reason: str = ""
+    parameters: Parameters = ()
+    specialization: Specialization = ()
+
+    @property
+    def config(self) -> Config:
+        return Config(self.local_size, self.parameters, self.specialization)
 
 
 class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
@@ -58,7 +67,7 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
     guarded: bool = False
     default_size: Extents | None = None
     global_offset: Size | None = None
-    variant: str = ""
+    variant: str = ""  # a built-in's `details`
     acl_geometry: bool = False
     bytes_moved: Count = 0
     yardstick_ns: Positive | None = None
@@ -66,6 +75,16 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
     budget_s: float | None = None
     timer: Literal["events", "wall"] = "events"
     cache: Literal["warm", "cold"] = "warm"
+    built_in: bool = False
+    parameters: Parameters = ()
+    specialization: Specialization = ()
+    group_blind: bool | None = None  # None: stored by release 0.1, which did not judge
+    group_reason: str = ""  # why it is not blind
+    size_sensitive: bool = False  # a size failed, or others could not be shown to be right: guess none for this code
+    kept_because: str = ""  # why no other Config could be tried, if none was
+    override: bool = False
+    program: str = ""
+    share: Annotated[float, Meta(ge=0, le=1)] | None = None
     candidates: tuple[Candidate, ...] = ()
 
     def __post_init__(self) -> None:
@@ -86,6 +105,10 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
         return Launch(*(getattr(self, field) for field in Launch._fields))
 
     @property
+    def config(self) -> Config:
+        return Config(self.local_size, self.parameters, self.specialization)
+
+    @property
     def rank(self) -> tuple[int, str, str]:
         """The greatest is served: the more thorough, then the newer."""
         return self.effort, self.tuned_at, self.uid
@@ -100,6 +123,20 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
 
     def slim(self) -> "Tuning":
         return msgspec.structs.replace(self, candidates=())
+
+
+def workload_fields(workload: Workload) -> dict[str, Any]:
+    """The fields of a Tuning that its workload decides."""
+    built_in = workload.built_in
+    return workload.launch._asdict() | {
+        "built_in": built_in is not None,
+        "variant": built_in.details if built_in else "",
+        "acl_geometry": bool(built_in and built_in.acl_geometry),
+        "bytes_moved": workload.bytes_moved,
+        "override": workload.override,
+        "program": workload.program,
+        "share": workload.share,
+    }
 
 
 class Source(Record, frozen=True, tag="source"):

@@ -1,22 +1,13 @@
 """Kernel source and build options in the one form that is hashed, stored and built."""
 
 import re
-import shlex
-from collections.abc import Iterable, Sequence
-from functools import cache
-from importlib import resources
+from collections.abc import Iterable
 from importlib.util import find_spec
-from itertools import pairwise
 from pathlib import Path
 
 from lwstune.errors import InputError
 from lwstune.textfile import read_text
 
-BUILT_IN_FILES = {
-    "pixelwise_mul": "pixelwise_mul.cl",
-    "gemm_reshape_lhs": "gemm_reshape_lhs.cl",
-    "winograd_output_transform": "winograd_output.cl",
-}
 MAX_SOURCE_BYTES = 16 << 20
 
 # Comments and strings are matched too, so that an #include inside one is passed over.
@@ -26,29 +17,6 @@ _INCLUDE = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
-_OPTION = re.compile(r'(?:-[DUI]\s+)?(?:[^\s"]|"[^"]*"|")+')
-
-
-def split_options(options: str | Sequence[str] | None) -> tuple[tuple[str, ...], list[str]]:
-    """Return the options that pyopencl would pass, one to a word, and apart from them the -I folders."""
-    quoted = isinstance(options, str)
-    try:
-        words = shlex.split(options) if isinstance(options, str) else options or ()
-    except ValueError as error:
-        raise InputError(f"options: {error}; close the quote, or give a list") from None
-    # A folder that was given as one word stays one, spaces and all.
-    words = [
-        _include_option(word) if before == "-I" or (quoted and word.startswith("-I")) else word
-        for before, word in pairwise(["", *map(str, words)])
-        if word != "-I"
-    ]
-    joined = [re.sub(r"^(-[DUI])\s+", r"\1", word) for word in _OPTION.findall(" ".join(words))]
-    folders = [word[2:].strip('"') for word in joined if word.startswith("-I")]
-    return tuple(word for word in joined if not word.startswith("-I")), folders
-
-
-def _include_option(folder: str) -> str:
-    return '-I"' + folder.removeprefix("-I").strip('"') + '"'
 
 
 def resolve_includes(text: str, folders: Iterable[str | Path]) -> str:
@@ -84,9 +52,3 @@ def resolve_includes(text: str, folders: Iterable[str | Path]) -> str:
         return expanded
 
     return expand(text.removeprefix("\ufeff").replace("\r\n", "\n"), ())
-
-
-@cache
-def bundled_source(filename: str) -> str:
-    folder = Path(str(resources.files("lwstune.kernels")))
-    return resolve_includes(read_text(folder / filename, MAX_SOURCE_BYTES), [folder])

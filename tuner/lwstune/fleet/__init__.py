@@ -1,1 +1,0 @@
-"""Tuning on several devices: those of this machine, or a fleet's through Dask."""

@@ -1,0 +1,1 @@
+"""pyopencl in the user's process: builds, live arguments, and snapshots of their contents."""

@@ -1,0 +1,32 @@
+"""Build options in the one form that is hashed, stored and built."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from itertools import pairwise
+
+from lwstune.errors import InputError
+
+_OPTION = re.compile(r'(?:-[DUI]\s+)?(?:[^\s"]|"[^"]*"|")+')
+
+
+def split_options(options: str | Sequence[str] | None) -> tuple[tuple[str, ...], list[str]]:
+    """Return the options that pyopencl would pass, one to a word, and apart from them the -I folders."""
+    quoted = isinstance(options, str)
+    try:
+        words = shlex.split(options) if isinstance(options, str) else options or ()
+    except ValueError as error:
+        raise InputError(f"options: {error}; close the quote, or give a list") from None
+    # A folder that was given as one word stays one, spaces and all.
+    words = [
+        _include_option(word) if before == "-I" or (quoted and word.startswith("-I")) else word
+        for before, word in pairwise(["", *map(str, words)])
+        if word != "-I"
+    ]
+    joined = [re.sub(r"^(-[DUI])\s+", r"\1", word) for word in _OPTION.findall(" ".join(words))]
+    folders = [word[2:].strip('"') for word in joined if word.startswith("-I")]
+    return tuple(word for word in joined if not word.startswith("-I")), folders
+
+
+def _include_option(folder: str) -> str:
+    return '-I"' + folder.removeprefix("-I").strip('"') + '"'

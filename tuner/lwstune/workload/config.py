@@ -1,0 +1,27 @@
+"""A Config: what the search chooses for a problem, and what a stored tuning hands back."""
+
+from typing import NamedTuple
+
+from lwstune.workload.key import Size
+from lwstune.workload.sizes import show
+
+# Pairs of a macro's name and its value, sorted by name.
+Parameters = tuple[tuple[str, int | str], ...]
+# Pairs of a lever's name and its setting, sorted by name: a recipe for a variant of the source, never text to run.
+Specialization = tuple[tuple[str, tuple[int, ...]], ...]
+
+
+class Config(NamedTuple):
+    local_size: Size | None = None  # None lets the driver choose
+    parameters: Parameters = ()
+    specialization: Specialization = ()
+
+    @property
+    def size_only(self) -> bool:
+        """Whether the local size is right for the kernel as its program builds it."""
+        return not (self.parameters or self.specialization)
+
+    def __str__(self) -> str:
+        settings = [f"{name}={value}" for name, value in self.parameters]
+        levers = [f"{name}({','.join(map(str, setting))})" for name, setting in self.specialization]
+        return " ".join([show(self.local_size), *settings, *levers])

@@ -1,0 +1,74 @@
+"""A Workload: one kernel launch as plain data. Built-ins, suite files and recordings all make these."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from lwstune.workload.arguments import Argument, Buffer, Image, Memory, keyed_scalars
+from lwstune.workload.key import Launch, Size, digest
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    """What lwstune knows about a launch of one of its own kernels."""
+
+    details: str  # what the config_id leaves out, in terms that outlive a rewrite of the kernel
+    acl_geometry: bool  # ACL launches this config_id with the same global size
+    preferred_width: int  # the x of a good local size on a GPU
+
+
+@dataclass(frozen=True)
+class Workload:
+    config_id: str
+    source: str  # includes resolved
+    kernel: str
+    options: tuple[str, ...]
+    global_size: Size
+    memories: tuple[Memory, ...]
+    args: tuple[Argument, ...]
+    guarded: bool = False
+    default_size: Size | None = None  # today's local size: the baseline, and the reference for outputs
+    global_offset: Size | None = None
+    tolerance: float | None = None
+    override: bool = False  # `run` may replace the program's own size although the kernel is not group-blind
+    built_in: BuiltIn | None = None
+    program: str = ""  # the recorded program that launches it
+    share: float | None = None  # of that program's device time, from 0 to 1
+    origin: str = field(default="", compare=False)  # the file and entry that it came from
+
+    @property
+    def preferred_width(self) -> int | None:
+        return self.built_in.preferred_width if self.built_in else None
+
+    @property
+    def label(self) -> str:
+        """How a message names it."""
+        return self.origin or self.config_id
+
+    @cached_property
+    def launch(self) -> Launch:
+        return Launch(
+            self.config_id,
+            self.kernel,
+            digest(self.source),
+            self.options,
+            self.global_size,
+            tuple(arg.signature for arg in self.args),
+            keyed_scalars(self.args),
+            self.guarded,
+            self.default_size,
+            self.global_offset,
+        )
+
+    @property
+    def bytes_moved(self) -> int:
+        """The traffic if each buffer and image argument is read or written once."""
+        return sum(
+            arg.nbytes if isinstance(arg, Buffer) else self.memories[arg.memory].nbytes
+            for arg in self.args
+            if isinstance(arg, Buffer | Image)
+        )
+
+
+def name_launch(kernel: str, memories: tuple[Memory, ...], global_size: Size) -> str:
+    """The config_id of a user's kernel: its name, its first buffer's type and its global size."""
+    return "_".join([kernel, *(memory.dtype for memory in memories[:1]), *map(str, global_size)])
