@@ -13,7 +13,7 @@ import rig
 from contest_workloads import multiply, reshape, winograd
 from lwstune.check import gate
 from lwstune.measure.devices import choose
-from lwstune.measure.session import Session
+from lwstune.measure.session import DeviceSession
 from lwstune.store.database import Store, open_store
 from lwstune.suite import load_suites
 from lwstune.workload.problem import Workload
@@ -60,7 +60,7 @@ def write_suite(folder: Path) -> Path:
     )
 
 
-def trial_runs(session: Session, store: Store, suite: list[Workload], runs: int) -> list[object]:
+def trial_runs(session: DeviceSession, store: Store, suite: list[Workload], runs: int) -> list[object]:
     def check(workloads: list[Workload]) -> Iterator[gate.Finding]:
         return gate.check(session, session.device, store, workloads, gate.Settings(), print)
 
@@ -104,7 +104,7 @@ def main() -> None:
         seconds = map(median, zip(*pairs, strict=True))
         print("With cold caches, tune takes {:.1f} s and check {:.1f} s.\n".format(*seconds), flush=True)
         rows = []
-        with Session() as session, open_store(database) as store:
+        with DeviceSession() as session, open_store(database) as store:
             session.use(choose(session.devices(), None))
             for load, hogs in rig.loads().items():
                 with rig.busy_cores(hogs):

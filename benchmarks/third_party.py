@@ -11,19 +11,19 @@ from statistics import geometric_mean
 import numpy as np
 
 import rig
-from lwstune.measure.harness import Harness
+from lwstune.measure.device_queue import DeviceQueue
+from lwstune.measure.launcher import Launcher
 from lwstune.measure.memory import Allocator
 from lwstune.measure.protocol import TODAY, Trial
-from lwstune.measure.stage import Stage
 from lwstune.suite import load_suites
 from lwstune.workload import sizes
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
 
 
-def retime(harness: Harness, workload: Workload, pick: Size | None, sweep: bool) -> tuple[float, float, float]:
+def retime(harness: DeviceQueue, workload: Workload, pick: Size | None, sweep: bool) -> tuple[float, float, float]:
     """The times in ns of the driver's choice, of the pick, and of the best divisor."""
-    stage = Stage(harness, Allocator(harness.queue.context), workload)
+    stage = Launcher(harness, Allocator(harness.queue.context), workload)
 
     def launchers(choices: object) -> dict[Size | None, rig.Launcher]:
         return {size: partial(stage.enqueue, Trial(TODAY, size)) for size in choices}
@@ -44,7 +44,7 @@ def main() -> None:
     parser.add_argument("--side", type=int, default=2048 if gpu else 256, help="of the test picture")
     app = [Path(__file__).with_name("third_party_app.py"), parser.parse_args().side]
     rig.announce()
-    harness = Harness(rig.queue().device)
+    harness = DeviceQueue(rig.queue().device)
     harness.queue = rig.queue()
     harness.programs.context = rig.queue().context
     with tempfile.TemporaryDirectory() as folder:

@@ -18,7 +18,7 @@ import pytest
 from hypothesis import settings
 
 from lwstune.measure.devices import choose
-from lwstune.measure.session import Session
+from lwstune.measure.session import DeviceSession
 from lwstune.store.database import open_store
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
@@ -27,7 +27,7 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session")
 def session():
-    with Session() as session:
+    with DeviceSession() as session:
         session.use(choose(session.devices(), None))
         yield session
 

@@ -8,7 +8,7 @@ import pyopencl as cl
 
 from lwstune import ops
 from lwstune.families import multiply, reshape, winograd
-from lwstune.measure.harness import Harness
+from lwstune.measure.device_queue import DeviceQueue
 from support import launch, on, values
 
 CHAIN = {"epilogue": [("add", "channel"), ("divide", 2), "floor"], "activation": "relu"}
@@ -43,7 +43,7 @@ def built_ins(queue):
     ops.pixelwise_mul(flat[1:], flat[:-1])
     ops.gemm_reshape_lhs(flat[1:].reshape(9, 16))
     ops.winograd_output(flat[1:].reshape(1, 36, 1, 4), (1, 4, 4, 4), layout="nchw").get()
-    harness = Harness(queue.device)
+    harness = DeviceQueue(queue.device)
     harness.checksum(on(harness.queue, values(100, "s32")).data, 400)
 
 

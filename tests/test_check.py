@@ -7,7 +7,7 @@ import pytest
 
 from lwstune.check import doubts, gate
 from lwstune.check.judge import compare
-from lwstune.measure.bench import Bench
+from lwstune.measure.runner import WorkloadRunner
 from lwstune.workload.results import Failure
 from support import board, made_up, tune, write_suite
 
@@ -78,15 +78,15 @@ def test_a_bad_or_illegal_stored_size_wants_retuning(session, store, tmp_path, s
 def test_a_stored_size_must_keep_losing(session, store, tmp_path, monkeypatch, looks, verdict):
     """The stored size is Slow when first timed. At each later look it is Slow, Fails or is as fast as any."""
     spells, paused = iter("S" + looks), []
-    load, time = Bench.__init__, Bench.time
+    load, time = WorkloadRunner.__init__, WorkloadRunner.time
 
-    def load_in_a_spell(bench, session, workload, *setup):
-        bench.spell = next(spells) if workload is doubted else "."
-        load(bench, session, workload, *setup)
+    def load_in_a_spell(runner, session, workload, *setup):
+        runner.spell = next(spells) if workload is doubted else "."
+        load(runner, session, workload, *setup)
 
-    def time_in_a_spell(bench, trials):
-        time(bench, trials)
-        ours = {"S": 10_000, "F": Failure("crashed", "the process died"), ".": 1000}[bench.spell]
+    def time_in_a_spell(runner, trials):
+        time(runner, trials)
+        ours = {"S": 10_000, "F": Failure("crashed", "the process died"), ".": 1000}[runner.spell]
         return [ours if trial.local_size == (8,) else 1000 for trial in trials]
 
     before, doubted, after = workloads = [
@@ -94,8 +94,8 @@ def test_a_stored_size_must_keep_losing(session, store, tmp_path, monkeypatch, l
     ]
     for workload in workloads:
         store.merge(made_up(workload, session.device, (8,)))
-    monkeypatch.setattr(Bench, "__init__", load_in_a_spell)
-    monkeypatch.setattr(Bench, "time", time_in_a_spell)
+    monkeypatch.setattr(WorkloadRunner, "__init__", load_in_a_spell)
+    monkeypatch.setattr(WorkloadRunner, "time", time_in_a_spell)
     monkeypatch.setattr(gate.time, "sleep", paused.append)
     findings = check(session, store, workloads)
     assert [(finding.config_id, finding.verdict) for finding in findings] == [
@@ -111,7 +111,9 @@ def test_a_stored_size_must_keep_losing(session, store, tmp_path, monkeypatch, l
 def test_busy_cores_double_the_limit_for_a_stored_size(session, store, tmp_path, monkeypatch, ours, busy, forgiven):
     (workload,) = suite(tmp_path)
     store.merge(made_up(workload, session.device, (8,)))
-    monkeypatch.setattr(Bench, "time", lambda _, trials: [ours if t.local_size == (8,) else 1000 for t in trials])
+    monkeypatch.setattr(
+        WorkloadRunner, "time", lambda _, trials: [ours if t.local_size == (8,) else 1000 for t in trials]
+    )
     monkeypatch.setattr(gate, "cores_busy", lambda: busy)
     monkeypatch.setattr(gate, "PAUSE_S", 0)
     (finding,) = check(session, store, [workload], limit=0.1)
@@ -176,13 +178,13 @@ def test_changed_arguments_fall_back_on_the_stored_time(session, store, tmp_path
 def test_a_gpu_that_fell_back_on_the_wall_clock_is_no_pass(
     session, store, tmp_path, monkeypatch, is_cpu, stored_timer, verdict
 ):
-    class OnWallClock(gate.Bench):
+    class OnWallClock(gate.WorkloadRunner):
         def __init__(self, *setup):
             super().__init__(*setup)
             self.wall_clock = True
             self.limits = {version: limits._replace(is_cpu=is_cpu) for version, limits in self._load().items()}
 
-    monkeypatch.setattr(gate, "Bench", OnWallClock)
+    monkeypatch.setattr(gate, "WorkloadRunner", OnWallClock)
     store.merge(made_up(*suite(tmp_path), session.device, (2,), timer=stored_timer))
     (finding,) = check(session, store, suite(tmp_path, edit=("float v", "/* a remark */ float v")), code_only=True)
     assert finding.verdict == verdict, finding

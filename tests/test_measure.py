@@ -7,9 +7,9 @@ import pytest
 
 from lwstune import InputError, Tunings, tuning
 from lwstune.measure import child, timing
-from lwstune.measure.bench import Bench
 from lwstune.measure.protocol import TODAY, Trial
-from lwstune.measure.session import Session
+from lwstune.measure.runner import WorkloadRunner
+from lwstune.measure.session import DeviceSession
 from lwstune.tuning import measuring
 from lwstune.workload.sizes import Limits, device_limits
 from support import made_up, tune, write_suite
@@ -51,9 +51,9 @@ def test_every_buffer_and_its_canary_is_checked(session, store, tmp_path, damage
         f"x[get_global_id(0)] = 1; if (get_local_size(0) == 8) {{ {damage} }}", "global float *x, global float *y"
     )
     (workload,) = write_suite(tmp_path, source, OUT.replace("}]", '}, { dtype = "f32", shape = [4] }]'))
-    bench = Bench(session, workload, 30, False)
-    assert reason in bench.verify(Trial(TODAY, (8,))).reason
-    assert bench.verify(Trial(TODAY, (4,))) is None
+    runner = WorkloadRunner(session, workload, 30, False)
+    assert reason in runner.verify(Trial(TODAY, (8,))).reason
+    assert runner.verify(Trial(TODAY, (4,))) is None
 
 
 def test_a_kernel_that_overruns_by_default_is_not_tuned(session, store, tmp_path):
@@ -135,11 +135,11 @@ def test_an_expected_file_is_met_within_the_tolerance(session, store, tmp_path, 
     assert tune_one(session, store, tmp_path, kernel("x[get_global_id(0)] = 1;"), entry).status == status
 
 
-class InProcess(Session):
+class InProcess(DeviceSession):
     """Serves requests in this process, so that a test can tamper with the device's answers."""
 
     def __init__(self, device):
-        self.device, self.launched, self.server = device, {}, child.Server(lambda index: None)
+        self.device, self.launched, self.server = device, {}, child.RequestHandler(lambda index: None)
         self.server.open(device.address)
 
     def use(self, device):
@@ -152,14 +152,14 @@ class InProcess(Session):
 @pytest.mark.parametrize("lie", [lambda ns: 0, lambda ns: -ns, lambda ns: ns // 1000])
 @pytest.mark.parametrize("liars", ["all sizes", "one size"])
 def test_lying_events_give_way_to_the_wall_clock(session, store, tmp_path, monkeypatch, lie, liars):
-    honest, enqueue, lies = timing.event_ns, child.Stage.enqueue, {}
+    honest, enqueue, lies = timing.event_ns, child.Launcher.enqueue, {}
 
-    def marking(stage, trial):
-        event = enqueue(stage, trial)
+    def marking(launcher, trial):
+        event = enqueue(launcher, trial)
         lies[event.int_ptr] = liars == "all sizes" or trial.local_size == (8,)
         return event
 
-    monkeypatch.setattr(child.Stage, "enqueue", marking)
+    monkeypatch.setattr(child.Launcher, "enqueue", marking)
     monkeypatch.setattr(timing, "event_ns", lambda event: lie(honest(event)) if lies[event.int_ptr] else honest(event))
     source = kernel(
         "for (int i = 0; i < (get_local_size(0) == 8 ? 9 : 1); i++) { "
@@ -173,13 +173,13 @@ def test_lying_events_give_way_to_the_wall_clock(session, store, tmp_path, monke
 @pytest.mark.parametrize(("jitter", "status"), [(1e-6, "tuned"), (0.5, "failed")])
 def test_a_kernel_that_differs_from_itself(session, store, tmp_path, monkeypatch, jitter, status):
     """As float atomics do. A hidden argument makes it so on every device."""
-    enqueue, noise = child.Stage.enqueue, np.random.default_rng(0)
+    enqueue, noise = child.Launcher.enqueue, np.random.default_rng(0)
 
-    def jittered(stage, trial):
-        stage._versions[TODAY].kernel.set_arg(1, np.float32(noise.uniform(-jitter, jitter)))
-        return enqueue(stage, trial)
+    def jittered(launcher, trial):
+        launcher._versions[TODAY].kernel.set_arg(1, np.float32(noise.uniform(-jitter, jitter)))
+        return enqueue(launcher, trial)
 
-    monkeypatch.setattr(child.Stage, "enqueue", jittered)
+    monkeypatch.setattr(child.Launcher, "enqueue", jittered)
     source = kernel("x[get_global_id(0)] += 1 + e;", "global float *x, float e")
     outcome = tune_one(
         InProcess(session.device), store, tmp_path, source, OUT.replace("}]", '}, { dtype = "f32", value = 0 }]')

@@ -112,7 +112,7 @@ class Kernel:
     ) -> Hit:
         """Find and store the best size, working on copies in a child process. Raises if that fails."""
         from lwstune import tuning
-        from lwstune.measure.session import Session
+        from lwstune.measure.session import DeviceSession
         from lwstune.search.modes import MODES
         from lwstune.store.database import open_store
 
@@ -126,7 +126,7 @@ class Kernel:
         launch = self._site.launch(global_size, described, global_offset)
         snapshot = Snapshot(values, described, self._signature)
         with (
-            Session() as session,
+            DeviceSession() as session,
             tempfile.TemporaryDirectory() as folder,
             open_store(self.tunings.path, create=True) as store,
         ):

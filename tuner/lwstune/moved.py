@@ -12,6 +12,8 @@ _HOMES = {
     "lwstune.identity": ("workload.key", "workload.device", "workload.acl"),
     "lwstune.live": ("opencl.live",),
     "lwstune.matching": ("runtime.matching",),
+    "lwstune.measure.bench": ("measure.runner",),
+    "lwstune.measure.stage": ("measure.launcher",),
     "lwstune.programs": ("opencl.programs",),
     "lwstune.results": ("workload.results",),
     "lwstune.sizes": ("workload.sizes",),

@@ -11,9 +11,9 @@ import time
 from statistics import median
 
 from lwstune.check.sampling import Rounds
-from lwstune.measure.bench import Bench
 from lwstune.measure.protocol import TODAY, Trial
-from lwstune.measure.session import Session
+from lwstune.measure.runner import WorkloadRunner
+from lwstune.measure.session import DeviceSession
 from lwstune.search.statistics import paired_ratio
 from lwstune.workload import sizes
 from lwstune.workload.problem import Workload
@@ -51,11 +51,11 @@ class Doubt:
         """The rivals that have kept winning."""
         return [rival for rival, missed in self._missed.items() if missed <= _EXCUSED]
 
-    def look(self, session: Session, timeout: float, busy: bool) -> None:
+    def look(self, session: DeviceSession, timeout: float, busy: bool) -> None:
         subject, rivals = Trial(TODAY, self._stored.local_size), self.standing
         self._under_load |= busy
-        bench = Bench(session, self._workload, timeout, self._stored.cache == "cold")
-        times = Rounds(bench).sample([subject, *rivals], self._rounds)
+        runner = WorkloadRunner(session, self._workload, timeout, self._stored.cache == "cold")
+        times = Rounds(runner).sample([subject, *rivals], self._rounds)
         for rival in rivals:
             ratio = paired_ratio(times[subject], times[rival], 0.5).estimate
             self._ratios[rival].append(ratio)

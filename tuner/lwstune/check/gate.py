@@ -12,11 +12,11 @@ from lwstune.check.doubts import LOOKS, PAUSE_S, Doubt, cores_busy
 from lwstune.check.judge import compare
 from lwstune.check.sampling import LaunchFailed, Rounds
 from lwstune.errors import CannotRun, InputError, LwstuneError
-from lwstune.measure.bench import DEFAULT_TIMEOUT_S, Bench, ClockChanged
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.lock import Notify, exclusive
 from lwstune.measure.protocol import BASELINE, TODAY, Baseline, Trial
-from lwstune.measure.session import LOOK_AHEAD, ChildLost, Session
+from lwstune.measure.runner import DEFAULT_TIMEOUT_S, ClockChanged, WorkloadRunner
+from lwstune.measure.session import LOOK_AHEAD, ChildLost, DeviceSession
 from lwstune.store.database import Store
 from lwstune.tuning.measuring import check_fit, check_signatures, default_size
 from lwstune.workload import sizes
@@ -67,7 +67,7 @@ def exit_status(findings: Sequence[Finding]) -> int:
 
 
 def check(
-    session: Session,
+    session: DeviceSession,
     device: DeviceInfo,
     store: Store,
     workloads: Sequence[Workload],
@@ -116,7 +116,7 @@ def _reporting_failures(finding: Finding) -> Iterator[None]:
         finding.report("inconclusive", str(error) or "the device's event times failed midway")
 
 
-def _settle(session: Session, device: DeviceInfo, doubts: list[tuple[Finding, Doubt]], timeout: float) -> None:
+def _settle(session: DeviceSession, device: DeviceInfo, doubts: list[tuple[Finding, Doubt]], timeout: float) -> None:
     due = time.monotonic() + PAUSE_S
     for look in range(1, LOOKS + 1):
         if not doubts:
@@ -139,7 +139,7 @@ def _settle(session: Session, device: DeviceInfo, doubts: list[tuple[Finding, Do
 class _Inquiry:
     def __init__(
         self,
-        session: Session,
+        session: DeviceSession,
         workload: Workload,
         stored: Tuning,
         source: Source | None,
@@ -150,7 +150,7 @@ class _Inquiry:
         self.edited = stored.launch._replace(guarded=workload.guarded) != workload.launch
         self.unpaired = ""
         setup = session, workload, settings.timeout, stored.cache == "cold"
-        bench = None
+        runner = None
         if self.edited and (stored.arguments, stored.scalars) != (workload.launch.arguments, workload.launch.scalars):
             self.unpaired = "the kernel's arguments changed"
         elif self.edited and source is None:
@@ -160,25 +160,25 @@ class _Inquiry:
                 source.text, stored.kernel, stored.options, stored.global_size, stored.guarded, stored.default_size
             )
             try:
-                bench = Bench(*setup, earlier)
+                runner = WorkloadRunner(*setup, earlier)
             except LwstuneError as error:  # if today's code is the cause, it is raised again below
                 self.unpaired = f"the baseline's kernel does not run on today's arguments ({error})"
-        self.bench = bench or Bench(*setup)
-        self.rounds = Rounds(self.bench)
+        self.runner = runner or WorkloadRunner(*setup)
+        self.rounds = Rounds(self.runner)
 
     def ask(self, risk: float) -> Doubt | None:
-        finding, limits = self.finding, self.bench.limits[TODAY]
+        finding, limits = self.finding, self.runner.limits[TODAY]
         same_device = self.stored.device.kind == finding.device.kind
         default = Trial(TODAY, default_size(self.workload, limits))
-        paired = BASELINE in self.bench.limits
+        paired = BASELINE in self.runner.limits
         if problem := (
-            failure.reason if (failure := paired and self.bench.verify(default)) else self.bench.unexpected()
+            failure.reason if (failure := paired and self.runner.verify(default)) else self.runner.unexpected()
         ):
             finding.report("wrong_output", f"at its default size, {problem}")
             return None
         subject = Trial(TODAY, self.stored.local_size)
         illegal = sizes.why_illegal(subject.local_size, self.workload.global_size, self.workload.guarded, limits)
-        if failure := Failure("refused", illegal) if illegal else self.bench.verify(subject):
+        if failure := Failure("refused", illegal) if illegal else self.runner.verify(subject):
             if same_device:
                 verdict: Verdict = "wrong_output" if failure.status == "wrong_output" else "retune"
                 finding.report(verdict, f"at the stored size {sizes.show(subject.local_size)}: {failure.reason}")
@@ -201,7 +201,9 @@ class _Inquiry:
 
     def code_slower(self, subject: Trial, risk: float) -> None:
         old = Trial(BASELINE, subject.local_size)
-        if sizes.why_illegal(old.local_size, self.stored.global_size, self.stored.guarded, self.bench.limits[BASELINE]):
+        if sizes.why_illegal(
+            old.local_size, self.stored.global_size, self.stored.guarded, self.runner.limits[BASELINE]
+        ):
             old = Trial(BASELINE, self.stored.default_size)
         standing, ratio = compare(self.rounds.sample, subject, [old], self.settings.limit, risk, must_clear=True)[old]
         self.finding.code_ratio = ratio.estimate
@@ -214,11 +216,11 @@ class _Inquiry:
         }
         self.finding.report(verdicts[standing], note)
         # On a GPU that others use, the wall clock reads their turns and hides any difference of ours.
-        if self.bench.wall_clock and self.stored.timer == "events" and not self.bench.limits[TODAY].is_cpu:
+        if self.runner.wall_clock and self.stored.timer == "events" and not self.runner.limits[TODAY].is_cpu:
             self.finding.report("inconclusive", "timed by the wall clock, unlike the baseline; is the device in use?")
 
     def size_still_good(self, subject: Trial, default: Trial, risk: float) -> Doubt | None:
-        extent, limits = self.workload.global_size, self.bench.limits[TODAY]
+        extent, limits = self.workload.global_size, self.runner.limits[TODAY]
         others = [
             c
             for c in self.stored.candidates
@@ -234,12 +236,12 @@ class _Inquiry:
             if trial != subject
         ]
         rivals = [
-            trial for trial, sample in zip(rivals, self.bench.time(rivals), strict=True) if isinstance(sample, int)
+            trial for trial, sample in zip(rivals, self.runner.time(rivals), strict=True) if isinstance(sample, int)
         ]
         results = compare(self.rounds.sample, subject, rivals, self.settings.limit, risk, must_clear=False)
         winners = []
         for rival, (standing, ratio) in sorted(results.items(), key=lambda item: item[1].ratio, reverse=True):
-            if standing == "slower" and self.bench.verify(rival):
+            if standing == "slower" and self.runner.verify(rival):
                 continue  # faster, but wrong
             self.finding.size_ratio = self.finding.size_ratio or ratio.estimate
             if standing == "slower":
@@ -250,7 +252,7 @@ class _Inquiry:
 
     def time_moved(self, subject: Trial) -> None:
         stored, finding, limit = self.stored, self.finding, self.settings.limit
-        if stored.yardstick_ns is None or (stored.timer == "wall") != self.bench.wall_clock:
+        if stored.yardstick_ns is None or (stored.timer == "wall") != self.runner.wall_clock:
             finding.report(
                 "inconclusive" if self.unpaired else "ok", "the stored time was taken in a way that cannot be compared"
             )
@@ -260,7 +262,7 @@ class _Inquiry:
         now = self.rounds.taken.get(subject, [])
         for _ in range(2):  # the second is to confirm
             now = now or list(self.rounds.sample([subject], 12)[subject])
-            yardstick = self.bench.yardstick()
+            yardstick = self.runner.yardstick()
             finding.yardstick_ratio = median(self.rounds.sample([yardstick], 8)[yardstick]) / stored.yardstick_ns
             finding.time_ratio = median(now) / stored.time_ns
             if quantiles(now)[0] / slow_then <= (1 + limit) * max(finding.yardstick_ratio, 1):

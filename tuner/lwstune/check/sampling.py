@@ -3,8 +3,8 @@
 import random
 from collections.abc import Sequence
 
-from lwstune.measure.bench import Bench
 from lwstune.measure.protocol import Trial
+from lwstune.measure.runner import WorkloadRunner
 from lwstune.workload import sizes
 from lwstune.workload.results import Failure
 
@@ -14,8 +14,8 @@ class LaunchFailed(Exception):
 
 
 class Rounds:
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
+    def __init__(self, runner: WorkloadRunner) -> None:
+        self._runner = runner
         self._random = random.Random()  # unseeded, or every look at a doubt would repeat one order's bias
         self.taken: dict[Trial, list[int]] = {}
 
@@ -23,7 +23,7 @@ class Rounds:
         warm_up = [trial for trial in trials if trial not in self.taken]
         order = [trial for _ in range(rounds) for trial in self._random.sample(trials, len(trials))]
         series: dict[Trial, list[int]] = {trial: [] for trial in trials}
-        for trial, sample in zip(order, self._bench.time(warm_up + order)[len(warm_up) :], strict=True):
+        for trial, sample in zip(order, self._runner.time(warm_up + order)[len(warm_up) :], strict=True):
             if isinstance(sample, Failure):
                 raise LaunchFailed(f"{trial.version}'s kernel at {sizes.show(trial.local_size)}: {sample.reason}")
             series[trial].append(sample)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.lock import Notify
-from lwstune.measure.session import Session
+from lwstune.measure.session import DeviceSession
 from lwstune.store import exchange, jsonl
 from lwstune.store.database import scratch_store
 from lwstune.textfile import replace_text
@@ -15,7 +15,12 @@ from lwstune.workload.problem import Workload
 
 
 def update_file(
-    path: Path, session: Session, device: DeviceInfo, workloads: Sequence[Workload], options: Options, notify: Notify
+    path: Path,
+    session: DeviceSession,
+    device: DeviceInfo,
+    workloads: Sequence[Workload],
+    options: Options,
+    notify: Notify,
 ) -> Iterator[Outcome]:
     """Replace these workloads' baselines on this device, and keep all others. Nothing is written if one fails."""
     with scratch_store(str(path)) as store:

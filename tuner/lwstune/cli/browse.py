@@ -31,7 +31,7 @@ _SHADES = (
 def lookup(config_id: str, global_size: str | None, db: str | None, device: str | None, as_json: bool) -> None:
     """Print the size that a program would get for CONFIG_ID. A miss exits 1."""
     from lwstune.measure.devices import choose
-    from lwstune.measure.session import Session
+    from lwstune.measure.session import DeviceSession
     from lwstune.runtime.tunings import Tunings
 
     try:
@@ -39,7 +39,7 @@ def lookup(config_id: str, global_size: str | None, db: str | None, device: str 
     except ValueError:
         raise InputError(f"--global-size {global_size}: give whole numbers, as in 1920,1080") from None
     tunings = Tunings(db)
-    with Session() as session, warnings.catch_warnings():
+    with DeviceSession() as session, warnings.catch_warnings():
         from lwstune.store.database import open_store
 
         if Path(tunings.path).exists():

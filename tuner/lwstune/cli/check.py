@@ -53,10 +53,10 @@ def check(
 
     It runs the kernel source held in the baseline. Exits 1 on a finding, and 3 if it could not judge.
     """
-    from lwstune.measure.session import Session
+    from lwstune.measure.session import DeviceSession
 
     with ExitStack() as stack:
-        session = stack.enter_context(Session())
+        session = stack.enter_context(DeviceSession())
         from lwstune import tuning
         from lwstune.check import formats, gate
         from lwstune.check.update import update_file

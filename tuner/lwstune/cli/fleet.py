@@ -29,10 +29,10 @@ def scheduler(address: str) -> None:
 def worker(address: str, device: str | None, host: str) -> None:
     """Start a Dask worker for each device of this machine, and join the scheduler at ADDRESS."""
     from lwstune.measure.devices import choose
-    from lwstune.measure.session import Session
+    from lwstune.measure.session import DeviceSession
     from lwstune.tuning.worker import serve_workers
 
-    with Session() as session:
+    with DeviceSession() as session:
         found = session.devices()
     everything = device in (None, "all")
     chosen = choose(found, None if everything else device)

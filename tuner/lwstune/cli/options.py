@@ -49,9 +49,9 @@ timeout = click.option(
 def stored_name(wanted: str | None) -> str | None:
     """What `stored_device` means: an index stands for that local device's model."""
     from lwstune.measure.devices import choose, is_index
-    from lwstune.measure.session import Session
+    from lwstune.measure.session import DeviceSession
 
     if wanted is None or not is_index(wanted):
         return None if wanted == "all" else wanted
-    with Session() as session:
+    with DeviceSession() as session:
         return choose(session.devices(), wanted).id.model

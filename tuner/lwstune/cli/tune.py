@@ -25,14 +25,14 @@ if TYPE_CHECKING:
 def devices(as_json: bool, probe: bool, device: str | None) -> None:
     """List the OpenCL devices. A star marks the one that commands use."""
     from lwstune.measure.devices import choose
-    from lwstune.measure.session import Session
+    from lwstune.measure.session import DeviceSession
 
-    with Session() as session:
+    with DeviceSession() as session:
         found = session.devices()
         chosen = choose(found, device)
         if probe:
             session.use(chosen)
-            session.call("probe")
+            session.probe()
     if as_json:
         output.print_json(
             {"index": index, "name": info.name, "type": info.type_name, "default": info is chosen, **info.id._asdict()}
@@ -96,12 +96,12 @@ def tune(
     SUITES are TOML files or bundled suites: smoke, resnet50, vgg16, mobilenet_v3, bert_base, inception_v3,
     mobilenet_v3_quantized. `--device all` tunes every device of this machine.
     """
-    from lwstune.measure.session import Session
+    from lwstune.measure.session import DeviceSession
 
     if scheduler and device:
         raise InputError("--device: a fleet's devices are chosen by `lwstune worker --device`; leave it out here")
     with ExitStack() as stack:
-        session = None if scheduler else stack.enter_context(Session())
+        session = None if scheduler else stack.enter_context(DeviceSession())
         from lwstune import tuning
         from lwstune.measure.devices import choose
         from lwstune.store.database import open_store

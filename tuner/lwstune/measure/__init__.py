@@ -1,4 +1,4 @@
 """Launching workloads on a device, in a child process that may hang or crash.
 
-`session`, `devices`, `lock` and `bench` run in the parent and never load pyopencl; the rest runs in the child.
+`session`, `devices`, `lock` and `runner` run in the parent and never load pyopencl; the rest runs in the child.
 """

@@ -13,13 +13,13 @@ from multiprocessing.connection import Connection
 import pyopencl as cl
 
 from lwstune.errors import LwstuneError
+from lwstune.measure.device_queue import DeviceQueue
 from lwstune.measure.devices import DeviceInfo, describe
-from lwstune.measure.harness import Harness
+from lwstune.measure.launcher import Launcher, Refused
 from lwstune.measure.memory import Allocator
 from lwstune.measure.outputs import Reference
 from lwstune.measure.protocol import BASELINE, PROGRESS, TODAY, Baseline, Trial
 from lwstune.measure.signature import check_arguments
-from lwstune.measure.stage import Refused, Stage
 from lwstune.measure.timing import Sample, Stopwatch
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Failure
@@ -35,12 +35,12 @@ def all_devices() -> dict[tuple[int, int], cl.Device]:
     return found
 
 
-class Server:
-    """Its public methods are the requests that a Session can make."""
+class RequestHandler:
+    """Its public methods are the requests that a DeviceSession can make."""
 
-    _harness: Harness
+    _device_queue: DeviceQueue
     _allocator: Allocator
-    _stage: Stage
+    _launcher: Launcher
     _stopwatch: Stopwatch
     _reference: Reference
 
@@ -53,42 +53,44 @@ class Server:
         return [describe(device, address) for address, device in self._devices.items()]
 
     def open(self, address: tuple[int, int]) -> None:
-        self._harness = Harness(self._devices[address])
-        self._allocator = Allocator(self._harness.queue.context)
+        self._device_queue = DeviceQueue(self._devices[address])
+        self._allocator = Allocator(self._device_queue.queue.context)
 
     def probe(self) -> None:
         """Some runtimes build without complaint and abort at their first launch."""
-        _ = self._harness.round_trip_ns
+        _ = self._device_queue.round_trip_ns
 
     def validate(self, workload: Workload) -> None:
-        check_arguments(self._harness.programs.kernel(workload.source, workload.options, workload.kernel), workload)
+        check_arguments(
+            self._device_queue.programs.kernel(workload.source, workload.options, workload.kernel), workload
+        )
 
     def build_ahead(self, programs: Sequence[tuple[str, tuple[str, ...]]]) -> None:
         """Build in the background, where the compiler and the device do not share cores or memory."""
-        if not (self._harness.is_cpu or self._harness.device.host_unified_memory):
+        if not (self._device_queue.is_cpu or self._device_queue.device.host_unified_memory):
             for source, options in programs:  # a failure is met again, and reported, in its workload's turn
-                self._builder.submit(self._harness.programs.program, source, options)
+                self._builder.submit(self._device_queue.programs.program, source, options)
 
     def load(self, workload: Workload, baseline: Baseline | None, cold: bool, wall_clock: bool) -> dict[str, Limits]:
         """Set a workload up. Outputs are judged against the baseline's, if there is one."""
-        for name in ("_reference", "_stopwatch", "_stage"):  # free the last one's memory first
+        for name in ("_reference", "_stopwatch", "_launcher"):  # free the last one's memory first
             vars(self).pop(name, None)
-        stage = self._stage = Stage(self._harness, self._allocator, workload)
-        stopwatch = self._stopwatch = Stopwatch(stage, self._mark, wall_clock)
-        limits = {TODAY: stage.limits(TODAY)}
+        launcher = self._launcher = Launcher(self._device_queue, self._allocator, workload)
+        stopwatch = self._stopwatch = Stopwatch(launcher, self._mark, wall_clock)
+        limits = {TODAY: launcher.limits(TODAY)}
         version, default_size = TODAY, workload.default_size
         if baseline is not None:
-            stage.add_baseline(baseline)
-            limits[BASELINE] = stage.limits(BASELINE)
+            launcher.add_baseline(baseline)
+            limits[BASELINE] = launcher.limits(BASELINE)
             version, default_size = BASELINE, baseline.default_size
         required = limits[version].required
         trial = Trial(version, default_size or (required and required[: len(workload.global_size)]))
         try:
-            reference = self._reference = Reference(stage, trial, stopwatch.run)
+            reference = self._reference = Reference(launcher, trial, stopwatch.run)
             stopwatch.audit(trial)
         except Refused as refusal:
             raise LwstuneError(f"the launch at its default size was refused: {refusal}") from None
-        steps = [reference.reset] * reference.cumulative + [self._harness.evict_caches] * cold
+        steps = [reference.reset] * reference.cumulative + [self._device_queue.evict_caches] * cold
 
         def prepare() -> None:
             for step in steps:
@@ -101,7 +103,7 @@ class Server:
         return self._reference.unexpected()
 
     def yardstick(self) -> Trial:
-        return self._stage.add_yardstick()
+        return self._launcher.add_yardstick()
 
     def time(self, trials: Sequence[Trial], seconds: float, one_by_one: bool) -> tuple[list[Sample], bool]:
         return self._stopwatch.time(trials, seconds, one_by_one), self._stopwatch.wall_clock
@@ -126,7 +128,7 @@ def main() -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     connection = Connection(int(sys.argv[1]))
     progress, steps = mmap.mmap(int(sys.argv[2]), PROGRESS.size), itertools.count(1)
-    server = Server(lambda index: PROGRESS.pack_into(progress, 0, next(steps), index))
+    server = RequestHandler(lambda index: PROGRESS.pack_into(progress, 0, next(steps), index))
     while True:
         method, arguments = connection.recv()
         try:

@@ -7,7 +7,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from lwstune.measure.harness import Harness
+from lwstune.measure.device_queue import DeviceQueue
 from lwstune.workload.arguments import Image, Memory
 from lwstune.workload.dtypes import DTYPES
 
@@ -71,9 +71,11 @@ def _contents(memory: Memory, seed: int) -> NDArray[Any]:
 class Block:
     """One Memory, with a canary behind it. An image is filled from, and read back through, the buffer."""
 
-    def __init__(self, harness: Harness, allocator: Allocator, memory: Memory, seed: int, image: Image | None) -> None:
+    def __init__(
+        self, device_queue: DeviceQueue, allocator: Allocator, memory: Memory, seed: int, image: Image | None
+    ) -> None:
         self.memory = memory
-        self._harness, self._queue = harness, harness.queue
+        self._device_queue, self._queue = device_queue, device_queue.queue
         self.buffer = allocator.take(memory.nbytes + CANARY.size)
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
         self._pattern = cl.Buffer(self._queue.context, flags, hostbuf=_contents(memory, seed))
@@ -103,7 +105,7 @@ class Block:
         """Covers the canary too."""
         if self.image is not None:
             cl.enqueue_copy(self._queue, self.buffer, self.image, **self._region)
-        return self._harness.checksum(self.buffer, self.memory.nbytes + CANARY.size)
+        return self._device_queue.checksum(self.buffer, self.memory.nbytes + CANARY.size)
 
     def canary_intact(self) -> bool:
         tail = np.empty_like(CANARY)

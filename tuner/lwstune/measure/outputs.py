@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lwstune.errors import LwstuneError
+from lwstune.measure.launcher import Launcher
 from lwstune.measure.memory import Block, load_array
 from lwstune.measure.protocol import Trial
-from lwstune.measure.stage import Stage
 from lwstune.workload.dtypes import DTYPES
 
 _REPEATS = 4  # runs that reveal how much a kernel differs from itself
@@ -23,9 +23,9 @@ ROUNDING = {"f16": 1e-2, "f32": 1e-4, "f64": 1e-9}
 class Reference:
     """What one trial produces from reset buffers. Other trials must reproduce it."""
 
-    def __init__(self, stage: Stage, trial: Trial, run: Callable[[Trial], object]) -> None:
-        self._stage, self._trial, self._run = stage, trial, run
-        self._blocks = stage.blocks
+    def __init__(self, launcher: Launcher, trial: Trial, run: Callable[[Trial], object]) -> None:
+        self._launcher, self._trial, self._run = launcher, trial, run
+        self._blocks = launcher.blocks
         self._values: dict[Block, NDArray[Any]] = {}
         self._spread: dict[Block, float] = {}
         self.written = self._blocks
@@ -88,7 +88,7 @@ class Reference:
 
     def _overrun(self, blocks: list[Block]) -> str | None:
         broken = next((block for block in blocks if not block.canary_intact()), None)
-        return f"writes past the end of {self._stage.name_of(broken)}" if broken else None
+        return f"writes past the end of {self._launcher.name_of(broken)}" if broken else None
 
     def _fetch_reference(self, blocks: list[Block]) -> None:
         self._repair()
@@ -111,23 +111,23 @@ class Reference:
                 self._spread[block] = max(gap, self._spread.get(block, 0.0))
         for block, spread in self._spread.items():
             share = _WIDEST_SPREAD if DTYPES[block.memory.dtype].is_float else 0.0
-            tolerance = self._stage.workload.tolerance or 0.0
+            tolerance = self._launcher.workload.tolerance or 0.0
             if spread > max(share * _largest(self._values[block]), tolerance * (1 + _largest(self._values[block]))):
                 raise LwstuneError(
-                    f"left untuned: {self._stage.name_of(block)} differs by up to {spread:g} from run to run at one "
+                    f"left untuned: {self._launcher.name_of(block)} differs by up to {spread:g} from run to run at one "
                     "size, so no other size can be checked; remove the race, or give a `tolerance`"
                 )
 
     def _difference(self, block: Block, actual: NDArray[Any], wanted: NDArray[Any], lenient: bool) -> str | None:
         absolute, relative = _SPREAD_ALLOWANCE * self._spread.get(block, 0.0), 0.0
-        if (tolerance := self._stage.workload.tolerance) is not None:
+        if (tolerance := self._launcher.workload.tolerance) is not None:
             absolute, relative = absolute + tolerance, tolerance
         elif lenient:
             absolute += ROUNDING.get(block.memory.dtype, 0.0) * _largest(wanted)
         for start, gaps, magnitudes in _gaps(actual, wanted):
             if (wrong := np.flatnonzero(gaps > absolute + relative * magnitudes)).size:
                 index = start + int(wrong[0])
-                return f"element {index} of {self._stage.name_of(block)} is {actual[index]}, not {wanted[index]}"
+                return f"element {index} of {self._launcher.name_of(block)} is {actual[index]}, not {wanted[index]}"
         return None
 
 

@@ -88,7 +88,7 @@ class _Child:
         return ": ".join([ending, *lines[-1:]])
 
 
-class Session:
+class DeviceSession:
     """One child for many workloads. It starts at once, so that its imports overlap the caller's."""
 
     def __init__(self) -> None:
@@ -115,13 +115,17 @@ class Session:
         except ChildLost as lost:
             raise CannotRun(f"listing the OpenCL devices failed: {lost}; check the installed drivers") from None
 
+    def probe(self) -> None:
+        """Raises CannotRun unless the device can launch a kernel."""
+        self.call("probe")
+
     def use(self, device: DeviceInfo) -> None:
         if self._opened and device != self.device:
             self.close()
         self.device = device
 
     def call(self, method: str, *arguments: Any, timeout: float = math.inf, deadline: float = math.inf) -> Any:
-        """Ask the child's Server. `timeout` is for each launch, and `deadline` is a time.monotonic()."""
+        """Ask the child's RequestHandler. `timeout` is for each launch, and `deadline` is a time.monotonic()."""
         if not self._opened and self.device is not None:
             try:
                 self._call("open", (self.device.address,), math.inf, math.inf)

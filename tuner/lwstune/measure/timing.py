@@ -6,8 +6,8 @@ from statistics import median
 
 import pyopencl as cl
 
+from lwstune.measure.launcher import Launcher, Refused
 from lwstune.measure.protocol import NO_TRIAL, Trial
-from lwstune.measure.stage import Refused, Stage
 from lwstune.workload.results import Failure
 
 Sample = int | Failure
@@ -25,9 +25,9 @@ def event_ns(event: cl.Event) -> int:
 class Stopwatch:
     """`mark` tells the parent which trial is running; `prepare`, if set, runs before each timed launch."""
 
-    def __init__(self, stage: Stage, mark: Callable[[int], None], wall_clock: bool) -> None:
-        self._stage, self._mark = stage, mark
-        self._harness = stage.harness
+    def __init__(self, launcher: Launcher, mark: Callable[[int], None], wall_clock: bool) -> None:
+        self._launcher, self._mark = launcher, mark
+        self._device_queue = launcher.device_queue
         self.wall_clock = wall_clock
         self.prepare: Callable[[], None] | None = None
         self._known: dict[Trial, int] = {}
@@ -36,11 +36,11 @@ class Stopwatch:
 
     def run(self, trial: Trial, index: int = 0) -> tuple[int, int]:
         """Launch and wait, under the deadline. Returns the event's time and the wall's."""
-        self._harness.queue.finish()
+        self._device_queue.queue.finish()
         self._mark(index)
         start = time.perf_counter_ns()
         try:
-            event = self._stage.enqueue(trial)
+            event = self._launcher.enqueue(trial)
             event.wait()
             wall_ns = time.perf_counter_ns() - start
         except Refused:
@@ -51,7 +51,7 @@ class Stopwatch:
 
     def audit(self, trial: Trial) -> None:
         """Give up on events if, launch after launch, they read far below the wall clock."""
-        overhead = 3 * self._harness.round_trip_ns + 50_000
+        overhead = 3 * self._device_queue.round_trip_ns + 50_000
         for _ in range(0 if self.wall_clock else 8):
             elapsed, wall_ns = self.run(trial)
             if elapsed >= _SHORTEST_NS and 5 * elapsed + overhead >= wall_ns >= elapsed / 5:
@@ -84,7 +84,7 @@ class Stopwatch:
         for count, trial in enumerate(trials):
             expected_ns += self._known.get(trial, _SLOWEST_RATIO * self._typical_ns)
             # On a CPU a bad size takes the process down, and must be alone to be blamed.
-            alone = self._harness.is_cpu and not (trial in self._known and trials[0] in self._known)
+            alone = self._device_queue.is_cpu and not (trial in self._known and trials[0] in self._known)
             if count and (alone or expected_ns > seconds * 1e9):
                 return count
         return len(trials)
@@ -94,15 +94,15 @@ class Stopwatch:
         # A GPU that waits for each launch adds the host's jitter to it: 15% for a short kernel. One that
         # finds its queue full repeats to 1%, so it is held until the host is far enough ahead.
         lead_ns = len(trials) * (1.3 * self._enqueue_ns - self._typical_ns) + 50_000
-        if not self._harness.is_cpu and self.prepare is None:
-            self._harness.hold(max(lead_ns, 50_000))
+        if not self._device_queue.is_cpu and self.prepare is None:
+            self._device_queue.hold(max(lead_ns, 50_000))
         start = time.perf_counter_ns()
         events: list[cl.Event | Failure] = []
         for trial in trials:
             if self.prepare is not None:
                 self.prepare()
             try:
-                events.append(self._stage.enqueue(trial))
+                events.append(self._launcher.enqueue(trial))
             except Refused as refusal:
                 events.append(Failure("refused", str(refusal)))
         each_ns = (time.perf_counter_ns() - start) / len(trials)
@@ -125,8 +125,8 @@ class Stopwatch:
             self._mark(index)
             start = time.perf_counter_ns()
             for _ in range(count):
-                self._stage.enqueue(trial)
-            self._harness.queue.finish()
+                self._launcher.enqueue(trial)
+            self._device_queue.queue.finish()
             return (time.perf_counter_ns() - start) // count
         except Refused as refusal:
             return Failure("refused", str(refusal))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.lock import Notify
-from lwstune.measure.session import Session
+from lwstune.measure.session import DeviceSession
 from lwstune.store.database import open_store
 from lwstune.tuning.here import tune
 from lwstune.tuning.jobs import Options, Outcome
@@ -39,7 +39,7 @@ def tune_all(
     def run(lane: list[DeviceInfo]) -> None:
         try:
             for device in lane:
-                with Session() as session, open_store(database, create=True) as store:
+                with DeviceSession() as session, open_store(database, create=True) as store:
                     for outcome in tune(session, device, store, workloads, options, notify):
                         news.put(outcome)
         except Exception as error:  # raised again in the caller's thread

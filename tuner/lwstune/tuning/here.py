@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.lock import Notify, exclusive
-from lwstune.measure.session import LOOK_AHEAD, Session
+from lwstune.measure.session import LOOK_AHEAD, DeviceSession
 from lwstune.tuning.jobs import Options, Outcome, cached, plan_job, record
 from lwstune.tuning.measuring import attempt, check_fit, check_signatures
 from lwstune.workload.problem import Workload
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def tune(
-    session: Session,
+    session: DeviceSession,
     device: DeviceInfo,
     store: "Store",
     workloads: Sequence[Workload],

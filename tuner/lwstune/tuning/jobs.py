@@ -5,7 +5,7 @@ from math import inf
 from typing import TYPE_CHECKING, Literal
 
 from lwstune.errors import InputError
-from lwstune.measure.bench import DEFAULT_TIMEOUT_S
+from lwstune.measure.runner import DEFAULT_TIMEOUT_S
 from lwstune.runtime import matching
 from lwstune.search.ledger import Choice
 from lwstune.search.modes import MODES, ModeName

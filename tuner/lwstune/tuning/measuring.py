@@ -10,10 +10,10 @@ from math import inf
 from statistics import median
 
 from lwstune.errors import CannotRun, InputError, LwstuneError
-from lwstune.measure.bench import Bench, ClockChanged
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.protocol import TODAY, Trial
-from lwstune.measure.session import ChildLost, Session
+from lwstune.measure.runner import ClockChanged, WorkloadRunner
+from lwstune.measure.session import ChildLost, DeviceSession
 from lwstune.search.ledger import Choice
 from lwstune.search.modes import effort, mode_for
 from lwstune.search.search import Problem, search
@@ -41,7 +41,7 @@ def check_fit(workload: Workload, device: DeviceInfo) -> None:
         )
 
 
-def check_signatures(session: Session, workloads: Sequence[Workload]) -> None:
+def check_signatures(session: DeviceSession, workloads: Sequence[Workload]) -> None:
     """Refuse users' mismatched arguments before anything is measured. A failed build waits for its turn."""
     for workload in workloads:
         try:
@@ -56,21 +56,21 @@ def check_signatures(session: Session, workloads: Sequence[Workload]) -> None:
 
 
 class _Today:
-    """A Bench as the search sees it."""
+    """A WorkloadRunner as the search sees it."""
 
-    def __init__(self, bench: Bench, deadline: float) -> None:
-        self._bench, self._deadline = bench, deadline
+    def __init__(self, runner: WorkloadRunner, deadline: float) -> None:
+        self._runner, self._deadline = runner, deadline
 
     def time(self, sizes: Sequence[Choice], seconds: float) -> list[int | Failure]:
         # The search sets no limit on the one sample that it cannot do without: the default's first.
-        self._bench.deadline = inf if seconds == inf else self._deadline
+        self._runner.deadline = inf if seconds == inf else self._deadline
         try:
-            return self._bench.time([Trial(TODAY, size) for size in sizes], seconds)
+            return self._runner.time([Trial(TODAY, size) for size in sizes], seconds)
         finally:
-            self._bench.deadline = self._deadline
+            self._runner.deadline = self._deadline
 
     def verify(self, size: Choice) -> Failure | None:
-        return self._bench.verify(Trial(TODAY, size))
+        return self._runner.verify(Trial(TODAY, size))
 
 
 def default_size(workload: Workload, limits: sizes.Limits) -> Choice:
@@ -97,12 +97,12 @@ def _problem(job: Job, limits: sizes.Limits, compiled: set[Size]) -> Problem:
     return Problem(pool, misfit, default_size(workload, limits), legal(job.stored), legal(seeds), sorted(compiled))
 
 
-def measure(session: Session, device: DeviceInfo, job: Job, upcoming: Sequence[Workload] = ()) -> Tuning:
+def measure(session: DeviceSession, device: DeviceInfo, job: Job, upcoming: Sequence[Workload] = ()) -> Tuning:
     """Search on the session's device. The caller holds the device's lock."""
     workload, options = job.workload, job.options
     session.build_ahead([workload, *upcoming])
-    bench = Bench(session, workload, options.timeout, options.cold_cache)
-    if problem := bench.unexpected():
+    runner = WorkloadRunner(session, workload, options.timeout, options.cold_cache)
+    if problem := runner.unexpected():
         raise LwstuneError(f"at its default size, {problem}")
     program = workload.launch.code, workload.options
     compiled = session.launched.pop(program, set())
@@ -110,15 +110,15 @@ def measure(session: Session, device: DeviceInfo, job: Job, upcoming: Sequence[W
     deadline = time.monotonic() + (options.budget or inf)
     while True:
         with suppress(ClockChanged):
-            task = _problem(job, bench.limits[TODAY], compiled)
+            task = _problem(job, runner.limits[TODAY], compiled)
             mode = mode_for(options.mode, workload.global_size)
-            result = search(task, _Today(bench, deadline), mode, max(deadline - time.monotonic(), 0))
+            result = search(task, _Today(runner, deadline), mode, max(deadline - time.monotonic(), 0))
             break
     compiled.update(candidate.local_size for candidate in result.candidates if candidate.local_size)
     yardstick: list[int] = []
     with suppress(ClockChanged):
         if time.monotonic() < deadline:
-            yardstick = [ns for ns in bench.time([bench.yardstick()] * 8)[1:] if isinstance(ns, int)]
+            yardstick = [ns for ns in runner.time([runner.yardstick()] * 8)[1:] if isinstance(ns, int)]
     return Tuning(
         **workload_fields(workload),
         **device.id._asdict(),
@@ -131,13 +131,13 @@ def measure(session: Session, device: DeviceInfo, job: Job, upcoming: Sequence[W
         yardstick_ns=round(median(yardstick)) if yardstick else None,
         cut_short=result.cut_short,
         budget_s=options.budget and float(options.budget),
-        timer="wall" if bench.wall_clock else "events",
+        timer="wall" if runner.wall_clock else "events",
         cache="cold" if options.cold_cache else "warm",
         candidates=result.candidates,
     )
 
 
-def attempt(session: Session, device: DeviceInfo, job: Job, upcoming: Sequence[Workload] = ()) -> Tuning | str:
+def attempt(session: DeviceSession, device: DeviceInfo, job: Job, upcoming: Sequence[Workload] = ()) -> Tuning | str:
     """A tuning, or why this workload has none. A device that cannot run anything still raises."""
     try:
         return measure(session, device, job, upcoming)

@@ -14,7 +14,7 @@ from distributed import Scheduler, Worker, WorkerPlugin, get_worker
 from lwstune.errors import CannotRun, InputError
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.lock import Notify, exclusive
-from lwstune.measure.session import Session
+from lwstune.measure.session import DeviceSession
 from lwstune.tuning.jobs import Job
 from lwstune.tuning.measuring import attempt
 from lwstune.workload.device import DeviceId
@@ -38,10 +38,10 @@ class DeviceRunner(WorkerPlugin):
 
     def __init__(self, device: DeviceInfo, notify: Notify) -> None:
         self.device, self._notify = device, notify
-        self._session: Session | None = None
+        self._session: DeviceSession | None = None
 
     def run(self, job: Job) -> Tuning | str:
-        self._session = self._session or Session()
+        self._session = self._session or DeviceSession()
         self._session.use(self.device)
         with exclusive(self.device, self._notify):
             return attempt(self._session, self.device, job)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import pyopencl as cl
 
 from lwstune.errors import InputError
-from lwstune.measure.harness import Harness
+from lwstune.measure.device_queue import DeviceQueue
 from lwstune.measure.memory import Allocator, Block
 from lwstune.measure.protocol import BASELINE, TODAY, YARDSTICK, Baseline, Trial
 from lwstune.measure.signature import check_arguments
@@ -31,40 +31,40 @@ class _Version:
     spare_local_bytes: int = 0
 
 
-class Stage:
-    def __init__(self, harness: Harness, allocator: Allocator, workload: Workload) -> None:
-        self.harness, self.workload = harness, workload
+class Launcher:
+    def __init__(self, device_queue: DeviceQueue, allocator: Allocator, workload: Workload) -> None:
+        self.device_queue, self.workload = device_queue, workload
         self._allocator = allocator
-        kernel = harness.programs.kernel(workload.source, workload.options, workload.kernel)
+        kernel = device_queue.programs.kernel(workload.source, workload.options, workload.kernel)
         check_arguments(kernel, workload)
         self._signature = parameters(kernel)
         images = {arg.memory: arg for arg in workload.args if isinstance(arg, Image)}
         allocator.recycle()
         self.blocks = [
-            Block(harness, allocator, memory, i, images.get(i)) for i, memory in enumerate(workload.memories)
+            Block(device_queue, allocator, memory, i, images.get(i)) for i, memory in enumerate(workload.memories)
         ]
         self._versions = {TODAY: self._bind(kernel, workload.global_size, workload.guarded)}
 
     def add_baseline(self, baseline: Baseline) -> None:
-        kernel = self.harness.programs.kernel(baseline.source, baseline.options, baseline.kernel)
+        kernel = self.device_queue.programs.kernel(baseline.source, baseline.options, baseline.kernel)
         check_arguments(kernel, self.workload)
         self._versions[BASELINE] = self._bind(kernel, baseline.global_size, baseline.guarded)
 
     def add_yardstick(self) -> Trial:
-        kernel, device = self.harness.yardstick, self.harness.device
+        kernel, device = self.device_queue.yardstick, self.device_queue.device
         width = min(256, kernel_limits(kernel, device).max_items)
         nbytes = min(self.workload.bytes_moved // 2, device.max_mem_alloc_size, device.global_mem_size // 8)
         items = max(nbytes // 16 // width, 1) * width
         if YARDSTICK not in self._versions:
             buffers = [self._allocator.take(16 * items) for _ in range(2)]
             for index, buffer in enumerate(buffers):
-                cl.enqueue_fill_buffer(self.harness.queue, buffer, b"\x5a" * 16, 0, 16 * items)
+                cl.enqueue_fill_buffer(self.device_queue.queue, buffer, b"\x5a" * 16, 0, 16 * items)
                 kernel.set_arg(index, buffer)
             self._versions[YARDSTICK] = _Version(kernel, (items,), False)
         return Trial(YARDSTICK, (width,))
 
     def limits(self, version: str) -> Limits:
-        return kernel_limits(self._versions[version].kernel, self.harness.device)
+        return kernel_limits(self._versions[version].kernel, self.device_queue.device)
 
     def name_of(self, block: Block) -> str:
         """How a message names a block: by the first argument that points into it."""
@@ -87,13 +87,13 @@ class Stage:
         global_size = round_up(version.global_size, size) if version.guarded else version.global_size
         try:
             return cl.enqueue_nd_range_kernel(
-                self.harness.queue, version.kernel, global_size, size, version.global_offset
+                self.device_queue.queue, version.kernel, global_size, size, version.global_offset
             )
         except cl.Error as error:
             raise Refused(str(error)) from None
 
     def _bind(self, kernel: cl.Kernel, global_size: Size, guarded: bool) -> _Version:
-        device = self.harness.device
+        device = self.device_queue.device
         version = _Version(kernel, global_size, guarded, self.workload.global_offset)
         static = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device)
         version.spare_local_bytes = device.local_mem_size - static
@@ -125,7 +125,7 @@ class Stage:
                 return self.blocks[memory].image
             case Sampler(normalized, addressing, filter_mode):
                 modes = (getattr(cl.addressing_mode, addressing.upper()), getattr(cl.filter_mode, filter_mode.upper()))
-                return cl.Sampler(self.harness.queue.context, normalized, *modes)
+                return cl.Sampler(self.device_queue.queue.context, normalized, *modes)
             case Local(nbytes):
                 return cl.LocalMemory(nbytes)
             case Scalar() as scalar:

@@ -13,7 +13,7 @@ _BINS = 64  # as in harness.cl
 _KEPT_PROGRAMS = 24
 
 
-class Harness:
+class DeviceQueue:
     def __init__(self, device: cl.Device) -> None:
         self.device = device
         self.is_cpu = bool(device.type & cl.device_type.CPU)

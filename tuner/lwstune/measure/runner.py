@@ -3,11 +3,12 @@
 import math
 import time
 from collections.abc import Sequence
+from statistics import median
 from typing import Any
 
 from lwstune.errors import LwstuneError
-from lwstune.measure.protocol import NO_TRIAL, Baseline, Trial
-from lwstune.measure.session import ChildLost, Session
+from lwstune.measure.protocol import NO_TRIAL, TODAY, Baseline, Trial
+from lwstune.measure.session import ChildLost, DeviceSession
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Failure
 from lwstune.workload.sizes import CPU_DEVICE_TYPE, Limits
@@ -19,9 +20,16 @@ class ClockChanged(Exception):
     """Events turned out to lie, so samples taken until now are void. The wall clock has taken over."""
 
 
-class Bench:
+def time_today(session: DeviceSession, workload: Workload, launches: int = 3) -> float:
+    """The median time of a launch at today's size, in ns. Raises LwstuneError if it cannot be launched."""
+    runner = WorkloadRunner(session, workload, DEFAULT_TIMEOUT_S, False)
+    samples = runner.time([Trial(TODAY, workload.default_size)] * launches)
+    return median(ns if isinstance(ns, int) else 0 for ns in samples)
+
+
+class WorkloadRunner:
     def __init__(
-        self, session: Session, workload: Workload, timeout: float, cold: bool, baseline: Baseline | None = None
+        self, session: DeviceSession, workload: Workload, timeout: float, cold: bool, baseline: Baseline | None = None
     ) -> None:
         self._session, self._timeout = session, timeout
         self._setup = workload, baseline, cold
