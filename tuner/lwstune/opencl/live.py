@@ -15,7 +15,7 @@ from lwstune.runtime.tunings import Tunings
 from lwstune.workload.arguments import Argument, Buffer, Image, Local, Null, Sampler, Scalar, keyed_scalars
 from lwstune.workload.dtypes import BY_NUMPY_NAME
 from lwstune.workload.images import ADDRESSING_MODES, CHANNEL_TYPES, CHANNELS, FILTER_MODES
-from lwstune.workload.key import Launch, Size, digest
+from lwstune.workload.key import Launch, Size, code_of
 
 UNSEEN = (KeyError, TypeError, AttributeError, InputError, cl.Error)
 _REMEMBERED_LAUNCHES = 4096
@@ -85,7 +85,7 @@ class Site:
 
     @cached_property
     def code(self) -> str:
-        return digest(self.source)
+        return code_of(self.source)
 
     def describe(self, args: Sequence[Any]) -> tuple[Argument, ...]:
         described = []

@@ -9,7 +9,7 @@ from lwstune.runtime.dbfile import SERVING_ORDER
 from lwstune.workload import sizes
 from lwstune.workload.acl import acl_target
 from lwstune.workload.device import DeviceId
-from lwstune.workload.key import Launch, Size, compact_json, digest
+from lwstune.workload.key import Launch, Size, code_of, compact_json
 from lwstune.workload.sizes import Limits
 
 TUNINGS = "SELECT t.*, platform, model, compute_units FROM tunings t JOIN devices d ON d.id = device_id"
@@ -95,7 +95,7 @@ def by_config_id(
 def _shipped_code(kernel: str) -> str | None:
     from lwstune.source.bundled import BUILT_IN_FILES, bundled_source
 
-    return digest(bundled_source(BUILT_IN_FILES[kernel])) if kernel in BUILT_IN_FILES else None
+    return code_of(bundled_source(BUILT_IN_FILES[kernel])) if kernel in BUILT_IN_FILES else None
 
 
 def by_launch(db: sqlite3.Connection, device: DeviceId, limits: Limits, launch: Launch) -> Hit:

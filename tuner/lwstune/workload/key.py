@@ -8,9 +8,24 @@ Size = tuple[int, ...]
 # Pairs of an argument's position and its value: a tuple for a vector or struct, with None where any value will do.
 Scalars = tuple[tuple[int, int | tuple[int | None, ...]], ...]
 
+STAMP = "//lwstune source "
+
 
 def digest(text: str) -> str:
     return sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def code_of(source: str) -> str:
+    """The hash that a kernel's self-contained text is filed under.
+
+    Text with a file name or inlined headers states it in its first line, so that neither the name nor the way of
+    inlining counts. That line ends in a checksum of everything else, which any edit breaks.
+    """
+    first, _, rest = source.partition("\n")
+    stated, _, checksum = first.rpartition(" ")
+    if first.startswith(STAMP) and checksum == digest(f"{stated}\n{rest}"):
+        return stated.rpartition(" ")[2]
+    return digest(source)
 
 
 def compact_json(value: object) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from lwstune.workload.arguments import Argument, Buffer, Image, Memory, keyed_scalars
-from lwstune.workload.key import Launch, Size, digest
+from lwstune.workload.key import Launch, Size, code_of
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Workload:
         return Launch(
             self.config_id,
             self.kernel,
-            digest(self.source),
+            code_of(self.source),
             self.options,
             self.global_size,
             tuple(arg.signature for arg in self.args),

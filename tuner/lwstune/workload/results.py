@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from lwstune.workload.config import Config, Parameters, Specialization
 from lwstune.workload.device import DeviceId
-from lwstune.workload.key import Launch, Scalars, Size, digest
+from lwstune.workload.key import Launch, Scalars, Size, code_of, digest
 from lwstune.workload.problem import Workload
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
@@ -144,7 +144,7 @@ class Source(Record, frozen=True, tag="source"):
     text: str
 
     def __post_init__(self) -> None:
-        if digest(self.text) != self.code:
+        if code_of(self.text) != self.code:
             raise ValueError("`text` does not have the hash in `code`")
 
 
