@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 import pyopencl as cl
 
 from lwstune.errors import InputError, LwstuneError
+from lwstune.source.analysis import analyse
+from lwstune.source.facts import Analysis, Macro, Target
+from lwstune.source.probe import Probe
 from lwstune.workload.dtypes import BY_C_NAME, DType
 from lwstune.workload.sizes import Limits, device_limits
 
@@ -70,6 +73,35 @@ class CompileContext:
 @lru_cache(maxsize=8)
 def compile_context(context: cl.Context, binary_cache: bool = False) -> CompileContext:
     return CompileContext(context, binary_cache=binary_cache)
+
+
+def analyse_on(context: cl.Context, source: str, options: tuple[str, ...], kernel: str) -> Analysis:
+    """The kernel as the compiler of the context's first device reads it."""
+    return analyse(source, options, kernel, device_target(context.devices[0]), _probe(context))
+
+
+def device_target(device: cl.Device) -> Target:
+    """The macros that the standard ties to a device's properties. Any other takes a build to find out."""
+    promised = {
+        "cl_khr_fp64": "cl_khr_fp64" in device.extensions.split(),
+        "cl_khr_fp16": "cl_khr_fp16" in device.extensions.split(),
+        "__IMAGE_SUPPORT__": device.image_support,
+        "__ENDIAN_LITTLE__": device.endian_little,
+    }
+    return Target(device.address_bits, tuple(Macro(name, True, 1) for name, holds in promised.items() if holds))
+
+
+@lru_cache(maxsize=8)
+def _probe(context: cl.Context) -> Probe:
+    programs = CompileContext(context, capacity=1)
+
+    def kernel_names(source: str, options: tuple[str, ...]) -> list[str] | None:
+        try:
+            return str(programs.program(source, options).kernel_names).split(";")
+        except BuildError:
+            return None
+
+    return Probe(kernel_names)
 
 
 def kernel_limits(kernel: cl.Kernel, device: cl.Device) -> Limits:

@@ -1,0 +1,40 @@
+"""Whether a kernel is group-blind, and what its parameters are. docs/group-blind.md gives the rules."""
+
+from functools import lru_cache
+from threading import Lock
+
+from lwstune.source.facts import Analysis, Target
+from lwstune.source.probe import Probe
+
+_parsing = Lock()
+
+
+@lru_cache(maxsize=256)
+def analyse(
+    source: str, options: tuple[str, ...], kernel: str, target: Target | None = None, probe: Probe | None = None
+) -> Analysis:
+    """Judge one kernel of a self-contained source. Bad source is "not judged", never an error.
+
+    `probe` is asked only if the result hangs on macros that `target` does not tell.
+    """
+    try:
+        from clang.cindex import LibclangError, TranslationUnitLoadError
+
+        from lwstune.source.libclang import library
+        from lwstune.source.verdict import judge
+    except ImportError as error:
+        return Analysis(False, False, f"libclang cannot be loaded ({error})")
+    try:
+        library()
+    except (LibclangError, OSError, AttributeError) as error:  # AttributeError: a release that is too old
+        return Analysis(False, False, f"libclang cannot be loaded ({error})")
+    target = target or Target()
+    with _parsing:
+        try:
+            while True:
+                known = {macro.name: macro for macro in target.macros} | (probe.known(options) if probe else {})
+                analysis, questions = judge(source, options, kernel, target.address_bits, known)
+                if probe is None or not probe.ask(questions, options):
+                    return analysis
+        except TranslationUnitLoadError:
+            return Analysis(False, False, "libclang cannot parse the source")

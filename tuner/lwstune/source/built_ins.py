@@ -1,0 +1,42 @@
+"""OpenCL C's built-in functions, by what they can observe. A name that is not here is never taken as harmless."""
+
+import re
+
+_WIDTH = "(2|3|4|8|16)?"
+_ROUNDING = "(_rt[eznp])?"
+_ARITHMETIC = """
+get_global_id get_global_size get_global_offset get_global_linear_id get_work_dim
+acos acosh acospi asin asinh asinpi atan atan2 atanh atanpi atan2pi cbrt ceil copysign cos cosh cospi erf erfc exp exp2
+exp10 expm1 fabs fdim floor fma fmax fmin fmod hypot ilogb ldexp lgamma log log2 log10 log1p logb mad maxmag minmag nan
+nextafter pow pown powr remainder rint rootn round rsqrt sin sinh sinpi sqrt tan tanh tanpi tgamma trunc
+abs abs_diff add_sat hadd rhadd clamp clz ctz mad_hi mad_sat max min mul_hi rotate sub_sat upsample popcount mad24 mul24
+degrees mix radians step smoothstep sign cross dot distance length normalize fast_distance fast_length fast_normalize
+isequal isnotequal isgreater isgreaterequal isless islessequal islessgreater isfinite isinf isnan isnormal isordered
+isunordered signbit any all bitselect select shuffle shuffle2 prefetch
+bitfield_insert bitfield_extract_signed bitfield_extract_unsigned bit_reverse dot_acc_sat
+get_image_(width|height|depth|channel_data_type|channel_order|dim|array_size|num_samples|num_mip_levels)
+(half|native)_(cos|divide|exp|exp2|exp10|log|log2|log10|powr|recip|rsqrt|sin|sqrt|tan)
+__builtin_(inff?|nanf?|huge_valf?|expect|clzl?|ctzl?|popcountl?|bswap(16|32|64)|rotate(left|right)(8|16|32|64))
+"""
+_CONVERSION = f"convert_(u?(char|short|int|long)|half|float|double){_WIDTH}(_sat)?{_ROUNDING}"
+
+# These compute a value from their arguments, and touch no memory.
+PURE = re.compile("|".join([*_ARITHMETIC.split(), _CONVERSION]))
+# These also write a second result through their last argument.
+TWO_RESULTS = re.compile("fract|frexp|lgamma_r|modf|remquo|sincos")
+LOAD = re.compile(f"vload(a?_half)?{_WIDTH}")
+STORE = re.compile(f"vstore(a?_half)?{_WIDTH}{_ROUNDING}")
+IMAGE_READ = re.compile("read_image(f|i|ui|h)")
+IMAGE_WRITE = re.compile("write_image(f|i|ui|h)")
+# Any order of these leaves the same value behind, but not the same values returned.
+COMMUTING_ATOMIC = re.compile("atom(ic)?_(fetch_)?(add|sub|inc|dec|min|max|and|or|xor)(_explicit)?")
+
+HARMLESS = re.compile("|".join(each.pattern for each in (PURE, TWO_RESULTS, LOAD, STORE, IMAGE_READ, IMAGE_WRITE)))
+
+# The verdict on these is certain, where that on an unknown function is only a doubt.
+GROUP = re.compile(
+    r"get_(local_(id|size|linear_id)|enqueued_local_size|group_id|num_groups)|\w*(work|sub)_group\w*|barrier"
+    r"|wait_group_events|(read_|write_)?mem_fence|atomic_work_item_fence|to_local|get_fence"
+    r"|enqueue_\w+|get_default_queue|ndrange_[123]D|(amd|arm|intel|qcom)_\w+"
+)
+ORDERED = re.compile(r"printf|atom(ic)?_\w+")

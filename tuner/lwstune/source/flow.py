@@ -1,0 +1,292 @@
+"""What a kernel may do with each argument: read it, write it, or let its values steer addresses and branches."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from clang.cindex import Cursor, CursorKind, TypeKind
+
+from lwstune.source import built_ins, libclang
+from lwstune.source.facts import Parameter, Use
+from lwstune.source.flow_graph import NOTHING, FlowGraph, Value
+from lwstune.source.prelude import SAMPLER_ADDRESS_BITS
+from lwstune.source.syntax import Function, Node, Program, tree
+
+K = CursorKind
+# Of CXBinaryOperatorKind and CXUnaryOperatorKind.
+_DIVISIONS, _COMPARISONS, _SHORT_CIRCUITS, _ASSIGN = (4, 5, 24, 25), range(10, 17), (20, 21), 22
+_STEPS, _ADDRESS_OF, _DEREFERENCE = (1, 2, 3, 4), 5, 6
+
+_ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
+_VECTORS = (TypeKind.EXTVECTOR, TypeKind.VECTOR)
+_LOOPS = (K.FOR_STMT, K.WHILE_STMT, K.DO_STMT)
+_UNCLAMPED = "a sampler that may not clamp"
+
+
+class _CannotFollow(Exception):
+    pass
+
+
+@dataclass
+class _Frame:
+    """Cells of one function, shared by all its calls."""
+
+    result: int
+    running: int  # whatever decides that a statement of it runs: its callers' conditions and its early returns
+    conditions: list[int] = field(default_factory=list)  # those around the statement being read
+    exits: list[tuple[int, int | None]] = field(default_factory=list)  # the conditions that `break` and `continue` join
+
+
+def argument_uses(program: Program, functions: Sequence[Function], parameters: Sequence[Parameter]) -> list[Use]:
+    """`functions` are the kernel and then all that it can call."""
+    try:
+        return _Flow(program, functions).uses(functions[0], parameters)
+    except (_CannotFollow, RecursionError):
+        return [Use()] * len(parameters)
+
+
+class _Flow:
+    def __init__(self, program: Program, functions: Sequence[Function]) -> None:
+        self._program, self._graph = program, FlowGraph()
+        self._variables: dict[int, int] = {}
+        self._depths: dict[int, int] = {}  # how many conditions surround a local variable's declaration
+        self._read: set[Value] = set()
+        self._written: set[Value] = set()
+        self._steering: set[int] = set()
+        self._branching: set[int] = set()
+        self._sampled: list[tuple[Value, Value]] = []
+        self._frames = {function: _Frame(self._graph.cell(), self._graph.cell()) for function in functions}
+        for function, frame in self._frames.items():
+            self._frame = frame
+            for node in function.tree.children:
+                self._value(node)
+
+    def uses(self, kernel: Function, parameters: Sequence[Parameter]) -> list[Use]:
+        graph, contents = self._graph, []
+        for index, (cursor, parameter) in enumerate(zip(kernel.cursor.get_arguments(), parameters, strict=True)):
+            contents.append(graph.cell(_UNCLAMPED if parameter.kind == "sampler" else index))
+            by_value = parameter.kind in ("scalar", "sampler")
+            graph.copy(self._variable(cursor), frozenset(contents[-1:]) if by_value else graph.address(contents[-1]))
+        graph.solve()
+        if not all(map(graph.addresses, self._read | self._written)):
+            raise _CannotFollow  # a pointer that was made from a number, or loaded from a buffer
+        for sampler, coordinate in self._sampled:
+            if _UNCLAMPED in graph.marks(sampler):
+                self._steering |= coordinate
+        read, written = (graph.addresses(NOTHING.union(*pointers)) for pointers in (self._read, self._written))
+        steering, branching = graph.marks(self._steering), graph.marks(self._branching)
+        return [
+            Use(cell in read or each.kind in ("scalar", "sampler"), cell in written, i in steering, i in branching)
+            for i, (cell, each) in enumerate(zip(contents, parameters, strict=True))
+        ]
+
+    def _value(self, node: Node) -> Value:
+        """Note what a statement or an expression does, and give what its result may derive from."""
+        kind, children = node.kind, node.children
+        if kind in (K.UNEXPOSED_EXPR, K.PAREN_EXPR) and len(children) == 1:
+            return self._value(children[0]) | self._sampler(node)
+        if kind in (K.DECL_REF_EXPR, K.ARRAY_SUBSCRIPT_EXPR, K.MEMBER_REF_EXPR, K.COMPOUND_LITERAL_EXPR):
+            return self._contents(node)
+        if kind in (K.BINARY_OPERATOR, K.COMPOUND_ASSIGNMENT_OPERATOR):
+            return self._binary(node)
+        if kind == K.UNARY_OPERATOR:
+            return self._unary(node)
+        if kind == K.CALL_EXPR:
+            return self._call(node)
+        if kind in (K.IF_STMT, K.CONDITIONAL_OPERATOR, K.SWITCH_STMT):
+            return self._choice(children[0], children[1:], breakable=kind == K.SWITCH_STMT)
+        if kind in (K.VAR_DECL, K.PARM_DECL):
+            self._depths[cell := self._variable(node.cursor)] = len(self._frame.conditions)
+            self._graph.copy(cell, self._values(children))
+        elif kind in _LOOPS:
+            self._loop(node)
+        elif kind in (K.RETURN_STMT, K.BREAK_STMT, K.CONTINUE_STMT):
+            self._jump(node)
+        elif kind in (K.GOTO_STMT, K.ASM_STMT, K.BLOCK_EXPR, None):
+            raise _CannotFollow
+        elif kind != K.CXX_UNARY_EXPR:  # sizeof evaluates nothing
+            return self._values(children)
+        return NOTHING
+
+    def _values(self, nodes: Sequence[Node]) -> Value:
+        return NOTHING.union(*[self._value(node) for node in nodes])
+
+    def _variable(self, declaration: Cursor) -> int:
+        key = libclang.identity(declaration)
+        if key not in self._variables:
+            self._variables[key] = cell = self._graph.cell()
+            if declaration.kind == K.VAR_DECL and declaration.semantic_parent.kind == K.TRANSLATION_UNIT:
+                if "__global" in declaration.type.get_canonical().spelling:
+                    raise _CannotFollow  # it may hold a pointer from another launch
+                if "sampler_t" in declaration.type.get_canonical().spelling or "*" in declaration.type.spelling:
+                    self._graph.copy(cell, self._values(tree(declaration).children))
+        return self._variables[key]
+
+    def _place(self, node: Node) -> Value:
+        """A pointer to the object that an expression names."""
+        kind, children = node.kind, node.children
+        if kind == K.DECL_REF_EXPR:
+            return self._graph.address(self._variable(node.cursor.referenced))
+        if kind == K.UNARY_OPERATOR and _unary_operator(node) == _DEREFERENCE:
+            return self._value(children[0])
+        if kind == K.ARRAY_SUBSCRIPT_EXPR:
+            base, index = reversed(children) if children[1].is_pointer else children
+            pointer = self._place(base) if base.type_kind in _VECTORS else self._value(base)
+            return pointer | self._graph.number(self._value(index))
+        if kind in (K.MEMBER_REF_EXPR, K.UNEXPOSED_EXPR, K.PAREN_EXPR) and len(children) == 1:
+            through_pointer = children[0].is_pointer and (kind == K.MEMBER_REF_EXPR or not node.is_pointer)
+            return self._value(children[0]) if through_pointer else self._place(children[0])
+        if kind == K.MEMBER_REF_EXPR:
+            raise _CannotFollow
+        temporary = self._graph.cell()
+        self._graph.copy(temporary, self._values(children) if kind == K.COMPOUND_LITERAL_EXPR else self._value(node))
+        return self._graph.address(temporary)
+
+    def _contents(self, node: Node) -> Value:
+        pointer = self._place(node)
+        # A parameter written as an array is a pointer, although libclang gives its type as written.
+        is_parameter = node.kind == K.DECL_REF_EXPR and node.cursor.referenced.kind == K.PARM_DECL
+        return pointer if not is_parameter and node.type_kind in _ARRAYS else self._load(pointer)
+
+    def _load(self, pointer: Value) -> Value:
+        self._read.add(pointer)
+        self._steering |= pointer
+        return self._graph.load(pointer)
+
+    def _store(self, pointer: Value, value: Value) -> None:
+        self._written.add(pointer)
+        self._steering |= pointer
+        frame, cell = self._frame, self._graph.target(pointer)
+        depth = None if cell is None else self._depths.get(cell)
+        deciding = [frame.running, *frame.conditions] if depth is None else frame.conditions[depth:]
+        self._graph.store(pointer, value.union(deciding))
+
+    def _sampler(self, node: Node) -> Value:
+        """The mark of a number that becomes a sampler, unless it is known to keep coordinates in range."""
+        operand = node.children[0]
+        if node.kind != K.UNEXPOSED_EXPR or operand.kind == K.DECL_REF_EXPR:
+            return NOTHING
+        if node.type_kind != TypeKind.OCLSAMPLER or operand.type_kind == TypeKind.OCLSAMPLER:
+            return NOTHING
+        bits = libclang.integer_value(operand.cursor) or 0
+        return NOTHING if bits & SAMPLER_ADDRESS_BITS else frozenset([self._graph.cell(_UNCLAMPED)])
+
+    def _unary(self, node: Node) -> Value:
+        operator, (operand,) = _unary_operator(node), node.children
+        if operator == _ADDRESS_OF:
+            return self._place(operand)
+        if operator == _DEREFERENCE:
+            return self._contents(node)
+        if operator in _STEPS:
+            self._store(pointer := self._place(operand), NOTHING)
+            return self._load(pointer)
+        return self._value(operand)
+
+    def _binary(self, node: Node) -> Value:
+        operator, (left, right) = libclang.library().clang_getCursorBinaryOperatorKind(node.cursor), node.children
+        if operator in _SHORT_CIRCUITS:
+            return self._graph.number(self._choice(left, [right]))
+        value = self._value(right)
+        if operator in _DIVISIONS and not any(
+            name in node.cursor.type.get_canonical().spelling for name in ("float", "double", "half")
+        ):
+            self._steering |= value
+        if operator == _ASSIGN or node.kind == K.COMPOUND_ASSIGNMENT_OPERATOR:
+            self._store(pointer := self._place(left), value)
+            return value if operator == _ASSIGN else self._load(pointer)
+        value |= self._value(left)
+        return self._graph.number(value) if operator in _COMPARISONS else value
+
+    @contextmanager
+    def _under(self, condition: Value) -> Iterator[int]:
+        self._graph.influence(cell := self._graph.cell(), condition)
+        self._branching.add(cell)
+        self._frame.conditions.append(cell)
+        yield cell
+        self._frame.conditions.pop()
+
+    def _choice(self, condition: Node, branches: Sequence[Node], breakable: bool = False) -> Value:
+        with self._under(self._value(condition)) as cell:
+            self._frame.exits += [(cell, None)] * breakable
+            value = self._values(branches)
+            del self._frame.exits[len(self._frame.exits) - breakable :]
+        return value | {cell}
+
+    def _loop(self, node: Node) -> None:
+        # libclang leaves out the empty parts of a `for`, so each that is no declaration counts as its condition.
+        body, *head = node.children if node.kind == K.DO_STMT else [node.children[-1], *node.children[:-1]]
+        self._values([part for part in head if part.kind == K.DECL_STMT])
+        with self._under(NOTHING) as repeating:
+            self._steering.add(repeating)
+            self._graph.influence(repeating, self._values([part for part in head if part.kind != K.DECL_STMT]))
+            with self._under(NOTHING) as finishing:
+                self._frame.exits.append((repeating, finishing))
+                self._value(body)
+                self._frame.exits.pop()
+
+    def _jump(self, node: Node) -> None:
+        frame = self._frame
+        loops = [(repeating, finishing) for repeating, finishing in frame.exits if finishing is not None]
+        if node.kind == K.RETURN_STMT:
+            self._graph.copy(frame.result, self._values(node.children).union(frame.conditions))
+            self._graph.influence(frame.running, frozenset(frame.conditions))
+            joined = [repeating for repeating, _ in loops]
+        else:
+            joined = [frame.exits[-1][0] if node.kind == K.BREAK_STMT else loops[-1][1]]
+        for cell in joined:
+            self._graph.influence(cell, frozenset(frame.conditions[frame.conditions.index(cell) :]))
+
+    def _call(self, node: Node) -> Value:
+        values = [self._value(argument) for argument in node.children[1:]]
+        callee = node.cursor.referenced
+        if callee is None or callee.kind != K.FUNCTION_DECL:
+            raise _CannotFollow
+        if (function := self._program.definition(callee)) is None:
+            return self._built_in(callee.spelling, node.children[1:], values)
+        for parameter, value in zip(function.cursor.get_arguments(), values, strict=False):
+            self._graph.copy(self._variable(parameter), value)
+        frame = self._frames[function]
+        self._graph.influence(frame.running, frozenset([self._frame.running, *self._frame.conditions]))
+        return frozenset([frame.result])
+
+    def _built_in(self, name: str, arguments: Sequence[Node], values: Sequence[Value]) -> Value:
+        everything = NOTHING.union(*values)
+        if built_ins.PURE.fullmatch(name):
+            return NOTHING if name.startswith("get_image_") else everything
+        if built_ins.LOAD.fullmatch(name):
+            return self._load(everything)
+        if built_ins.IMAGE_READ.fullmatch(name) and arguments[1].type_kind == TypeKind.OCLSAMPLER:
+            self._sampled.append((values[1], NOTHING.union(*values[2:])))
+            return self._load(values[0]) | self._graph.number(everything)
+        if built_ins.IMAGE_READ.fullmatch(name):
+            return self._load(everything)
+        if built_ins.STORE.fullmatch(name):
+            self._store(values[1] | values[2], values[0])
+        elif built_ins.IMAGE_WRITE.fullmatch(name):
+            self._store(NOTHING.union(*values[:-1]), values[-1])
+        elif built_ins.TWO_RESULTS.fullmatch(name):
+            self._store(values[-1], NOTHING.union(*values[:-1]))
+        else:
+            return self._any_built_in(name, arguments, values)
+        return self._graph.number(everything)
+
+    def _any_built_in(self, name: str, arguments: Sequence[Node], values: Sequence[Value]) -> Value:
+        """It may move any of its inputs to its result and to whatever it is given a pointer to."""
+        pointers = [
+            value
+            for argument, value in zip(arguments, values, strict=True)
+            if argument.is_pointer or argument.type_kind in _ARRAYS or "image" in argument.cursor.type.spelling
+        ]
+        if name == "printf":
+            pointers = []
+        result = NOTHING.union(*values, *map(self._load, pointers))
+        if not built_ins.ORDERED.fullmatch(name):  # lengths, strides and lane numbers
+            self._steering |= NOTHING.union(*(values if pointers else values[1:]))
+        result = result if name.startswith("to_") else self._graph.number(result)
+        for pointer in pointers:
+            self._store(pointer, result)
+        return result
+
+
+def _unary_operator(node: Node) -> int:
+    return int(libclang.library().clang_getCursorUnaryOperatorKind(node.cursor))

@@ -1,0 +1,174 @@
+"""A program's syntax tree, from libclang. Offsets count the bytes of the source in UTF-8."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+
+from clang.cindex import Cursor, CursorKind, Diagnostic, Index, SourceLocation, TranslationUnit, Type, TypeKind
+
+from lwstune.source import libclang
+from lwstune.source.markers import UNNAMED
+from lwstune.source.prelude import prelude
+
+_MAIN, _PRELUDE = "/lwstune/main.cl", "/lwstune/prelude.h"
+_FLAGS = (
+    *("-x", "cl", "-nostdinc", "-cl-no-stdinc", "-Xclang", "-fdeclare-opencl-builtins", "-include", _PRELUDE),
+    *("-ferror-limit=0", "-fno-spell-checking", "-Wno-everything", "-Werror=unknown-attributes"),
+)
+_KINDS = {kind.value: kind for kind in CursorKind.get_all_kinds()}
+_TYPE_KINDS = {kind.value: kind for kind in vars(TypeKind).values() if isinstance(kind, TypeKind)}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How to read a text."""
+
+    standard: str = "CL1.2"
+    address_bits: int = 64
+    directives: str = ""  # obeyed before the text
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    cursor: Cursor
+    kind: CursorKind | None  # None: one that the binding does not know
+    children: list["Node"] = field(default_factory=list)
+
+    @property
+    def type_kind(self) -> TypeKind | None:
+        """Behind any typedefs. None for one that the binding does not know."""
+        return type_kind(self.cursor.type)
+
+    @property
+    def is_pointer(self) -> bool:
+        return bool(self.type_kind == TypeKind.POINTER)
+
+    def walk(self) -> Iterator["Node"]:
+        """This node and all below it, in the order of the text."""
+        waiting = [self]
+        while waiting:
+            yield (node := waiting.pop())
+            waiting += reversed(node.children)
+
+
+def type_kind(declared: Type) -> TypeKind | None:
+    return _TYPE_KINDS.get(declared.get_canonical()._kind_id)
+
+
+def tree(cursor: Cursor) -> Node:
+    root = Node(cursor, cursor.kind)
+    waiting = [root]
+    while waiting:
+        node = waiting.pop()
+        node.children = [Node(child, _KINDS.get(child._kind_id)) for child in libclang.children(node.cursor)]
+        waiting += node.children
+    return root
+
+
+@dataclass(eq=False)
+class Function:
+    """A function that the text defines."""
+
+    name: str
+    cursor: Cursor
+    span: tuple[int, int]
+    body_span: tuple[int, int]
+
+    @cached_property
+    def tree(self) -> Node:
+        return tree(self.cursor)
+
+
+@dataclass(frozen=True)
+class ParseError:
+    message: str  # with its file and line
+    offset: int
+    function: Function | None  # the one that it lies in
+
+
+class Program:
+    """One parse of a self-contained text. It serves all its kernels, on one thread at a time."""
+
+    def __init__(self, text: bytes, dialect: Dialect) -> None:
+        self.unit = _parse(text, dialect)
+        self.functions: dict[int, Function] = {}  # by libclang.identity
+        self.declarations: dict[str, list[Cursor]] = {}  # of functions, prototypes too
+        for cursor in libclang.children(self.unit.cursor):
+            if cursor._kind_id == CursorKind.FUNCTION_DECL.value and _in_text(cursor.location):
+                self._add_function(cursor)
+        self.errors = [self._error(each) for each in self.unit.diagnostics if each.severity >= Diagnostic.Error]
+
+    @cached_property
+    def skipped(self) -> list[tuple[int, int]]:
+        return libclang.skipped_ranges(self.unit, _MAIN)
+
+    def definition(self, declaration: Cursor) -> Function | None:
+        defined = declaration.get_definition()
+        return None if defined is None else self.functions.get(libclang.identity(defined))
+
+    def kernels(self) -> dict[str, Function]:
+        calling_kernel = re.compile(r"\b__kernel\b|\bopencl_kernel\b|\bkernel\b")
+        return {
+            function.name: function
+            for function in self.functions.values()
+            if any(calling_kernel.search(libclang.declaration_text(each)) for each in self.declarations[function.name])
+        }
+
+    def place(self, offset: int) -> str:
+        """Such as "blur.cl:12"."""
+        return place(SourceLocation.from_offset(self.unit, self.unit.get_file(_MAIN), offset))
+
+    def _add_function(self, cursor: Cursor) -> None:
+        self.declarations.setdefault(cursor.spelling, []).append(cursor)
+        if cursor.is_definition():
+            parts = libclang.children(cursor)
+            body = next((part for part in parts if part._kind_id == CursorKind.COMPOUND_STMT.value), cursor)
+            self.functions[libclang.identity(cursor)] = Function(cursor.spelling, cursor, _span(cursor), _span(body))
+
+    def _error(self, diagnostic: Diagnostic) -> ParseError:
+        location = diagnostic.location
+        if not _in_text(location):
+            return ParseError(f"{diagnostic.spelling}, in the options", 0, None)
+        # After an error in a function's head, clang may drop the calls to it without a word.
+        in_head = diagnostic.option == "-Wunknown-attributes"
+        around = [
+            each
+            for each in self.functions.values()
+            if (each.span if in_head else each.body_span)[0] <= location.offset < each.span[1]
+        ]
+        local = len(around) == 1 and diagnostic.severity < Diagnostic.Fatal
+        return ParseError(f"{diagnostic.spelling} at {place(location)}", location.offset, around[0] if local else None)
+
+
+def place(location: SourceLocation) -> str:
+    name, line = libclang.presumed_place(location)
+    return f"line {line}" if name in (_MAIN, UNNAMED) else f"{name}:{line}"
+
+
+@cache
+def predefined_macros(standard: str, address_bits: int) -> dict[str, str]:
+    """What libclang and the prelude define, each with the first token of its body."""
+    unit = _parse(b"", Dialect(standard, address_bits))
+    macros = [each for each in libclang.children(unit.cursor) if each.kind == CursorKind.MACRO_DEFINITION]
+    return {
+        macro.spelling: "".join([token.spelling for token in macro.get_tokens()][1:2])
+        if macro.location.file is None
+        else ""
+        for macro in macros
+    }
+
+
+def _parse(text: bytes, dialect: Dialect) -> TranslationUnit:
+    target = "spir64" if dialect.address_bits == 64 else "spir"
+    flags = [*_FLAGS, "-target", target, f"-cl-std={dialect.standard}"]
+    files = [(_MAIN, text), (_PRELUDE, prelude() + dialect.directives)]
+    return Index.create().parse(_MAIN, flags, files, TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD)
+
+
+def _in_text(location: SourceLocation) -> bool:
+    return location.file is not None and location.file.name == _MAIN
+
+
+def _span(cursor: Cursor) -> tuple[int, int]:
+    return cursor.extent.start.offset, cursor.extent.end.offset

@@ -1,0 +1,109 @@
+"""Putting one kernel's analysis together from a parse, given what is known of the device's macros."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+
+from lwstune.source.conditionals import Conditionals, Doubt, Questions, scan
+from lwstune.source.directives import option_definitions
+from lwstune.source.facts import Analysis, Macro, Parameter
+from lwstune.source.flow import argument_uses
+from lwstune.source.grouping import reach
+from lwstune.source.layouts import read_parameter
+from lwstune.source.syntax import Dialect, Function, Program, predefined_macros
+
+_STANDARDS = ("CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0")
+# Options that cannot change what the text means, beyond the macros that they set. Drivers differ on quotes in a -D.
+_PLAIN_OPTION = re.compile(r"""-D\w[^\n"'\\]*|-U\w+|-cl-[\w=.-]+|-[wg]|-W[\w=-]+|-O\w?|-nv-[\w=-]+|-fno-bin-\w+""")
+
+
+def judge(
+    source: str, options: tuple[str, ...], kernel: str, address_bits: int, known: Mapping[str, Macro]
+) -> tuple[Analysis, Questions]:
+    """The analysis, and the questions whose answers could improve it."""
+    standard = next((each.partition("=")[2].upper() for each in options[::-1] if each.startswith("-cl-std=")), None)
+    odd = next((option for option in options if not _PLAIN_OPTION.fullmatch(option)), None)
+    if odd or standard not in (None, *_STANDARDS):
+        return Analysis(False, False, f"the option {odd or f'-cl-std={standard}'} is not understood"), {}
+    text = source.encode(errors="replace")
+    if re.search(rb"\r|\0", text):
+        text = re.sub(rb"\r\n?", b"\n", text).replace(b"\0", b" ")
+
+    def parse_as(standard: str) -> Program:
+        return parse(text, Dialect(standard, address_bits, _directives(options, standard, address_bits, known)))
+
+    program = parse_as(standard or "CL1.2")
+    if program.errors and standard is None:  # drivers then accept anything from 1.2 to their newest
+        program = min(program, parse_as("CL2.0"), key=lambda program: len(program.errors))
+    conditionals = _conditionals(program, text, options, tuple(known.values()))
+    analysis, doubt = _judge(program, conditionals, kernel)
+    if analysis.judged and not doubt:
+        return analysis, {}
+    return analysis, conditionals.questions() | (doubt.questions if doubt else {})
+
+
+@lru_cache(maxsize=4)
+def parse(text: bytes, dialect: Dialect) -> Program:
+    return Program(text, dialect)
+
+
+@lru_cache(maxsize=4)
+def _conditionals(program: Program, text: bytes, options: tuple[str, ...], known: tuple[Macro, ...]) -> Conditionals:
+    macros = {macro.name: macro for macro in known}
+    return Conditionals(scan(text), option_definitions(options), macros, program.skipped)
+
+
+def _directives(options: tuple[str, ...], standard: str, address_bits: int, known: Mapping[str, Macro]) -> str:
+    """What gives libclang the device's macros and the options'. Agreeing answers add nothing, so cost no new parse."""
+    ours = predefined_macros(standard, address_bits)
+    lines = []
+    for name, macro in sorted(known.items()):
+        if not macro.defined:
+            lines += [f"#undef {name}"] * (name in ours)
+        elif name in ours:
+            if macro.value is not None and str(macro.value) != ours[name]:
+                lines += [f"#undef {name}", f"#define {name} {macro.value}"]
+        else:
+            # A macro that stands for itself is 0 in a condition, and leaves alone a function that the driver renames.
+            lines.append(f"#define {name} {macro.value or name}")
+    for name, definition in option_definitions(options).items():
+        lines += [f"#undef {name}", definition.directive]
+    return "\n".join([*lines, ""])
+
+
+def _judge(program: Program, conditionals: Conditionals, name: str) -> tuple[Analysis, Doubt | None]:
+    kernels = [function for function in program.functions.values() if function.name == name]
+    errors = [error.message for error in program.errors if not error.function or error.function.name == name]
+    if len(kernels) != 1:
+        return Analysis(False, False, f"does not parse: {errors[0]}" if errors else f"has no kernel {name}"), None
+    found = reach(program, kernels[0])
+    # A function with an error is not called in the tree, or may lose a call to another of its name.
+    called = {function.name for function in found.functions} | found.built_ins
+    errors += [error.message for error in program.errors if error.function and error.function.name in called]
+    unrelated = [function.body_span for function in program.functions.values() if function.name not in called]
+    doubt = conditionals.doubt(unrelated, called)
+    doubts = [f"does not parse: {error}" for error in errors]
+    doubts += [f"{doubt.what} at {program.place(doubt.offset)}"] if doubt else []
+    parameters = _parameters(program, conditionals, kernels[0], sure=not doubts)
+    if parameters is not None and not doubts and all(finding.certain for finding in found.findings):
+        uses = argument_uses(program, found.functions, parameters)
+        parameters = tuple(replace(parameter, use=use) for parameter, use in zip(parameters, uses, strict=True))
+    certain = [finding.reason for finding in found.findings if finding.certain]
+    reasons = certain + doubts + [finding.reason for finding in found.findings]
+    judged = bool(certain) or not reasons
+    return Analysis(not reasons, judged, "".join(reasons[:1]), parameters, frozenset(found.built_ins)), doubt
+
+
+def _parameters(
+    program: Program, conditionals: Conditionals, kernel: Function, sure: bool
+) -> tuple[Parameter, ...] | None:
+    if not sure:
+        bodies = [function.body_span for function in program.functions.values()]
+        broken = any(
+            error.function is None or (error.function is kernel and error.offset <= kernel.body_span[0])
+            for error in program.errors
+        )
+        if broken or conditionals.doubt(bodies, ()):
+            return None
+    return tuple(map(read_parameter, kernel.cursor.get_arguments()))
