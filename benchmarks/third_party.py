@@ -14,22 +14,27 @@ import rig
 from lwstune.measure.device_queue import DeviceQueue
 from lwstune.measure.launcher import Launcher
 from lwstune.measure.memory import Allocator
-from lwstune.measure.protocol import TODAY, Trial
+from lwstune.measure.protocol import Trial
+from lwstune.measure.roles import find_roles
+from lwstune.source.facts import Analysis
 from lwstune.suite import load_suites
 from lwstune.workload import sizes
+from lwstune.workload.config import Config
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
 
 
-def retime(harness: DeviceQueue, workload: Workload, pick: Size | None, sweep: bool) -> tuple[float, float, float]:
+def retime(device_queue: DeviceQueue, workload: Workload, pick: Size | None, sweep: bool) -> tuple[float, float, float]:
     """The times in ns of the driver's choice, of the pick, and of the best divisor."""
-    stage = Launcher(harness, Allocator(harness.queue.context), workload)
+    launcher = Launcher(
+        Allocator(device_queue), workload, find_roles(workload, Analysis(group_blind=False, judged=False))
+    )
 
     def launchers(choices: object) -> dict[Size | None, rig.Launcher]:
-        return {size: partial(stage.enqueue, Trial(TODAY, size)) for size in choices}
+        return {size: partial(launcher.enqueue, Trial("today", Config(size))) for size in choices}
 
     swept = (
-        rig.interleave(launchers(sizes.candidates(workload.global_size, False, stage.limits(TODAY))), 3)
+        rig.interleave(launchers(sizes.candidates(workload.global_size, False, launcher.limits("today"))), 3)
         if sweep
         else {}
     )
@@ -44,9 +49,9 @@ def main() -> None:
     parser.add_argument("--side", type=int, default=2048 if gpu else 256, help="of the test picture")
     app = [Path(__file__).with_name("third_party_app.py"), parser.parse_args().side]
     rig.announce()
-    harness = DeviceQueue(rig.queue().device)
-    harness.queue = rig.queue()
-    harness.programs.context = rig.queue().context
+    device_queue = DeviceQueue(rig.queue().device)
+    device_queue.queue = rig.queue()
+    device_queue.programs.context = rig.queue().context
     with tempfile.TemporaryDirectory() as folder:
         plain, _ = rig.timed(*app)
         recorded, _ = rig.timed("-m", "lwstune", "record", "-o", folder, "--", sys.executable, *app)
@@ -70,7 +75,7 @@ def main() -> None:
         for workload, pick in zip(load_suites([folder]), picks, strict=True):
             if workload.default_size is None:  # `run` leaves the others alone
                 size = pick["local_size"] and tuple(pick["local_size"])
-                before, after, best = retime(harness, workload, size, sweep=gpu)
+                before, after, best = retime(device_queue, workload, size, sweep=gpu)
                 gains.append(before / after)
                 figures = (
                     f"{before / 1e3:.1f}",

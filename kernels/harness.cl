@@ -31,3 +31,12 @@ kernel void spin(global uint *state, uint turns)
     for (uint i = 0; i < turns; i++) x = x * x + i;
     state[0] = x;
 }
+
+// Fills local memory with a value that no kernel expects. On a CPU one thread could run every group before the others
+// wake, so the first groups wait, for at most `patience` turns, until one has started on each of the `units`.
+kernel void scrub(volatile local uint *memory, volatile global uint *started, uint words, uint units, uint patience)
+{
+    if (get_local_id(0) == 0) atomic_inc(started);
+    for (uint i = get_local_id(0); i < words; i += get_local_size(0)) memory[i] = 0x4b3c614eu;
+    for (uint turn = 0; turn < patience && *started < units; turn++) {}
+}

@@ -3,9 +3,10 @@ from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import msgspec
+import numpy as np
 import pytest
 
-from lwstune.check import doubts, gate
+from lwstune.check import doubts, gate, inquiry
 from lwstune.check.judge import compare
 from lwstune.measure.runner import WorkloadRunner
 from lwstune.workload.results import Failure
@@ -24,6 +25,13 @@ ENTRY = 'global_size = [64]\nlocal_size = [2]\nargs = [{ dtype = "f32", shape = 
 
 def suite(folder, turns=4000, edit=("", ""), entry=ENTRY):
     return write_suite(folder, SOURCE.replace("TURNS", str(turns)).replace(*edit), entry)
+
+
+def mapping(folder, body, contents="", parameter="", argument="", keys=""):
+    """A kernel from `a` to `o`."""
+    source = f"kernel void k(global const float *a, global float *o{parameter}) {{ int i = get_global_id(0); {body} }}"
+    buffers = f'{{ dtype = "f32", shape = [64]{contents} }}, {{ dtype = "f32", shape = [64], fill = 0 }}'
+    return write_suite(folder, source, f"global_size = [64]\nargs = [{buffers}{argument}]\n{keys}")
 
 
 def check(session, store, workloads, **settings):
@@ -87,7 +95,7 @@ def test_a_stored_size_must_keep_losing(session, store, tmp_path, monkeypatch, l
     def time_in_a_spell(runner, trials):
         time(runner, trials)
         ours = {"S": 10_000, "F": Failure("crashed", "the process died"), ".": 1000}[runner.spell]
-        return [ours if trial.local_size == (8,) else 1000 for trial in trials]
+        return [ours if trial.config.local_size == (8,) else 1000 for trial in trials]
 
     before, doubted, after = workloads = [
         suite(tmp_path, entry=ENTRY.replace("64", extent))[0] for extent in ("32", "64", "128")
@@ -96,6 +104,7 @@ def test_a_stored_size_must_keep_losing(session, store, tmp_path, monkeypatch, l
         store.merge(made_up(workload, session.device, (8,)))
     monkeypatch.setattr(WorkloadRunner, "__init__", load_in_a_spell)
     monkeypatch.setattr(WorkloadRunner, "time", time_in_a_spell)
+    monkeypatch.setattr(gate, "cores_busy", lambda: False)
     monkeypatch.setattr(gate.time, "sleep", paused.append)
     findings = check(session, store, workloads)
     assert [(finding.config_id, finding.verdict) for finding in findings] == [
@@ -112,7 +121,7 @@ def test_busy_cores_double_the_limit_for_a_stored_size(session, store, tmp_path,
     (workload,) = suite(tmp_path)
     store.merge(made_up(workload, session.device, (8,)))
     monkeypatch.setattr(
-        WorkloadRunner, "time", lambda _, trials: [ours if t.local_size == (8,) else 1000 for t in trials]
+        WorkloadRunner, "time", lambda _, trials: [ours if t.config.local_size == (8,) else 1000 for t in trials]
     )
     monkeypatch.setattr(gate, "cores_busy", lambda: busy)
     monkeypatch.setattr(gate, "PAUSE_S", 0)
@@ -160,15 +169,72 @@ def test_a_time_that_moved_fails_only_on_request(session, store, tmp_path, yards
     assert yardstick_too or "its stored time" in finding.notes[0]
 
 
-@pytest.mark.parametrize(("stored_ns", "verdict"), [(10**9, "ok"), (10**3, "inconclusive")])
-def test_changed_arguments_fall_back_on_the_stored_time(session, store, tmp_path, stored_ns, verdict):
-    store.merge(made_up(*suite(tmp_path), session.device, (2,), time_ns=stored_ns, yardstick_ns=10**7, candidates=()))
-    today = suite(
-        tmp_path, edit=("*x)", "*x, float unused)"), entry=ENTRY.replace("}]", '}, { dtype = "f32", value = 1 }]')
-    )
-    findings = check(session, store, today)
-    assert findings[0].verdict == verdict and "arguments changed" in findings[0].notes[0]
-    assert gate.exit_status(findings) == (0 if verdict == "ok" else 3)
+@pytest.mark.parametrize(
+    ("stored_ns", "expected", "verdict"),
+    [(10**9, 2, "ok"), (10**3, 2, "inconclusive"), (10**9, 3, "wrong_output"), (10**9, None, "inconclusive")],
+)
+@pytest.mark.parametrize("cause", ["arguments changed", "slim"])
+def test_unpaired_code_passes_only_on_expected_files_and_the_stored_time(
+    session, store, tmp_path, cause, stored_ns, expected, verdict
+):
+    stored = made_up(*suite(tmp_path), session.device, (2,), time_ns=stored_ns, yardstick_ns=10**7, candidates=())
+    store.merge(stored[:1] if cause == "slim" else stored)
+    edit, entry = ("float v", "/* a remark */ float v"), ENTRY
+    if cause == "arguments changed":
+        edit, entry = ("(global", "(float unused, global"), ENTRY.replace("[{", '[{ dtype = "f32", value = 1 }, {')
+    if expected:
+        np.save(tmp_path / "wanted.npy", np.full(64, expected, np.float32))
+        entry = entry.replace("}]", ', expected = "wanted.npy" }]')
+    (finding,) = check(session, store, suite(tmp_path, edit=edit, entry=entry))
+    assert finding.verdict == verdict, finding
+    assert verdict == "wrong_output" or cause in finding.notes[0]
+    assert ("output was not compared" in finding.notes[0]) == (expected is None)
+
+
+@pytest.mark.parametrize(
+    ("parameter", "argument", "body", "verdict"),
+    [
+        ("float s", "value = 2", "o[i] = a[i] * s;", "ok"),
+        ("float s", "value = 2", "o[i] = 0;", "wrong_output"),
+        ("global float *s", "shape = [64], fill = 2", "o[i] = a[i] * s[i];", "ok"),
+        ("global float *s", "shape = [64], fill = 0", "o[i] = a[i] * 2; s[i] = 1;", "inconclusive"),
+    ],
+)
+def test_code_with_an_appended_argument_is_compared(session, store, tmp_path, parameter, argument, body, verdict):
+    store.merge(made_up(*mapping(tmp_path, "o[i] = a[i] * 2;"), session.device, None))
+    today = mapping(tmp_path, body, parameter=f", {parameter}", argument=f', {{ dtype = "f32", {argument} }}')
+    assert check(session, store, today, code_only=True, limit=100)[0].verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("contents", "before", "after", "verdict"),
+    [
+        ("", "o[i] = i % 16 ? -1e9f : a[i] * 2;", "o[i] = i % 16 ? -1e9f : a[i] * 2.01f;", "wrong_output"),
+        ("", "o[i] = i % 16 ? -1e9f : a[i] * 3;", "o[i] = i % 16 ? -1e9f : a[i] * 3.000001f;", "ok"),
+        (", fill = 0", "o[i] = a[i] * 2;", "o[i] = a[i] * 5;", "wrong_output"),
+        ("", "o[i] = i % 2 ? a[i] : 0;", "if (i % 2) o[i] = a[i];", "wrong_output"),
+        ("", "if (a[i] > 9) o[i] = 1;", "if (a[i] > 9) o[i] = 2;", "inconclusive"),
+    ],
+)
+def test_neither_a_mask_nor_blank_data_hide_a_change(session, store, tmp_path, contents, before, after, verdict):
+    store.merge(made_up(*mapping(tmp_path, before, contents), session.device, None))
+    assert check(session, store, mapping(tmp_path, after, contents), code_only=True, limit=100)[0].verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("body", "verdict"),
+    [
+        ("o[i] = a[i] + get_local_size(0) / 128;", "ok"),
+        ("o[i] = a[get_group_id(0) * 16 + get_local_id(0) & 63];", "wrong_output"),
+        ("o[i] = a[(int)a[i] + get_local_id(0) & 63];", "inconclusive"),
+    ],
+)
+def test_an_earlier_releases_size_is_verified_on_probe_data(session, store, tmp_path, body, verdict):
+    """On the suite's zeros, all three kernels look right at any size."""
+    (workload,) = mapping(tmp_path, body, ", fill = 0", keys="local_size = [16]")
+    store.merge(made_up(workload, session.device, (8,), group_blind=None))
+    (finding,) = check(session, store, [workload], code_only=True)
+    assert finding.verdict == verdict, finding
 
 
 @pytest.mark.parametrize(
@@ -178,13 +244,13 @@ def test_changed_arguments_fall_back_on_the_stored_time(session, store, tmp_path
 def test_a_gpu_that_fell_back_on_the_wall_clock_is_no_pass(
     session, store, tmp_path, monkeypatch, is_cpu, stored_timer, verdict
 ):
-    class OnWallClock(gate.WorkloadRunner):
-        def __init__(self, *setup):
-            super().__init__(*setup)
+    class OnWallClock(WorkloadRunner):
+        def __init__(self, *setup, **baseline):
+            super().__init__(*setup, **baseline)
             self.wall_clock = True
-            self.limits = {version: limits._replace(is_cpu=is_cpu) for version, limits in self._load().items()}
+            self.limits = {code: limits._replace(is_cpu=is_cpu) for code, limits in self._load().limits.items()}
 
-    monkeypatch.setattr(gate, "WorkloadRunner", OnWallClock)
+    monkeypatch.setattr(inquiry, "WorkloadRunner", OnWallClock)
     store.merge(made_up(*suite(tmp_path), session.device, (2,), timer=stored_timer))
     (finding,) = check(session, store, suite(tmp_path, edit=("float v", "/* a remark */ float v")), code_only=True)
     assert finding.verdict == verdict, finding

@@ -7,16 +7,19 @@ import pytest
 
 from lwstune import InputError, Tunings, tuning
 from lwstune.measure import child, timing
-from lwstune.measure.protocol import TODAY, Trial
+from lwstune.measure.launcher import Launcher
+from lwstune.measure.protocol import Trial
 from lwstune.measure.runner import WorkloadRunner
 from lwstune.measure.session import DeviceSession
 from lwstune.tuning import measuring
+from lwstune.workload.config import Config
 from lwstune.workload.sizes import Limits, device_limits
 from support import made_up, tune, write_suite
 
 OUT = 'global_size = [64]\nlocal_size = [2]\nargs = [{ dtype = "f32", shape = [64], fill = 0 }]\n'
 # Slow enough to time, so that a size which skips it is clearly the fastest.
 WORK = "float v = 1; for (int n = 0; n < 20000; n++) v = v * 0.999f + 0.5f; x[get_global_id(0)] = v;"
+NUMBER = "x[get_global_id(0)] = get_global_id(0);"
 
 
 def kernel(body, parameters="global float *x"):
@@ -36,6 +39,18 @@ def tried(store):
     return {candidate.local_size for stored in store.tunings(full=True) for candidate in stored.candidates}
 
 
+@pytest.mark.parametrize("planted", [4, 32])
+def test_a_planted_faster_size_wins(session, store, tmp_path, planted):
+    """Every other size does twenty times the work, for the same result."""
+    source = kernel(
+        f"float v = 1; for (int n = 0; n < (get_local_size(0) == {planted} ? 2000 : 40000); n++) v = v * 0.5f + 1;"
+        "x[get_global_id(0)] = v + get_global_id(0);"
+    )
+    outcome = tune_one(session, store, tmp_path, source)
+    assert (outcome.served.local_size, outcome.rejected) == ((planted,), ())
+    assert outcome.served.speedup > 2 and not outcome.served.kept_default
+
+
 def test_the_fastest_size_is_rejected_and_named_if_it_is_wrong(session, store, tmp_path):
     outcome = tune_one(session, store, tmp_path, kernel(f"if (get_local_size(0) == 8) return; {WORK}"))
     assert rejections(outcome) == {(8,): "wrong_output"}
@@ -52,8 +67,8 @@ def test_every_buffer_and_its_canary_is_checked(session, store, tmp_path, damage
     )
     (workload,) = write_suite(tmp_path, source, OUT.replace("}]", '}, { dtype = "f32", shape = [4] }]'))
     runner = WorkloadRunner(session, workload, 30, False)
-    assert reason in runner.verify(Trial(TODAY, (8,))).reason
-    assert runner.verify(Trial(TODAY, (4,))) is None
+    assert reason in runner.verify(Trial("today", Config((8,)))).reason
+    assert runner.verify(Trial("today", Config((4,)))) is None
 
 
 def test_a_kernel_that_overruns_by_default_is_not_tuned(session, store, tmp_path):
@@ -83,7 +98,8 @@ def test_a_kernel_limit_bounds_every_candidate_and_seed(tmp_path, limit):
     (workload,) = write_suite(tmp_path, "", "global_size = [576, 4]")
     job = tuning.Job(workload, tuning.Options(), stored=((576, 1),), imported=((144, 4, 1),))
     problem = measuring._problem(job, Limits(limit, (1024,) * 3), set())
-    assert max(x * y for x, y in filter(None, [*problem.sizes, *problem.stored, *problem.seeds])) == limit
+    offered = [config.local_size for config in (*problem.configs, *problem.stored, *problem.seeds)]
+    assert max(x * y for x, y in filter(None, offered)) == limit
 
 
 def test_local_memory_follows_the_size_and_a_refusal_is_recorded(session, store, queue, tmp_path):
@@ -101,14 +117,14 @@ def test_local_memory_follows_the_size_and_a_refusal_is_recorded(session, store,
     ("fault", "status"), [("for (;;) x[0] += 1;", "timeout"), ("x[(size_t)1 << 44] = 1;", "crashed")]
 )
 def test_a_size_that_hangs_or_crashes_costs_only_itself(session, store, tmp_path, fault, status):
-    source = kernel(f"if (get_local_size(0) == 8) {{ {fault} }} x[get_global_id(0)] = 1;", "volatile global float *x")
+    source = kernel(f"if (get_local_size(0) == 8) {{ {fault} }} {NUMBER}", "volatile global float *x")
     outcome = tune_one(session, store, tmp_path, source, timeout=3)
     assert rejections(outcome) == {(8,): status}
     assert outcome.status == "tuned" and tried(store) >= {(4,), (16,), (64,)}
 
 
 def test_a_launch_that_outlasts_the_budget_is_abandoned(session, store, tmp_path):
-    source = kernel("while (get_local_size(0) != 2) x[0] += 1; x[get_global_id(0)] = 1;", "volatile global float *x")
+    source = kernel(f"while (get_local_size(0) != 2) x[0] += 1; {NUMBER}", "volatile global float *x")
     outcome = tune_one(session, store, tmp_path, source, budget=1, timeout=250)
     assert outcome.served.cut_short and outcome.served.local_size == (2,)
     assert [tune_one(session, store, tmp_path, source, budget=1).status] == ["cached"]
@@ -139,47 +155,48 @@ class InProcess(DeviceSession):
     """Serves requests in this process, so that a test can tamper with the device's answers."""
 
     def __init__(self, device):
-        self.device, self.launched, self.server = device, {}, child.RequestHandler(lambda index: None)
-        self.server.open(device.address)
+        super().__init__()
+        self.close()
+        self.use(device)
+        self.handler = child.RequestHandler(lambda index: None)
 
-    def use(self, device):
-        pass
-
-    def call(self, method, *arguments, **deadlines):
-        return getattr(self.server, method)(*arguments)
+    def _send(self, request, timeout, deadline):
+        return self.handler.handle(request)
 
 
 @pytest.mark.parametrize("lie", [lambda ns: 0, lambda ns: -ns, lambda ns: ns // 1000])
 @pytest.mark.parametrize("liars", ["all sizes", "one size"])
 def test_lying_events_give_way_to_the_wall_clock(session, store, tmp_path, monkeypatch, lie, liars):
-    honest, enqueue, lies = timing.event_ns, child.Launcher.enqueue, {}
+    honest, enqueue, lies = timing.event_ns, Launcher.enqueue, {}
 
     def marking(launcher, trial):
         event = enqueue(launcher, trial)
-        lies[event.int_ptr] = liars == "all sizes" or trial.local_size == (8,)
+        lies[event.int_ptr] = liars == "all sizes" or trial.config.local_size == (8,)
         return event
 
-    monkeypatch.setattr(child.Launcher, "enqueue", marking)
+    monkeypatch.setattr(Launcher, "enqueue", marking)
     monkeypatch.setattr(timing, "event_ns", lambda event: lie(honest(event)) if lies[event.int_ptr] else honest(event))
     source = kernel(
         "for (int i = 0; i < (get_local_size(0) == 8 ? 9 : 1); i++) { "
-        + WORK.replace("v = 1", "v = x[get_global_id(0)] * 0")
+        + WORK.replace("v = 1", "v = x[get_global_id(0)] * 0").replace("= v;", "= v + get_global_id(0);")
         + " }"
     )
     outcome = tune_one(InProcess(session.device), store, tmp_path, source)
-    assert outcome.served.timer == "wall" and outcome.served.local_size != (8,)
+    assert (outcome.served.timer, outcome.rejected) == ("wall", ())
+    assert (8,) in tried(store) and outcome.served.local_size != (8,)
 
 
 @pytest.mark.parametrize(("jitter", "status"), [(1e-6, "tuned"), (0.5, "failed")])
 def test_a_kernel_that_differs_from_itself(session, store, tmp_path, monkeypatch, jitter, status):
     """As float atomics do. A hidden argument makes it so on every device."""
-    enqueue, noise = child.Launcher.enqueue, np.random.default_rng(0)
+    enqueue, noise = Launcher.enqueue, np.random.default_rng(0)
 
     def jittered(launcher, trial):
-        launcher._versions[TODAY].kernel.set_arg(1, np.float32(noise.uniform(-jitter, jitter)))
+        if trial.code == "today":
+            launcher._prepared(trial)[1].kernel.set_arg(1, np.float32(noise.uniform(-jitter, jitter)))
         return enqueue(launcher, trial)
 
-    monkeypatch.setattr(child.Launcher, "enqueue", jittered)
+    monkeypatch.setattr(Launcher, "enqueue", jittered)
     source = kernel("x[get_global_id(0)] += 1 + e;", "global float *x, float e")
     outcome = tune_one(
         InProcess(session.device), store, tmp_path, source, OUT.replace("}]", '}, { dtype = "f32", value = 0 }]')

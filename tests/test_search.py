@@ -10,7 +10,10 @@ from hypothesis import strategies as st
 from lwstune.search.modes import MODES, effort, mode_for
 from lwstune.search.search import Problem, search
 from lwstune.search.statistics import paired_ratio
+from lwstune.search.stopping import DoubleUntilClear
+from lwstune.search.witnesses import extreme_sizes
 from lwstune.workload import sizes
+from lwstune.workload.config import Config
 from lwstune.workload.results import Failure
 
 GLOBAL = (64, 48, 4)
@@ -28,11 +31,11 @@ class Device:
     def __init__(self, ns, noise=0.02, seed=0, compile_s=0.0, wrong=()):
         self.ns, self.noise, self.compile_s, self.wrong = ns, noise, compile_s, wrong
         self.random = random.Random(seed)
-        self.now, self.launches, self.seen = 0.0, 0, set()
+        self.now, self.launches, self.seen, self.verified = 0.0, 0, set(), set()
 
-    def time(self, sizes, seconds):
+    def time(self, configs, seconds):
         samples, end = [], self.now + seconds
-        for size in sizes:
+        for size, *_ in configs:
             if self.now >= end:
                 break
             samples.append(round(self.ns(size) * self.random.lognormvariate(0, self.noise)))
@@ -41,18 +44,21 @@ class Device:
             self.seen.add(size)
         return samples
 
-    def verify(self, size):
-        return Failure("wrong_output", "scripted") if size in self.wrong else None
+    def verify(self, config):
+        self.verified.add(config.local_size)
+        return Failure("wrong_output", "scripted") if config.local_size in self.wrong else None
 
     def search(self, mode="normal", budget=inf, **problem):
-        task = Problem(POOL, sizes.rule(GLOBAL, LIMITS, None), **problem)
+        rule = sizes.rule(GLOBAL, LIMITS, None)
+        lists = {name: [Config(size) for size in listed] for name, listed in problem.items()}
+        task = Problem([Config(size) for size in POOL], lambda config: rule(config.local_size), **lists)
         return search(task, self, mode_for(mode, GLOBAL), budget, lambda: self.now)
 
 
 @pytest.mark.parametrize("mode", ["normal", "exhaustive"])
 def test_finds_the_best_and_reports_only_final_samples(mode):
     result = Device(bowl).search(mode)
-    assert result.local_size == BEST
+    assert result.config.local_size == BEST
     assert result.default_time_ns / result.time_ns == pytest.approx(2, rel=0.04)
     final = next(candidate.final_samples for candidate in result.candidates if candidate.local_size == BEST)
     assert min(final) <= result.time_ns <= max(final)
@@ -63,26 +69,30 @@ def test_finds_the_best_and_reports_only_final_samples(mode):
 def test_equal_sizes_claim_nothing_in_ten_runs(stored, noise):
     for seed in range(10):
         result = Device(lambda size: 5e4, noise, seed).search(stored=stored)
-        assert (result.local_size, result.time_ns) == (None, result.default_time_ns)
+        assert (result.config.local_size, result.time_ns) == (None, result.default_time_ns)
 
 
 def test_a_tie_keeps_the_stored_size():
     for seed in range(10):
-        assert Device(lambda size: 5e4 if size else 1e5, 0.05, seed).search(stored=[(2, 2, 2)]).local_size == (2, 2, 2)
+        assert Device(lambda size: 5e4 if size else 1e5, 0.05, seed).search(stored=[(2, 2, 2)]).config.local_size == (
+            2,
+            2,
+            2,
+        )
 
 
 @pytest.mark.parametrize("lucky_samples", [1, 4])
 def test_a_lucky_slow_size_loses(lucky_samples):
     lucky, draws = (32, 4, 1), iter([1e3] * lucky_samples)
     device = Device(lambda size: next(draws, 2e5) if size == lucky else bowl(size))
-    assert device.search(seeds=[lucky]).local_size == BEST
+    assert device.search(seeds=[lucky]).config.local_size == BEST
 
 
 @pytest.mark.parametrize("factor", [0.5, 2])
 @pytest.mark.parametrize("after", [5, 40, 120, 250, 400])
 def test_the_true_best_wins_when_the_device_changes_speed(factor, after):
     device = Device(lambda size: bowl(size) * (factor if device.launches > after else 1))
-    assert device.search().local_size == BEST
+    assert device.search().config.local_size == BEST
 
 
 @pytest.mark.parametrize("mode", ["normal", "exhaustive"])
@@ -91,20 +101,43 @@ def test_the_budget_holds_among_sizes_a_hundred_times_slower(mode):
     result = device.search(mode, budget=2, seeds=[BEST])
     assert device.now <= 2
     assert result.cut_short
-    assert result.local_size == BEST
+    assert result.config.local_size == BEST
 
 
 def test_a_wrong_size_is_rejected_however_fast():
     wrong = {size for size in POOL if size[0] > 4}
     result = Device(lambda size: 1e3 if size in wrong else bowl(size), wrong=wrong).search()
-    assert result.local_size not in wrong
+    assert result.config.local_size not in wrong
     assert any(candidate.status == "wrong_output" for candidate in result.candidates)
+
+
+@pytest.mark.parametrize("wrong", [(), [(1, 1, 1)], [size for size in POOL if bowl(size) > 1.5 * bowl(BEST)]])
+def test_with_witnesses_every_size_that_ran_is_verified(wrong):
+    device = Device(bowl, wrong=wrong)
+    result = device.search("rapid", witnesses=[(1, 1, 1)])
+    assert result.all_verified == (not wrong)
+    assert device.verified == device.seen - {None}
+    assert not Device(bowl).search("rapid").all_verified
+
+
+def test_the_witnesses_are_small_large_wide_tall_and_uneven():
+    extremes = extreme_sizes(sizes.candidates((64, 48), True, LIMITS), (64, 48))
+    assert {(1, 1), (16, 16), (64, 1), (1, 64)} < set(extremes)
+    assert any(64 % x and 48 % y for x, y in extremes)
+
+
+@pytest.mark.parametrize(("seconds_a_look", "rounds"), [(0, [4, 4, 8, 14]), (0.4, [4, 4, 8]), (5, [4, 4])])
+def test_samples_double_until_the_rounds_or_the_time_run_out(seconds_a_look, rounds):
+    taken = []
+    for count in DoubleUntilClear(4, 8, 30, 1.0).looks(lambda: seconds_a_look * len(taken)):
+        taken.append(count)
+    assert taken == rounds
 
 
 def test_it_tries_many_cheap_sizes_and_few_dear_ones():
     cheap, dear = Device(lambda size: bowl(size) / 10), Device(bowl, compile_s=0.2)
     cheap.search()
-    assert bowl(dear.search().local_size) <= 1.26 * bowl(BEST)
+    assert bowl(dear.search().config.local_size) <= 1.26 * bowl(BEST)
     assert len(cheap.seen) > 100 > MODES["normal"].least_sizes + 1 >= len(dear.seen)
 
 

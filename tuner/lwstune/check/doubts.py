@@ -10,12 +10,11 @@ outwaits and no retuning cures. A look taken under such load counts only past tw
 import time
 from statistics import median
 
-from lwstune.check.sampling import Rounds
-from lwstune.measure.protocol import TODAY, Trial
+from lwstune.check.sampling import TrialSampler
+from lwstune.measure.protocol import Trial
 from lwstune.measure.runner import WorkloadRunner
 from lwstune.measure.session import DeviceSession
 from lwstune.search.statistics import paired_ratio
-from lwstune.workload import sizes
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Tuning
 
@@ -52,10 +51,10 @@ class Doubt:
         return [rival for rival, missed in self._missed.items() if missed <= _EXCUSED]
 
     def look(self, session: DeviceSession, timeout: float, busy: bool) -> None:
-        subject, rivals = Trial(TODAY, self._stored.local_size), self.standing
+        subject, rivals = Trial("today", self._stored.config), self.standing
         self._under_load |= busy
         runner = WorkloadRunner(session, self._workload, timeout, self._stored.cache == "cold")
-        times = Rounds(runner).sample([subject, *rivals], self._rounds)
+        times = TrialSampler(runner).sample([subject, *rivals], self._rounds)
         for rival in rivals:
             ratio = paired_ratio(times[subject], times[rival], 0.5).estimate
             self._ratios[rival].append(ratio)
@@ -65,7 +64,7 @@ class Doubt:
         """The stored size's time over its strongest rival's, and a note on it."""
         rival = max(self.standing or self._ratios, key=lambda rival: median(self._ratios[rival]))
         ratio = median(self._ratios[rival])
-        ours, theirs = sizes.show(self._stored.local_size), sizes.show(rival.local_size)
+        ours, theirs = self._stored.config, rival.config
         if not self.standing and self._under_load and ratio > 1 + self._limit:
             return ratio, f"{theirs} beat the stored size {ours}, but by too little to count while the cores are busy"
         if not self.standing:

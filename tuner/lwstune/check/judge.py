@@ -1,20 +1,18 @@
 """Deciding from alternating samples whether one launch is slower than another. Needs no device."""
 
 import time
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple
 
+from lwstune.search.rounds import Key
 from lwstune.search.statistics import Ratio, paired_ratio
+from lwstune.search.stopping import DoubleUntilClear
 
-Key = TypeVar("Key", bound=Hashable)
 # Times the given launches once a round, in shuffled order, for the given number of rounds.
 Sampler = Callable[[Sequence[Key], int], Mapping[Key, Sequence[int]]]
 Standing = Literal["slower", "faster", "within", "unclear"]
 
-_FIRST_ROUNDS = 16
-_MOST_ROUNDS = 1024
-_LEAST_ROUNDS_TO_GIVE_UP = 64
-_PATIENCE_S = 2.0
+_RULE = DoubleUntilClear(first_rounds=16, least_rounds=64, most_rounds=1024, patience_s=2.0)
 
 
 class Comparison(NamedTuple):
@@ -22,17 +20,23 @@ class Comparison(NamedTuple):
     ratio: Ratio
 
 
-def _standing(ratio: Ratio, limit: float, must_clear: bool, last_look: bool) -> Standing:
+def _standing(ratio: Ratio, limit: float, must_clear: bool) -> Standing:
     if ratio.low > 1 + limit:
         return "slower"
     if ratio.high < 1 / (1 + limit):
         return "faster"
-    if ratio.high <= 1 + limit or (not must_clear and (last_look or ratio.estimate < 1 + limit / 2)):
+    if ratio.high <= 1 + limit or (not must_clear and ratio.estimate < 1 + limit / 2):
         return "within"
-    # Out of time, so the estimate decides, if the bounds at least rule out the opposite.
-    if last_look and ratio.estimate > 1 + limit and ratio.low > 1 + limit / 4:
+    return "unclear"
+
+
+def _standing_out_of_time(ratio: Ratio, limit: float, must_clear: bool) -> Standing:
+    """The estimate decides, if the bounds at least rule out the opposite."""
+    if not must_clear:
+        return "within"
+    if ratio.estimate > 1 + limit and ratio.low > 1 + limit / 4:
         return "slower"
-    if last_look and ratio.estimate <= 1 + limit and ratio.high < 1 + 2 * limit:
+    if ratio.estimate <= 1 + limit and ratio.high < 1 + 2 * limit:
         return "within"
     return "unclear"
 
@@ -40,19 +44,21 @@ def _standing(ratio: Ratio, limit: float, must_clear: bool, last_look: bool) -> 
 def _one_round(
     sample: Sampler[Key], subject: Key, rivals: Sequence[Key], limit: float, risk: float, must_clear: bool
 ) -> dict[Key, Comparison]:
-    """Double the samples until each comparison is clear."""
     series: dict[Key, list[int]] = {key: [] for key in (subject, *rivals)}
     results: dict[Key, Comparison] = {}
-    open_rivals, end = list(rivals), time.monotonic() + _PATIENCE_S
-    while open_rivals:
-        for key, times in sample([subject, *open_rivals], max(_FIRST_ROUNDS, len(series[subject]))).items():
+    unclear = list(rivals)
+    for rounds in _RULE.looks(time.monotonic):
+        if not unclear:
+            break
+        for key, times in sample([subject, *unclear], rounds).items():
             series[key] += times
-        rounds = len(series[subject])
-        last_look = rounds >= _MOST_ROUNDS or (rounds >= _LEAST_ROUNDS_TO_GIVE_UP and time.monotonic() > end)
-        for rival in open_rivals:
+        for rival in unclear:
             ratio = paired_ratio(series[subject], series[rival], risk)
-            results[rival] = Comparison(_standing(ratio, limit, must_clear, last_look), ratio)
-        open_rivals = [rival for rival in open_rivals if results[rival].standing == "unclear" and not last_look]
+            results[rival] = Comparison(_standing(ratio, limit, must_clear), ratio)
+        unclear = [rival for rival in unclear if results[rival].standing == "unclear"]
+    for rival in unclear:
+        ratio = results[rival].ratio
+        results[rival] = Comparison(_standing_out_of_time(ratio, limit, must_clear), ratio)
     return results
 
 

@@ -2,15 +2,18 @@
 
 import time
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
-from lwstune.opencl.programs import CompileContext
+from lwstune.opencl.programs import CompileContext, kernel_limits
 from lwstune.source.bundled import bundled_source
 
 _BINS = 64  # as in harness.cl
 _KEPT_PROGRAMS = 24
+_SCRUB_MARGIN = 1 << 16  # bytes: a driver may place local arrays some way into its memory
+_SCRUB_PATIENCE = 1 << 22  # turns of a loop, some milliseconds
 
 
 class DeviceQueue:
@@ -49,6 +52,21 @@ class DeviceQueue:
     def evict_caches(self) -> None:
         """By reading, so that the timed kernel does not pay for writing dirty lines back."""
         self._enqueue_checksum(self._evictor, self._evictor.size)
+
+    @cached_property
+    def _scrub(self) -> cl.Kernel:
+        return self.programs.kernel(bundled_source("harness.cl"), (), "scrub")
+
+    def scrub_local_memory(self, nbytes: int) -> None:
+        """Overwrite what earlier launches left in local memory, where a kernel that uses `nbytes` might read it."""
+        words = min(2 * nbytes + _SCRUB_MARGIN, self.device.local_mem_size * 15 // 16) // 4
+        units = self.device.max_compute_units
+        width = 1 if self.is_cpu else min(64, kernel_limits(self._scrub, self.device).max_items)
+        patience = _SCRUB_PATIENCE if self.is_cpu else 0
+        cl.enqueue_fill_buffer(self.queue, self._sums, bytes(4), 0, 4)
+        numbers = np.uint32(words), np.uint32(units), np.uint32(patience)
+        memory: Any = cl.LocalMemory(4 * words)
+        self._scrub(self.queue, (16 * units * width,), (width,), memory, self._sums, *numbers)
 
     def _spin_for(self, turns: int) -> cl.Event:
         return self._spin(self.queue, (1,), (1,), self._sums, np.uint32(turns))

@@ -1,30 +1,127 @@
-"""What parent and child say to each other."""
+"""What parent and child say to each other. Each request names the type of its reply."""
 
 import struct
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Generic, Literal, NamedTuple, TypeVar
 
-from lwstune.workload.key import Size
+from lwstune.measure.devices import DeviceInfo
+from lwstune.source.facts import Analysis
+from lwstune.workload.config import Config
+from lwstune.workload.problem import Workload
+from lwstune.workload.results import Failure
+from lwstune.workload.sizes import Limits
 
 # The child keeps these in shared memory: a count of its steps, and the index of the trial that it waits for.
 PROGRESS = struct.Struct("=qq")
-NO_TRIAL = -1  # building or copying, which the deadline for a size does not cover
+NO_TRIAL = -1  # building or copying, which the deadline for a launch does not cover
 
-TODAY, BASELINE, YARDSTICK = "today", "baseline", "yardstick"
+# Today's kernel; an earlier one; today's with some of its work left out; a plain copy of as many bytes.
+Code = Literal["today", "baseline", "partial", "yardstick"]
+Sample = int | Failure
+Reply = TypeVar("Reply")
 
 
 class Trial(NamedTuple):
-    """One launch: of which kernel, at which local size."""
+    """One launch: of which code, with which config."""
 
-    version: str
-    local_size: Size | None
+    code: Code
+    config: Config
 
 
-class Baseline(NamedTuple):
-    """An earlier version of a workload's kernel, to run on the same arguments."""
+class MemoryDamaged(Exception):
+    """A launch has written to memory of the child's own, so the child can no longer be believed."""
 
-    source: str
-    kernel: str
-    options: tuple[str, ...]
-    global_size: Size
-    guarded: bool
-    default_size: Size | None
+
+class Request(Generic[Reply]):
+    pass
+
+
+@dataclass(frozen=True)
+class ListDevices(Request[list[DeviceInfo]]):
+    pass
+
+
+@dataclass(frozen=True)
+class Open(Request[None]):
+    """Take the device, and launch once: some runtimes build without complaint and abort at their first launch."""
+
+    address: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class BuildAhead(Request[None]):
+    programs: tuple[tuple[str, tuple[str, ...]], ...]  # pairs of source and options
+
+
+@dataclass(frozen=True)
+class CheckSignature(Request[None]):
+    workload: Workload
+
+
+@dataclass(frozen=True)
+class Analyse(Request[Analysis]):
+    workload: Workload
+
+
+@dataclass(frozen=True)
+class Loaded:
+    limits: dict[Code, Limits]
+    unexpected: str | None  # how the output at today's size differs from the `expected` files
+    all_expected: bool  # there is output, and such files cover all of it
+    wall_clock: bool
+
+
+@dataclass(frozen=True)
+class Load(Request[Loaded]):
+    """Set a workload up and run it at today's size. The requests below are about the one loaded last."""
+
+    workload: Workload
+    analysis: Analysis
+    baseline: Workload | None  # an earlier version, whose arguments are the first of today's
+    cold: bool
+    wall_clock: bool
+
+
+@dataclass(frozen=True)
+class AddProbes(Request[str]):
+    """Extend the output check to probe data. The reply says why it could still miss a wrong size, if it could."""
+
+
+@dataclass(frozen=True)
+class AddYardstick(Request[Trial]):
+    pass
+
+
+@dataclass(frozen=True)
+class Timed:
+    samples: list[Sample]
+    wall_clock: bool
+
+
+@dataclass(frozen=True)
+class Time(Request[Timed]):
+    trials: list[Trial]
+    seconds: float
+    one_by_one: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    failure: Failure | None
+    wall_clock: bool
+
+
+@dataclass(frozen=True)
+class Verify(Request[Verdict]):
+    trial: Trial
+
+
+@dataclass(frozen=True)
+class CodeComparison:
+    difference: str | None = None
+    not_compared: str | None = None  # why some of the output could not be
+
+
+@dataclass(frozen=True)
+class CompareWithBaseline(Request[CodeComparison]):
+    analysis: Analysis  # the baseline's

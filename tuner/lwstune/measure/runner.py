@@ -1,124 +1,244 @@
-"""One workload in a session. It outlives the children that its sizes kill."""
+"""One workload, as the parent sees it. It outlives the children that its launches kill, and finds the one to blame."""
 
 import math
 import time
 from collections.abc import Sequence
 from statistics import median
-from typing import Any
 
 from lwstune.errors import LwstuneError
-from lwstune.measure.protocol import NO_TRIAL, TODAY, Baseline, Trial
+from lwstune.measure import protocol
+from lwstune.measure.launch import default_config
+from lwstune.measure.protocol import NO_TRIAL, CodeComparison, Loaded, Reply, Request, Sample, Trial
 from lwstune.measure.session import ChildLost, DeviceSession
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Failure
-from lwstune.workload.sizes import CPU_DEVICE_TYPE, Limits
 
 DEFAULT_TIMEOUT_S = 30.0
 
 
-class ClockChanged(Exception):
-    """Events turned out to lie, so samples taken until now are void. The wall clock has taken over."""
+class SamplesVoid(Exception):
+    """What was measured until now cannot be trusted. The runner has dealt with the cause, and can start over."""
+
+
+class ClockChanged(SamplesVoid):
+    """Events turned out to lie. The wall clock has taken over."""
 
 
 def time_today(session: DeviceSession, workload: Workload, launches: int = 3) -> float:
     """The median time of a launch at today's size, in ns. Raises LwstuneError if it cannot be launched."""
-    runner = WorkloadRunner(session, workload, DEFAULT_TIMEOUT_S, False)
-    samples = runner.time([Trial(TODAY, workload.default_size)] * launches)
+    try:
+        runner = WorkloadRunner(session, workload)
+        samples = runner.time([runner.default] * launches)
+    except SamplesVoid as error:
+        raise LwstuneError(str(error)) from None
     return median(ns if isinstance(ns, int) else 0 for ns in samples)
 
 
 class WorkloadRunner:
     def __init__(
-        self, session: DeviceSession, workload: Workload, timeout: float, cold: bool, baseline: Baseline | None = None
+        self,
+        session: DeviceSession,
+        workload: Workload,
+        timeout: float = DEFAULT_TIMEOUT_S,
+        cold: bool = False,
+        baseline: Workload | None = None,
     ) -> None:
-        self._session, self._timeout = session, timeout
-        self._setup = workload, baseline, cold
-        self._failures: dict[Trial, Failure] = {}
-        self._yardstick: Trial | None = None
-        self._sampled = False
-        self._loaded = False
+        self._session, self._workload, self._timeout = session, workload, timeout
+        self._cold, self._baseline = cold, baseline
+        self.analysis = session.analyse(workload)  # before the load, so that it overlaps a build in the background
         self.wall_clock = False
         self.deadline = math.inf  # a launch still running at this time.monotonic() is abandoned
-        self.limits = self._load()
+        self.died_unexplained = False  # once set, each new trial is first run in a child of its own
+        self._failures: dict[Trial, Failure] = {}
+        self._cleared: set[Trial] = set()  # did no harm in a child of their own
+        self._sampled = False
+        self._wants_yardstick = False
+        self._why_unverifiable: str | None = None  # None until the probes have been tried
+        self._probes_upset_it = False
+        # The state of the present child:
+        self._loaded = self._probed = False
+        self._has_run: set[Trial] = set()
+        self.loaded = self._load()
+        self.limits = self.loaded.limits
+        self.default = Trial("today", default_config(workload, self.limits["today"]))
 
-    def time(self, trials: Sequence[Trial], seconds: float = math.inf) -> list[int | Failure]:
+    def time(self, trials: Sequence[Trial], seconds: float = math.inf) -> list[Sample]:
         """A sample for each trial in order; fewer if the time runs out."""
         end = min(time.monotonic() + seconds, self.deadline)
-        on_cpu = self._session.device is not None and self._session.device.type & CPU_DEVICE_TYPE
-        one_by_one = False
-        while True:
-            live = [trial for trial in trials if trial not in self._failures]
-            try:
-                fresh = iter(self._ask("time", live, end - time.monotonic(), one_by_one) if live else [])
-            except ChildLost as lost:
-                if lost.cause == "budget":
-                    return []
-                # A GPU reports a fault at whichever launch is awaited next, so it is run again to find the one.
-                if lost.cause == "crashed" and not (one_by_one or on_cpu):
-                    one_by_one = True
-                else:
-                    self._blame(lost, live)
-                continue
-            samples = [self._failures.get(trial) or next(fresh, None) for trial in trials]
-            self._sampled = True
-            return [sample for sample in samples[: (*samples, None).index(None)] if sample is not None]
+        try:
+            for trial in dict.fromkeys(trials) if self.died_unexplained else ():
+                self._try_alone(trial)
+            fresh = iter(self._time_survivors(trials, end))
+        except TimeoutError:
+            return []
+        self._sampled = True
+        samples = []
+        for trial in trials:
+            if (sample := self._failures.get(trial) or next(fresh, None)) is None:
+                break
+            samples.append(sample)
+        return samples
 
     def verify(self, trial: Trial) -> Failure | None:
         """None if the trial's output is right. Raises TimeoutError if the deadline came first."""
-        try:
-            return self._failures.get(trial) or self._ask("verify", trial)
-        except ChildLost as lost:
-            if lost.cause == "budget":
-                raise TimeoutError from None
-            return self._blame(lost, [trial])
+        if self.died_unexplained:
+            self._try_alone(trial)
+        if trial not in self._failures:
+            try:
+                return self._verify(trial)
+            except ChildLost as lost:
+                self._blame(lost, [trial])
+        return self._failures[trial]
 
-    def unexpected(self) -> str | None:
-        """How the reference output differs from the workload's expected files, if it does."""
-        return self._required("unexpected")  # type: ignore[no-any-return]
+    def why_unverifiable(self) -> str:
+        """Why `verify` could pass a wrong size of this kernel. Empty if there is evidence that it would not."""
+        if self._why_unverifiable is None:
+            try:
+                self._add_probes()
+            except ChildLost as lost:
+                if lost.cause == "budget":
+                    raise TimeoutError from None
+                self._probes_upset_it = True
+                upset = f"on test data {lost}, even at today's size; check the kernel's bounds"
+                self._why_unverifiable = "" if self.analysis.group_blind else upset
+        return self._why_unverifiable or ""
+
+    def compare_with_baseline(self) -> CodeComparison:
+        assert self._baseline is not None
+        analysis = self._session.analyse(self._baseline)
+        self._loaded &= self._session.loads > 0  # the analysis may have cost the child
+        try:
+            return self._ask(protocol.CompareWithBaseline(analysis))
+        except ChildLost as lost:
+            raise LwstuneError(f"while comparing the outputs, {lost}") from None
 
     def yardstick(self) -> Trial:
         """The trial of a plain copy of as many bytes as the workload moves."""
-        if not self._loaded:
-            self._load()
-        trial: Trial = self._required("yardstick")
-        self._yardstick = trial
+        try:
+            trial = self._ask(protocol.AddYardstick())
+        except ChildLost as lost:
+            self._blame(lost, [])
+            raise
+        self._wants_yardstick = True
         return trial
 
-    def _blame(self, lost: ChildLost, trials: Sequence[Trial]) -> Failure:
-        if lost.trial == NO_TRIAL and len(trials) > 1:
-            raise LwstuneError(f"between launches, {lost}")
-        failure = Failure("timeout" if lost.cause == "timeout" else "crashed", str(lost))
-        self._failures[trials[max(lost.trial, 0)]] = failure
-        return failure
+    def _time_survivors(self, trials: Sequence[Trial], end: float) -> list[Sample]:
+        """Samples of the trials that have not failed, once the child gets through all of them."""
+        one_by_one = False
+        while live := [trial for trial in trials if trial not in self._failures]:
+            try:
+                timed = self._ask(protocol.Time(live, end - time.monotonic(), one_by_one))
+            except ChildLost as lost:
+                self._has_run.update(live if lost.trial == NO_TRIAL else live[: lost.trial])
+                # A GPU reports a fault at whichever launch is awaited next, so it is run again to find the one.
+                if lost.cause == "crashed" and not (one_by_one or self.limits["today"].is_cpu):
+                    one_by_one = True
+                else:
+                    self._blame(lost, live)
+            else:
+                self._has_run.update(live)
+                self._follow_clock(timed.wall_clock)
+                return timed.samples
+        return []
 
-    def _ask(self, method: str, *arguments: Any) -> Any:
+    def _verify(self, trial: Trial) -> Failure | None:
+        self.why_unverifiable()
+        if not (self._probed or self._probes_upset_it):
+            self._add_probes()
+        verdict = self._ask(protocol.Verify(trial))
+        self._has_run.add(trial)
+        if verdict.failure:
+            self._failures[trial] = verdict.failure
+        self._follow_clock(verdict.wall_clock)
+        return verdict.failure
+
+    def _add_probes(self) -> None:
+        reason = self._ask(protocol.AddProbes())
+        self._probed = True
+        if self._why_unverifiable is None:
+            self._why_unverifiable = reason
+
+    def _blame(self, lost: ChildLost, trials: Sequence[Trial]) -> None:
+        """Record which trial cost the child. If none can be shown to have, nothing that it measured is kept."""
+        if lost.cause == "budget":
+            raise TimeoutError from None
+        running = trials[lost.trial] if lost.trial != NO_TRIAL else trials[0] if len(set(trials)) == 1 else None
+        earlier = {trial for trial in self._has_run if trial not in (running, self.default)}
+        if running is not None:
+            # Only on a CPU can a launch damage the child, so that it dies during another.
+            at_once = lost.trial != NO_TRIAL and not self.limits["today"].is_cpu
+            if lost.cause == "timeout" or at_once or not (earlier or self._inherited):
+                self._failures[running] = _failure(lost)
+                return
+            self._cleared.discard(running)
+            self._try_alone(running)
+            if running in self._failures:
+                return
+        if self.died_unexplained and not earlier:
+            raise LwstuneError(f"between launches, {lost}")
+        if self.died_unexplained:
+            together = Failure("crashed", f"after this size and others had run, {lost}")
+            self._failures |= dict.fromkeys(earlier - set(self._failures), together)
+        self.died_unexplained = True
+        raise SamplesVoid(f"{lost}, some time after the launch that caused it")
+
+    def _try_alone(self, trial: Trial) -> None:
+        """Run a trial in a child of its own, and see that the child can still work afterwards."""
+        if trial in self._failures or trial in self._cleared or trial.code != "today":
+            return
+        self._drop_child()
+        try:
+            if self._verify(trial) is None:
+                self._verify(self.default)
+                self._ask(self._load_request())  # frees and allocates, which a damaged heap does not survive
+                self._cleared.add(trial)
+        except ChildLost as lost:
+            if lost.cause == "budget":
+                raise TimeoutError from None
+            self._failures[trial] = _failure(lost)
+        finally:
+            self._drop_child()
+
+    def _drop_child(self) -> None:
+        self._session.close()
+        self._loaded = self._probed = False
+
+    def _follow_clock(self, wall_clock: bool) -> None:
+        changed, self.wall_clock = wall_clock != self.wall_clock, wall_clock
+        if changed and self._sampled:
+            raise ClockChanged("the device's event times failed midway")
+
+    def _ask(self, request: Request[Reply]) -> Reply:
         if time.monotonic() >= self.deadline:
             raise ChildLost("budget", "the budget ran out", NO_TRIAL)
         try:
             if not self._loaded:
-                self._load(self.deadline)
-            answer, wall_clock = self._session.call(method, *arguments, timeout=self._timeout, deadline=self.deadline)
+                self._load()
+            return self._session.ask(request, self._timeout, self.deadline)
         except ChildLost:
-            self._loaded = False
+            self._loaded = self._probed = False
             raise
-        changed, self.wall_clock = wall_clock != self.wall_clock, wall_clock
-        if changed and self._sampled:
-            raise ClockChanged
-        return answer
 
-    def _load(self, deadline: float = math.inf) -> dict[str, Limits]:
-        limits: dict[str, Limits] = self._required("load", *self._setup, self.wall_clock, deadline=deadline)
-        if self._yardstick is not None:
-            self._required("yardstick")
-        self._loaded = True
-        return limits
+    def _load_request(self) -> protocol.Load:
+        return protocol.Load(self._workload, self.analysis, self._baseline, self._cold, self.wall_clock)
 
-    def _required(self, method: str, *arguments: Any, deadline: float = math.inf) -> Any:
-        """A request without which the workload cannot be measured at all."""
+    def _load(self) -> Loaded:
+        """Without this the workload cannot be measured at all, so a failure here is the workload's."""
         try:
-            return self._session.call(method, *arguments, timeout=self._timeout, deadline=deadline)
+            loaded = self._session.ask_afresh(self._load_request(), self._timeout, self.deadline)
+            if self._wants_yardstick:
+                self._session.ask(protocol.AddYardstick(), self._timeout, self.deadline)
         except ChildLost as lost:
             if lost.cause == "budget":
                 raise
-            where = "while setting it up" if lost.trial == NO_TRIAL else "at its default size"
-            raise LwstuneError(f"{where}, {'the kernel ' * (lost.cause == 'timeout')}{lost}") from None
+            where = "while setting it up" if lost.trial == NO_TRIAL else "at today's size"
+            what = f"the kernel {lost}" if lost.cause == "timeout" else lost
+            raise LwstuneError(f"{where}, {what}") from None
+        self._loaded, self._probed, self._has_run = True, False, set()
+        self._inherited = self._session.loads > 1  # the child has run other workloads
+        self._follow_clock(loaded.wall_clock)
+        return loaded
+
+
+def _failure(lost: ChildLost) -> Failure:
+    return Failure("timeout" if lost.cause == "timeout" else "crashed", str(lost))

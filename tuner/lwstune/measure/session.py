@@ -10,27 +10,42 @@ import tempfile
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from multiprocessing import Pipe
-from typing import Any, Self
+from typing import Literal, Self, cast
 
 from lwstune.errors import CannotRun
 from lwstune.measure.devices import DeviceInfo
-from lwstune.measure.protocol import NO_TRIAL, PROGRESS
-from lwstune.workload.key import Size
+from lwstune.measure.protocol import (
+    NO_TRIAL,
+    PROGRESS,
+    Analyse,
+    BuildAhead,
+    CheckSignature,
+    ListDevices,
+    Load,
+    MemoryDamaged,
+    Open,
+    Reply,
+    Request,
+)
+from lwstune.source.facts import Analysis
+from lwstune.workload.config import Config
 from lwstune.workload.problem import Workload
 
 SETUP_TIMEOUT_S = 600.0  # for a build or a copy
 LOOK_AHEAD = 100  # workloads
 _PROGRAMS_AHEAD = 10  # well under what the child keeps
+_REMEMBERED_PROGRAMS = 256
 _POLL_S = 0.02
 
 
 class ChildLost(Exception):
     """The child died or was killed. `trial` is the index of the trial it was running, or NO_TRIAL."""
 
-    def __init__(self, cause: str, detail: str, trial: int) -> None:
+    def __init__(self, cause: Literal["crashed", "timeout", "budget"], detail: str, trial: int) -> None:
         super().__init__(detail)
-        self.cause = cause  # "crashed", "timeout" or "budget"
+        self.cause = cause
         self.trial = trial
 
 
@@ -60,9 +75,9 @@ class _Child:
     def stop(self) -> None:
         self._resources.close()
 
-    def call(self, method: str, arguments: tuple[Any, ...], timeout: float, deadline: float) -> Any:
+    def ask(self, request: Request[Reply], timeout: float, deadline: float) -> Reply:
         try:
-            self._connection.send((method, arguments))
+            self._connection.send(request)
             seen, since = None, 0.0
             while not self._connection.poll(_POLL_S):
                 now, progress = time.monotonic(), PROGRESS.unpack_from(self._progress)
@@ -73,12 +88,14 @@ class _Child:
                     raise ChildLost("timeout", f"did not finish within {limit:g} s", progress[1])
                 if now > deadline:
                     raise ChildLost("budget", "the budget ran out", progress[1])
-            result, error = self._connection.recv()
+            reply = self._connection.recv()
         except (EOFError, ConnectionError):
             raise ChildLost("crashed", self._last_words(), PROGRESS.unpack_from(self._progress)[1]) from None
-        if error is not None:
-            raise error
-        return result
+        if isinstance(reply, MemoryDamaged):
+            raise ChildLost("crashed", str(reply), NO_TRIAL)
+        if isinstance(reply, Exception):
+            raise reply
+        return cast(Reply, reply)
 
     def _last_words(self) -> str:
         status = self._process.wait()
@@ -88,15 +105,23 @@ class _Child:
         return ": ".join([ending, *lines[-1:]])
 
 
+@dataclass
+class ProgramNotes:
+    """What is worth keeping about a program from one of its workloads to the next."""
+
+    analyses: dict[str, Analysis] = field(default_factory=dict)  # by kernel
+    launched: set[Config] = field(default_factory=set)  # which a driver that compiles for each size has ready
+
+
 class DeviceSession:
     """One child for many workloads. It starts at once, so that its imports overlap the caller's."""
 
     def __init__(self) -> None:
         self._child: _Child | None = _Child()
         self._opened = False
+        self._notes: dict[tuple[str, tuple[str, ...]], ProgramNotes] = {}
         self.device: DeviceInfo | None = None
-        # The sizes that each program has been launched at, which a recompiling driver has ready.
-        self.launched: dict[tuple[str, tuple[str, ...]], set[Size]] = {}
+        self.loads = 0  # workloads that the present child has been given
 
     def __enter__(self) -> Self:
         return self
@@ -105,45 +130,79 @@ class DeviceSession:
         self.close()
 
     def close(self) -> None:
+        """End the child. A later request starts a new one."""
         if self._child is not None:
             self._child.stop()
-        self._child, self._opened = None, False
+        self._child, self._opened, self.loads = None, False, 0
 
     def devices(self) -> list[DeviceInfo]:
         try:
-            return list(self._call("devices", (), math.inf, math.inf))
+            return self._send(ListDevices(), math.inf, math.inf)
         except ChildLost as lost:
             raise CannotRun(f"listing the OpenCL devices failed: {lost}; check the installed drivers") from None
 
-    def probe(self) -> None:
-        """Raises CannotRun unless the device can launch a kernel."""
-        self.call("probe")
-
     def use(self, device: DeviceInfo) -> None:
-        if self._opened and device != self.device:
-            self.close()
+        if device != self.device:
+            self._notes.clear()
+            if self._opened:
+                self.close()
         self.device = device
 
-    def call(self, method: str, *arguments: Any, timeout: float = math.inf, deadline: float = math.inf) -> Any:
-        """Ask the child's RequestHandler. `timeout` is for each launch, and `deadline` is a time.monotonic()."""
-        if not self._opened and self.device is not None:
-            try:
-                self._call("open", (self.device.address,), math.inf, math.inf)
-                self._call("probe", (), math.inf, math.inf)
-            except ChildLost as lost:
-                raise CannotRun(f"{self.device.name} cannot launch a kernel: {lost}; check its driver") from None
-            self._opened = True
-        return self._call(method, arguments, timeout, deadline)
+    def probe(self) -> None:
+        """Raises CannotRun unless the device can launch a kernel."""
+        if self._opened or self.device is None:
+            return
+        try:
+            self._send(Open(self.device.address), math.inf, math.inf)
+        except ChildLost as lost:
+            raise CannotRun(f"{self.device.name} cannot launch a kernel: {lost}; check its driver") from None
+        self._opened = True
 
     def build_ahead(self, workloads: Iterable[Workload]) -> None:
         """Let the child start on the next programs, where that cannot disturb timing."""
         programs = dict.fromkeys((workload.source, workload.options) for workload in workloads)
-        self.call("build_ahead", list(programs)[:_PROGRAMS_AHEAD])
+        self.ask_afresh(BuildAhead(tuple(programs)[:_PROGRAMS_AHEAD]))
 
-    def _call(self, method: str, arguments: tuple[Any, ...], timeout: float, deadline: float) -> Any:
+    def check_signature(self, workload: Workload) -> None:
+        """Raises InputError if the arguments do not fit the kernel's parameters."""
+        self.ask_afresh(CheckSignature(workload))
+
+    def analyse(self, workload: Workload) -> Analysis:
+        analyses = self.notes(workload).analyses
+        if workload.kernel not in analyses:
+            try:
+                analyses[workload.kernel] = self.ask_afresh(Analyse(workload))
+            except ChildLost as lost:
+                analyses[workload.kernel] = Analysis(False, False, f"could not be read: {lost}")
+        return analyses[workload.kernel]
+
+    def notes(self, workload: Workload) -> ProgramNotes:
+        program = workload.source, workload.options
+        notes = self._notes[program] = self._notes.pop(program, ProgramNotes())
+        if len(self._notes) > _REMEMBERED_PROGRAMS:
+            del self._notes[next(iter(self._notes))]
+        return notes
+
+    def ask(self, request: Request[Reply], timeout: float = math.inf, deadline: float = math.inf) -> Reply:
+        """`timeout` is for each launch, and `deadline` is a time.monotonic()."""
+        self.probe()
+        self.loads += isinstance(request, Load)
+        return self._send(request, timeout, deadline)
+
+    def ask_afresh(self, request: Request[Reply], timeout: float = math.inf, deadline: float = math.inf) -> Reply:
+        """For a request that needs nothing loaded. If the child dies, perhaps of an earlier workload, ask a new one."""
+        used = self.loads > 0
+        try:
+            return self.ask(request, timeout, deadline)
+        except ChildLost as lost:
+            if lost.cause != "crashed" or not used:
+                raise
+        return self.ask(request, timeout, deadline)
+
+    def _send(self, request: Request[Reply], timeout: float, deadline: float) -> Reply:
         self._child = self._child or _Child()
         try:
-            return self._child.call(method, arguments, timeout, deadline)
+            return self._child.ask(request, timeout, deadline)
         except (ChildLost, KeyboardInterrupt):
             self.close()
             raise

@@ -6,11 +6,10 @@ from statistics import median
 
 import pyopencl as cl
 
-from lwstune.measure.launcher import Launcher, Refused
-from lwstune.measure.protocol import NO_TRIAL, Trial
+from lwstune.measure.launch import Refused
+from lwstune.measure.launcher import Launcher
+from lwstune.measure.protocol import NO_TRIAL, Sample, Trial
 from lwstune.workload.results import Failure
-
-Sample = int | Failure
 
 _BATCH = 96
 _SHORTEST_NS = 50  # no device starts and ends a kernel sooner

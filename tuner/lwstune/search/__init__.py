@@ -1,1 +1,1 @@
-"""Choosing a local size, given the legal ones and a way to measure them. Needs no device."""
+"""Choosing a Config, given the legal ones and a way to measure them. Needs no device."""

@@ -1,19 +1,19 @@
-"""The search: screen many sizes, race the best, and let a final round on fresh samples decide."""
+"""The search: screen many configs, race the best, and let a final round on fresh samples decide."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from math import inf
 from statistics import median
-from typing import NamedTuple
 
 from lwstune.errors import LwstuneError
-from lwstune.search.ledger import Choice, Ledger, Measure
+from lwstune.search.ledger import Ledger, Measure
 from lwstune.search.modes import Mode
 from lwstune.search.statistics import paired_ratio
+from lwstune.search.stopping import DoubleUntilClear
 from lwstune.search.surrogate import Surrogate
-from lwstune.workload.key import Size
-from lwstune.workload.results import Candidate
+from lwstune.workload.config import Config
+from lwstune.workload.results import Candidate, Failure
 
 MARGIN = 0.01  # a smaller gain is a tie
 RISK = 0.002  # of taking noise for a gain, at each look at the final round
@@ -27,19 +27,24 @@ _SCREENING_SHARE, _RACE_SHARE, _FINAL_SHARE = 0.55, 0.75, 0.95  # of the budget,
 
 @dataclass(frozen=True)
 class Problem:
-    sizes: Sequence[Size]
-    misfit: Callable[[Size], float]  # lower for sizes that are more likely to be fast
-    default: Choice = None
-    stored: Sequence[Choice] = ()  # today's answer, if any, which a tie keeps
-    seeds: Sequence[Choice] = ()  # tried first
-    compiled: Sequence[Size] = ()  # sizes that cost no compile
+    configs: Sequence[Config]
+    misfit: Callable[[Config], float]  # lower for configs that are more likely to be fast
+    default: Config = field(default_factory=Config)  # what the program does today
+    stored: Sequence[Config] = ()  # the answers so far, which a tie keeps
+    seeds: Sequence[Config] = ()  # tried first
+    compiled: Sequence[Config] = ()  # those that cost no compile
+    failed: Mapping[Config, Failure] = field(default_factory=dict)  # known to be out, and to be recorded so
+    # If given, the losers are verified too, and so are these, whose being right speaks for the untried.
+    witnesses: Sequence[Config] | None = None
 
 
-class Result(NamedTuple):
-    local_size: Choice
+@dataclass(frozen=True)
+class Result:
+    config: Config
     time_ns: int
     default_time_ns: int
     candidates: tuple[Candidate, ...]
+    all_verified: bool  # every candidate and every witness is known to be right
     cut_short: bool
 
 
@@ -58,7 +63,7 @@ class _Search:
     def __init__(self, problem: Problem, ledger: Ledger, mode: Mode, budget: float) -> None:
         self.problem, self.ledger, self.mode, self.budget = problem, ledger, mode, budget
         self.start = ledger.clock()
-        self.times: dict[Choice, float] = {}  # each on the scale of the first, whatever the device's speed did
+        self.times: dict[Config, float] = {}  # each on the scale of the first, whatever the device's speed did
         self.anchor = problem.default
         self.cut_short = False
 
@@ -73,24 +78,43 @@ class _Search:
         default = self.problem.default
         first = self.ledger.rounds([default], 1, inf)
         if default not in first:
-            raise LwstuneError(f"at its default size: {self.ledger.failures[default].reason}")
+            raise LwstuneError(f"at today's size: {self.ledger.failures[default].reason}")
         self.times[default] = first[default][0]
+        self.ledger.verified.add(default)  # its output is what the others must reproduce
+        for config, failure in self.problem.failed.items():
+            self.ledger.reject(config, failure)
         for wave in self.waves():
             self.screen(wave)
             if self.cut_short:
                 break
-        # Where sizes were dear, telling the best apart is worth a like amount of time.
+        # Where configs were dear, telling the best apart is worth a like amount of time.
         allowance = max(0.008, 0.3 * self.spent)
         winner, series = self.final(self.race(allowance), allowance)
-        times = (round(median(series[size])) for size in (winner, default))
-        return Result(winner, *times, self.ledger.candidates(), self.cut_short)  # type: ignore[call-arg, arg-type]
+        all_verified = self.problem.witnesses is not None and self.verify_all(self.problem.witnesses)
+        return Result(
+            config=winner,
+            time_ns=round(median(series[winner])),
+            default_time_ns=round(median(series[default])),
+            candidates=self.ledger.candidates(),
+            all_verified=all_verified,
+            cut_short=self.cut_short,
+        )
 
-    def waves(self) -> Iterator[list[Choice]]:
+    def verify_all(self, witnesses: Sequence[Config]) -> bool:
+        """Check every config that ran. If all are right, go on to the witnesses, until one is wrong."""
+        verdicts = [self.ledger.passes(config) for config in list(self.ledger.samples)]
+        untried = [config for config in witnesses if config not in self.ledger.samples]
+        return all(verdicts) and all(
+            self.ledger.rounds([config], 1, self.by(1.0)) and self.ledger.passes(config) for config in untried
+        )
+
+    def waves(self) -> Iterator[list[Config]]:
         problem, mode = self.problem, self.mode
-        seeds = [size for size in dict.fromkeys([*problem.stored, *problem.seeds]) if size != problem.default]
+        known = {problem.default, *problem.failed}
+        seeds = [config for config in dict.fromkeys([*problem.stored, *problem.seeds]) if config not in known]
         seeds = seeds[: int(min(mode.most_sizes / 2, len(seeds)))]
-        misfits = {size: problem.misfit(size) for size in {*problem.sizes, *seeds} if size and size != problem.default}
-        ranked = sorted(misfits, key=lambda size: (misfits[size], size))
+        misfits = {config: problem.misfit(config) for config in {*problem.configs, *seeds} - known if config.local_size}
+        ranked = sorted(misfits, key=lambda config: (misfits[config], config))
         if mode.most_sizes >= len(ranked) and (mode.least_sizes >= len(ranked) or not ranked):
             ordered = list(dict.fromkeys([*seeds, *ranked]))
             while ordered:
@@ -98,20 +122,21 @@ class _Search:
                 yield ordered[:count]
                 del ordered[:count]
             return
-        pool = list(dict.fromkeys([*filter(None, seeds), *ranked[:_POOL]]))
+        sized_seeds = [config for config in seeds if config in misfits]
+        pool = list(dict.fromkeys([*sized_seeds, *ranked[:_POOL]]))
         surrogate = Surrogate(pool, misfits.__getitem__, int(mode.most_sizes))
-        for size in filter(None, seeds):
-            surrogate.take(size)
+        for config in sized_seeds:
+            surrogate.take(config)
         compiled = set(pool) & set(problem.compiled)
-        wave: list[Choice] = [
+        wave: list[Config] = [
             *seeds,
             *surrogate.propose(int(min(_FIRST_WAVE, mode.least_sizes * 0.6 + 1)) - len(seeds)),
         ]
         paid = 0
         while wave:
             yield wave
-            paid += sum(size not in compiled for size in wave)
-            surrogate.learn({size: ns for size, ns in self.times.items() if size not in self.ledger.failures})
+            paid += sum(config not in compiled for config in wave)
+            surrogate.learn({config: ns for config, ns in self.times.items() if config not in self.ledger.failures})
             affordable = self.affordable(mode.seconds - self.spent)
             if affordable > 2:
                 wave = [*surrogate.propose(min(affordable, 2 * len(self.times)))]
@@ -121,35 +146,39 @@ class _Search:
                 return
 
     def affordable(self, seconds: float) -> int:
-        """How many more sizes fit in `seconds`, at the cost so far."""
+        """How many more configs fit in `seconds`, at the cost so far."""
         return int(max(0, min(_WIDEST_WAVE, seconds * len(self.ledger.samples) / max(self.spent, 1e-9))))
 
-    def standings(self) -> list[Choice]:
-        return sorted((size for size in self.times if size not in self.ledger.failures), key=self.times.__getitem__)
+    def standings(self) -> list[Config]:
+        return sorted(
+            (config for config in self.times if config not in self.ledger.failures), key=self.times.__getitem__
+        )
 
-    def screen(self, wave: list[Choice]) -> None:
-        """Time new sizes beside the anchor, so that a change in the device's speed cancels out."""
+    def screen(self, wave: list[Config]) -> None:
+        """Time new configs beside the anchor, so that a change in the device's speed cancels out."""
         until = self.by(_SCREENING_SHARE)
         began = self.ledger.clock()
-        first = {size: times[0] for size, times in self.ledger.rounds(wave, 1, until).items()}
-        self.cut_short = any(size not in self.ledger.samples for size in wave)
+        first = {config: times[0] for config, times in self.ledger.rounds(wave, 1, until).items()}
+        self.cut_short = any(config not in self.ledger.samples for config in wave)
         if not first or not self.standings():
             return
         leader = self.standings()[0]
         if self.anchor in self.ledger.failures:
             self.anchor = leader
         scale, pace = self.times[self.anchor], self.ledger.samples[self.anchor][-1]
-        self.times |= {size: scale * ns / pace for size, ns in first.items()}
+        self.times |= {config: scale * ns / pace for config, ns in first.items()}
         bar = self.runner_up_time()
-        hopeful = [size for size in first if self.times[size] < _CLEAR_LOSER * bar]
+        hopeful = [config for config in first if self.times[config] < _CLEAR_LOSER * bar]
         if not hopeful:
             return
-        field = list(dict.fromkeys([self.anchor, leader, *hopeful]))
-        count = self.round_count(field, 0.2 * (self.ledger.clock() - began), 1 if pace > 5e7 else 3, 15)
-        series = self.ledger.rounds(field, count, until)
+        entrants = list(dict.fromkeys([self.anchor, leader, *hopeful]))
+        count = self.round_count(entrants, 0.2 * (self.ledger.clock() - began), 1 if pace > 5e7 else 3, 15)
+        series = self.ledger.rounds(entrants, count, until)
         if self.anchor in series:
             beside = series[self.anchor]
-            self.times |= {size: scale * paired_ratio(times, beside, 0.5).estimate for size, times in series.items()}
+            self.times |= {
+                config: scale * paired_ratio(times, beside, 0.5).estimate for config, times in series.items()
+            }
             # The anchor gives way only to a leader that was far faster a second time. Each new leader
             # is a little lucky, and following them all would hand that luck on to every later wave.
             if leader in series and scale > _CONTENDER * self.times[leader]:
@@ -159,66 +188,70 @@ class _Search:
         """What losers are measured against, since the leader's time may be a fluke."""
         return self.times[self.standings()[:2][-1]]
 
-    def round_count(self, sizes: Sequence[Choice], seconds: float, least: int, most: int) -> int:
+    def round_count(self, configs: Sequence[Config], seconds: float, least: int, most: int) -> int:
         # 15 us stands for the host's share of a launch.
-        round_s = sum(min(self.ledger.samples[size][-3:]) + 15e3 for size in sizes) / 1e9
+        round_s = sum(min(self.ledger.samples[config][-3:]) + 15e3 for config in configs) / 1e9
         return max(least, min(most, int(seconds / round_s)))
 
-    def race(self, seconds: float) -> list[Choice]:
+    def race(self, seconds: float) -> list[Config]:
         """Halve the contenders on new samples until two are left, and return those whose output is right."""
         while True:
-            standings = [size for size in self.standings() if size != self.problem.default]
-            # A fast size that is wrong must not keep the right ones out of the race.
-            best = next((size for size in standings if self.ledger.passes(size)), self.problem.default)
+            standings = [config for config in self.standings() if config != self.problem.default]
+            # A fast config that is wrong must not keep the right ones out of the race.
+            best = next((config for config in standings if self.ledger.passes(config)), self.problem.default)
             if best == self.problem.default or self.times[best] > _CONTENDER * self.times[self.problem.default]:
                 return []
             bar = _CONTENDER * self.runner_up_time()
-            field = [size for size in standings[standings.index(best) :] if size == best or self.times[size] < bar]
-            field = field[: self.mode.contenders]
-            series: dict[Choice, list[int]] = {size: [] for size in field}
-            while len(field) > 2:
-                new = self.ledger.rounds(field, self.round_count(field, seconds / 3, 3, 25), self.by(_RACE_SHARE))
-                field = [size for size in field if size not in self.ledger.failures]
-                if not field or any(size not in new for size in field):
+            entrants = [
+                config for config in standings[standings.index(best) :] if config == best or self.times[config] < bar
+            ]
+            entrants = entrants[: self.mode.contenders]
+            series: dict[Config, list[int]] = {config: [] for config in entrants}
+            while len(entrants) > 2:
+                new = self.ledger.rounds(entrants, self.round_count(entrants, seconds / 3, 3, 25), self.by(_RACE_SHARE))
+                entrants = [config for config in entrants if config not in self.ledger.failures]
+                if not entrants or any(config not in new for config in entrants):
                     break
-                for size in field:
-                    series[size] += new[size]
-                pace = [median(times) for times in zip(*(series[size] for size in field), strict=True)]
-                field.sort(key=lambda size: paired_ratio(series[size], pace, 0.5).estimate)
-                field = field[: max(2, len(field) // 2)]
-            finalists = [size for size in field[:2] if self.ledger.passes(size)]
-            if finalists or not any(size in self.ledger.failures for size in series):
+                for config in entrants:
+                    series[config] += new[config]
+                pace = [median(times) for times in zip(*(series[config] for config in entrants), strict=True)]
+                entrants.sort(key=lambda config: paired_ratio(series[config], pace, 0.5).estimate)
+                entrants = entrants[: max(2, len(entrants) // 2)]
+            finalists = [config for config in entrants[:2] if self.ledger.passes(config)]
+            if finalists or not any(config in self.ledger.failures for config in series):
                 return finalists
 
-    def final(self, finalists: list[Choice], seconds: float) -> tuple[Choice, dict[Choice, list[int]]]:
-        """Time the finalists, the stored size and the default until it is clear whether any is faster."""
+    def final(self, finalists: list[Config], seconds: float) -> tuple[Config, dict[Config, list[int]]]:
+        """Time the finalists, the stored config and the default until it is clear whether any is faster."""
         default = self.problem.default
-        stored = [size for size in self.problem.stored if size in self.times and self.ledger.passes(size)]
-        field = list(dict.fromkeys([default, *stored, *finalists]))
+        stored = [config for config in self.problem.stored if config in self.times and self.ledger.passes(config)]
+        entrants = list(dict.fromkeys([default, *stored, *finalists]))
         series = self.ledger.final_samples
-        end = self.ledger.clock() + seconds
-        for look in range(6):
-            count = self.round_count(field, seconds / 2, 10, 40)
-            new = self.ledger.rounds(field, count, self.by(_FINAL_SHARE), final=True)
+        first = self.round_count(entrants, seconds / 2, 10, 40)
+        rule = DoubleUntilClear(first, least_rounds=2 * first, most_rounds=6 * first, patience_s=1.5 * seconds)
+        for count in rule.looks(self.ledger.clock):
+            new = self.ledger.rounds(entrants, count, self.by(_FINAL_SHARE), final=True)
             if default in self.ledger.failures:
-                raise LwstuneError(f"at its default size: {self.ledger.failures[default].reason}")
-            field = [size for size in field if size not in self.ledger.failures]
+                raise LwstuneError(f"at today's size: {self.ledger.failures[default].reason}")
+            entrants = [config for config in entrants if config not in self.ledger.failures]
             if len(new.get(default, ())) < count:
                 self.cut_short = True
                 break
-            closest = min((paired_ratio(series[size], series[default], RISK) for size in field[1:]), default=None)
+            closest = min(
+                (paired_ratio(series[config], series[default], RISK) for config in entrants[1:]), default=None
+            )
             if closest is None or closest.high < 1 - MARGIN / 2 or closest.estimate > 1 - MARGIN:
                 break
-            if look and self.ledger.clock() > end + seconds:
-                break
         if default not in series:  # the budget left no time for a final round, so screening must do
-            shortest = min(len(self.ledger.samples[size]) for size in field)
-            series = {size: self.ledger.samples[size][-shortest:] for size in field}
+            shortest = min(len(self.ledger.samples[config]) for config in entrants)
+            series = {config: self.ledger.samples[config][-shortest:] for config in entrants}
         winner = default
         for tier in (stored, finalists):
-            challengers = [size for size in tier if size in field and _beats(series[size], series[default])]
+            challengers = [config for config in tier if config in entrants and _beats(series[config], series[default])]
             best = min(
-                challengers, key=lambda size: paired_ratio(series[size], series[challengers[0]], 0.5), default=winner
+                challengers,
+                key=lambda config: paired_ratio(series[config], series[challengers[0]], 0.5),
+                default=winner,
             )
             if winner == default or _beats(series[best], series[winner]):
                 winner = best

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Literal
 from lwstune.errors import InputError
 from lwstune.measure.runner import DEFAULT_TIMEOUT_S
 from lwstune.runtime import matching
-from lwstune.search.ledger import Choice
 from lwstune.search.modes import MODES, ModeName
 from lwstune.workload import sizes
 from lwstune.workload.device import DeviceId
@@ -39,7 +38,7 @@ class Job:
 
     workload: Workload
     options: Options
-    stored: tuple[Choice, ...] = ()
+    stored: tuple[Size | None, ...] = ()
     imported: tuple[Size, ...] = ()
     neighbours: tuple[tuple[Size, Size], ...] = ()
 
@@ -51,7 +50,7 @@ class Outcome:
     status: Literal["tuned", "cached", "failed"]
     served: Tuning | None = None  # what lookups get from now on; without candidates
     sizes_measured: int = 0
-    rejected: tuple[tuple[Choice, Failure], ...] = ()
+    rejected: tuple[tuple[Size | None, Failure], ...] = ()
     note: str = ""
 
 

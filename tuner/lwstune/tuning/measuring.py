@@ -4,6 +4,7 @@ import heapq
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from math import inf
@@ -11,22 +12,22 @@ from statistics import median
 
 from lwstune.errors import CannotRun, InputError, LwstuneError
 from lwstune.measure.devices import DeviceInfo
-from lwstune.measure.protocol import TODAY, Trial
-from lwstune.measure.runner import ClockChanged, WorkloadRunner
+from lwstune.measure.launch import default_config
+from lwstune.measure.protocol import Trial
+from lwstune.measure.runner import ClockChanged, SamplesVoid, WorkloadRunner
 from lwstune.measure.session import ChildLost, DeviceSession
-from lwstune.search.ledger import Choice
 from lwstune.search.modes import effort, mode_for
-from lwstune.search.search import Problem, search
+from lwstune.search.search import Problem, Result, search
+from lwstune.search.witnesses import extreme_sizes
 from lwstune.tuning.jobs import Job
 from lwstune.workload import sizes
 from lwstune.workload.arguments import Local
+from lwstune.workload.config import Config
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import TIMESTAMP_FORMAT, Failure, Tuning, workload_fields
 
 _SEED_POOL = 300  # the likeliest sizes, among which a similar launch's winner is fitted
-
-_REMEMBERED_PROGRAMS = 256
 
 
 def check_fit(workload: Workload, device: DeviceInfo) -> None:
@@ -46,7 +47,7 @@ def check_signatures(session: DeviceSession, workloads: Sequence[Workload]) -> N
     for workload in workloads:
         try:
             if not workload.built_in:
-                session.call("validate", workload)
+                session.check_signature(workload)
         except InputError as error:
             raise InputError(f"{workload.label}: {error}") from None
         except CannotRun:
@@ -55,46 +56,101 @@ def check_signatures(session: DeviceSession, workloads: Sequence[Workload]) -> N
             continue
 
 
-class _Today:
+class _TodaysCode:
     """A WorkloadRunner as the search sees it."""
 
     def __init__(self, runner: WorkloadRunner, deadline: float) -> None:
         self._runner, self._deadline = runner, deadline
 
-    def time(self, sizes: Sequence[Choice], seconds: float) -> list[int | Failure]:
+    def time(self, configs: Sequence[Config], seconds: float) -> list[int | Failure]:
         # The search sets no limit on the one sample that it cannot do without: the default's first.
         self._runner.deadline = inf if seconds == inf else self._deadline
-        try:
-            return self._runner.time([Trial(TODAY, size) for size in sizes], seconds)
-        finally:
-            self._runner.deadline = self._deadline
+        trials = {config: Trial("today", config) for config in set(configs)}  # one object each, to send once
+        return self._runner.time([trials[config] for config in configs], seconds)
 
-    def verify(self, size: Choice) -> Failure | None:
-        return self._runner.verify(Trial(TODAY, size))
-
-
-def default_size(workload: Workload, limits: sizes.Limits) -> Choice:
-    return workload.default_size or (limits.required and limits.required[: len(workload.global_size)])
+    def verify(self, config: Config) -> Failure | None:
+        self._runner.deadline = self._deadline
+        return self._runner.verify(Trial("today", config))
 
 
-def _problem(job: Job, limits: sizes.Limits, compiled: set[Size]) -> Problem:
+def _problem(job: Job, limits: sizes.Limits, compiled: set[Config]) -> Problem:
     workload = job.workload
     extent, guarded = workload.global_size, workload.guarded
     dense = job.options.mode == "exhaustive" and not limits.is_cpu
     pool = sizes.candidates(extent, guarded, limits, dense)
     misfit = cache(sizes.rule(extent, limits, workload.preferred_width))
     plausible = heapq.nsmallest(_SEED_POOL, pool, key=misfit)
-    seeds: list[Choice] = [size[: len(extent)] for size in job.imported]
-    for model in job.neighbours[:2]:
-        ready = model[0] in compiled and sizes.idle_share(model[0], extent, limits) < 0.1
-        seeds.append(model[0] if ready else sizes.best_fit(plausible, [sizes.resemble(*model, extent, limits)]))
+    seeds: list[Size | None] = [size[: len(extent)] for size in job.imported]
+    for size, its_extent in job.neighbours[:2]:
+        if Config(size) in compiled and sizes.idle_share(size, extent, limits) < 0.1:
+            seeds.append(size)
+        else:
+            seeds.append(sizes.best_fit(plausible, [sizes.resemble(size, its_extent, extent, limits)]))
     if not any(isinstance(arg, Local) and arg.per_item for arg in workload.args):
-        seeds.insert(0, None)  # where today's size is the default, the driver's choice competes too
+        seeds.insert(0, None)  # where the program has a size of its own, the driver's choice competes too
 
-    def legal(choices: Sequence[Choice]) -> list[Choice]:
-        return [size for size in choices if not sizes.why_illegal(size, extent, guarded, limits)]
+    def legal(choices: Sequence[Size | None]) -> list[Config]:
+        return [Config(size) for size in choices if not sizes.why_illegal(size, extent, guarded, limits)]
 
-    return Problem(pool, misfit, default_size(workload, limits), legal(job.stored), legal(seeds), sorted(compiled))
+    return Problem(
+        configs=[Config(size) for size in pool],
+        misfit=lambda config: misfit(config.local_size),
+        default=default_config(workload, limits),
+        stored=legal(job.stored),
+        seeds=legal(seeds),
+        compiled=list(compiled),
+    )
+
+
+def _stored_failures(job: Job, runner: WorkloadRunner) -> dict[Config, Failure]:
+    """Whatever the budget: a stored size that is wrong must be recorded so, or its old row would go on being served."""
+    workload, failures = job.workload, {}
+    for config in dict.fromkeys(map(Config, job.stored)):
+        if config == runner.default.config:
+            continue
+        illegal = sizes.why_illegal(config.local_size, workload.global_size, workload.guarded, runner.limits["today"])
+        if failure := Failure("refused", illegal) if illegal else runner.verify(Trial("today", config)):
+            failures[config] = failure
+    return failures
+
+
+def _search(job: Job, runner: WorkloadRunner, compiled: set[Config], deadline: float) -> Result:
+    workload = job.workload
+    runner.deadline = inf
+    problem = replace(_problem(job, runner.limits["today"], compiled), failed=_stored_failures(job, runner))
+    if runner.why_unverifiable():
+        problem = replace(problem, configs=(), stored=(), seeds=())
+    elif workload.guarded and not runner.analysis.group_blind:
+        # If no size of such a kernel fails, a shape that was never tuned may be served any legal one.
+        legal = [config.local_size for config in problem.configs if config.local_size]
+        problem = replace(problem, witnesses=[Config(size) for size in extreme_sizes(legal, workload.global_size)])
+    mode = mode_for(job.options.mode, workload.global_size)
+    return search(problem, _TodaysCode(runner, deadline), mode, max(deadline - time.monotonic(), 0))
+
+
+def _yardstick_ns(runner: WorkloadRunner) -> int | None:
+    with suppress(ClockChanged, TimeoutError):
+        if samples := [ns for ns in runner.time([runner.yardstick()] * 8)[1:] if isinstance(ns, int)]:
+            return round(median(samples))
+    return None
+
+
+def _size_sensitive(runner: WorkloadRunner, result: Result, guarded: bool) -> bool:
+    """Whether no size may be guessed for another shape of this code."""
+    if runner.died_unexplained or any(candidate.status != "ok" for candidate in result.candidates):
+        return True
+    if runner.analysis.group_blind:
+        return False
+    return not (guarded and result.all_verified and len(result.candidates) > 1)
+
+
+def _kept_because(runner: WorkloadRunner, result: Result) -> str:
+    if reason := runner.why_unverifiable():
+        return f"the kernel may depend on its work-group, and a wrong size could go unnoticed: {reason}"
+    if len(result.candidates) == 1 and not result.cut_short:
+        required = runner.limits["today"].required
+        return "the kernel requires its size" if required else "no other size is legal for this global size"
+    return ""
 
 
 def measure(session: DeviceSession, device: DeviceInfo, job: Job, upcoming: Sequence[Workload] = ()) -> Tuning:
@@ -102,37 +158,35 @@ def measure(session: DeviceSession, device: DeviceInfo, job: Job, upcoming: Sequ
     workload, options = job.workload, job.options
     session.build_ahead([workload, *upcoming])
     runner = WorkloadRunner(session, workload, options.timeout, options.cold_cache)
-    if problem := runner.unexpected():
-        raise LwstuneError(f"at its default size, {problem}")
-    program = workload.launch.code, workload.options
-    compiled = session.launched.pop(program, set())
-    session.launched = dict(list(session.launched.items())[-_REMEMBERED_PROGRAMS:]) | {program: compiled}
+    if problem := runner.loaded.unexpected:
+        raise LwstuneError(f"at today's size, {problem}")
+    runner.why_unverifiable()  # makes the probes, while no other size has run and outside the budget
+    compiled = session.notes(workload).launched
     deadline = time.monotonic() + (options.budget or inf)
     while True:
-        with suppress(ClockChanged):
-            task = _problem(job, runner.limits[TODAY], compiled)
-            mode = mode_for(options.mode, workload.global_size)
-            result = search(task, _Today(runner, deadline), mode, max(deadline - time.monotonic(), 0))
+        with suppress(SamplesVoid):
+            result = _search(job, runner, compiled, deadline)
+            yardstick_ns = _yardstick_ns(runner) if time.monotonic() < deadline else None
             break
-    compiled.update(candidate.local_size for candidate in result.candidates if candidate.local_size)
-    yardstick: list[int] = []
-    with suppress(ClockChanged):
-        if time.monotonic() < deadline:
-            yardstick = [ns for ns in runner.time([runner.yardstick()] * 8)[1:] if isinstance(ns, int)]
+    compiled.update(candidate.config for candidate in result.candidates if candidate.local_size)
     return Tuning(
         **workload_fields(workload),
         **device.id._asdict(),
-        local_size=result.local_size,
+        **result.config._asdict(),
         time_ns=result.time_ns,
         default_time_ns=result.default_time_ns,
         mode=options.mode,
         effort=effort(options.mode, len(result.candidates) - 1, result.cut_short),
         tuned_at=datetime.now(UTC).strftime(TIMESTAMP_FORMAT),
-        yardstick_ns=round(median(yardstick)) if yardstick else None,
+        yardstick_ns=yardstick_ns,
         cut_short=result.cut_short,
         budget_s=options.budget and float(options.budget),
         timer="wall" if runner.wall_clock else "events",
         cache="cold" if options.cold_cache else "warm",
+        group_blind=runner.analysis.group_blind,
+        group_reason=runner.analysis.reason,
+        size_sensitive=_size_sensitive(runner, result, workload.guarded),
+        kept_because=_kept_because(runner, result),
         candidates=result.candidates,
     )
 

@@ -1,0 +1,92 @@
+"""Evidence that the output check can fail. Without it, that a size passes means nothing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from lwstune.measure.launcher import Launcher
+from lwstune.measure.memory import Block
+from lwstune.measure.outputs import Reference
+from lwstune.measure.protocol import Trial
+from lwstune.measure.tolerance import differing
+from lwstune.workload.arguments import Scalar
+from lwstune.workload.sizes import round_up
+
+_DENSE_SHARE = 0.25  # of an element for each work-item: with that many written, no group's work can hide
+_UNPOISONED_SHARE = 0.9  # of a buffer that no probe may replace, that must change
+_VARIED_SHARE = 0.05  # of the written elements, that must differ from another picked at random
+_SAMPLE = 4096
+_LEFT_OUT = 16  # one part in so many, where the size of a group is not known
+
+
+def why_check_cannot_fail(launcher: Launcher, references: Sequence[Reference]) -> str:
+    """Empty if skipped or misplaced work would show in every output, and every input has a bearing on one."""
+    roles = list(zip(launcher.blocks, launcher.roles.memories, strict=True))
+    if not any(reference.written for reference in references):
+        return "the kernel changes no buffer, on your data or on test data; tune on data that make it do its work"
+    for block, role in roles:
+        if role.use.written and (reason := _why_output_hides_errors(launcher, references, block)):
+            return f"{role.name} {reason}; tune on real data, with outputs that do not hold the answer yet"
+    for number, (_, role) in enumerate(roles):
+        replaceable_input = role.use.read and not (role.use.written or role.use.steers_address)
+        if replaceable_input and not any(_input_matters(reference, number) for reference in references):
+            return (
+                f"{role.name} has no effect on the output, on your data or on test data, so the code that reads it "
+                "was not checked; tune with arguments that make the kernel use it"
+            )
+    return ""
+
+
+def _why_output_hides_errors(launcher: Launcher, references: Sequence[Reference], block: Block) -> str:
+    reason = "does not change, on your data or on test data"
+    workload, role = launcher.workload, launcher.roles.memories[launcher.blocks.index(block)]
+    has_inputs = any(other.use.read for other in launcher.roles.memories) or any(
+        isinstance(arg, Scalar) and not arg.keyed for arg in workload.args
+    )
+    showing = [reference for reference in references if block in reference.written]
+    noticed = 0
+    for reference in showing:
+        after, tolerance = reference.after(block), reference.tolerance(block)
+        changed = np.flatnonzero(differing(reference.before(block), after, block.layout, tolerance))
+        if role.use.steers_address and len(changed) < _UNPOISONED_SHARE * len(after) / block.layout.size:
+            reason = "changes only in part, and may steer addresses or loops, so test data cannot take its place"
+        elif len(changed) >= _DENSE_SHARE * prod(workload.global_size):
+            # With no inputs, one value everywhere is what the kernel is for, and no sign of saturation.
+            if not has_inputs or _varied(reference, block, changed):
+                return ""
+            reason = "gets the same value nearly everywhere, so a misplaced write would not show"
+        else:
+            # Few outputs, as of a reduction. A maximum may notice once by luck.
+            partial = _partial_trial(launcher, reference.trial)
+            noticed += partial is not None and reference.mismatch(partial, among=[block]) is not None
+            if noticed >= min(2, len(showing)):
+                return ""
+            reason = "comes out the same when part of the work is left out"
+    return reason
+
+
+def _varied(reference: Reference, block: Block, changed: Sequence[int] | np.ndarray) -> bool:
+    elements = reference.after(block).reshape(-1, block.layout.size)
+    one, other = (elements[picks].ravel() for picks in np.random.default_rng(0).choice(changed, (2, _SAMPLE)))
+    return bool(differing(one, other, block.layout, reference.tolerance(block)).mean() >= _VARIED_SHARE)
+
+
+def _partial_trial(launcher: Launcher, whole: Trial) -> Trial | None:
+    """The same launch without its last layer of groups. None if it has only one group."""
+    workload, size = launcher.workload, whole.config.local_size
+    extents = list(round_up(workload.global_size, size))
+    for axis in reversed(range(len(extents))):
+        layer = size[axis] if size else -(-extents[axis] // _LEFT_OUT)
+        if extents[axis] > layer:
+            extents[axis] -= layer
+            return launcher.add("partial", replace(workload, global_size=tuple(extents)))
+    return None
+
+
+def _input_matters(reference: Reference, number: int) -> bool:
+    fillings = list(reference.data.fillings)
+    fillings[number] = "positive" if fillings[number] == "mixed" else "mixed"
+    other = replace(reference.data, fillings=tuple(fillings))
+    return reference.mismatch(reference.trial, among=reference.written, data=other) is not None

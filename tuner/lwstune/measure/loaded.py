@@ -1,0 +1,162 @@
+"""One workload in the child: its launcher, its stopwatch and its output check."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from lwstune.errors import LwstuneError
+from lwstune.measure.evidence import why_check_cannot_fail
+from lwstune.measure.launch import Refused
+from lwstune.measure.launcher import Launcher
+from lwstune.measure.memory import Allocator
+from lwstune.measure.outputs import Reference
+from lwstune.measure.probes import DataSet, given_data, quick_probes, thorough_probes, why_data_hide_errors
+from lwstune.measure.protocol import Code, CodeComparison, Load, Loaded, Timed, Trial, Verdict
+from lwstune.measure.roles import Role, Roles, either, find_roles
+from lwstune.measure.timing import Stopwatch
+from lwstune.source.facts import Analysis, Use
+from lwstune.workload.arguments import Buffer, Image
+from lwstune.workload.results import Failure
+
+
+class LoadedWorkload:
+    def __init__(self, allocator: Allocator, request: Load, mark: Callable[[int], None]) -> None:
+        self._workload, self._analysis, self._baseline = request.workload, request.analysis, request.baseline
+        self._cold = request.cold
+        self._launcher = Launcher(allocator, self._workload, find_roles(self._workload, self._analysis))
+        self._stopwatch = Stopwatch(self._launcher, mark, request.wall_clock)
+        self._default = self._launcher.default_trial("today")
+        if self._baseline is not None:
+            self._launcher.add("baseline", self._baseline)
+        try:
+            self._given = self._reference(self._default, given_data(self._workload))
+            self._stopwatch.audit(self._default)
+        except Refused as refusal:
+            raise LwstuneError(f"the launch at today's size was refused: {refusal}") from None
+        self._probes: list[Reference] = []
+        self._ready_to_time = True
+        if self._given.cumulative or self._cold:
+            self._stopwatch.prepare = self._prepare_timed_launch
+
+    def describe(self) -> Loaded:
+        codes: list[Code] = ["today"] if self._baseline is None else ["today", "baseline"]
+        written = self._given.written
+        return Loaded(
+            limits={code: self._launcher.limits(code) for code in codes},
+            unexpected=self._given.unexpected(),
+            all_expected=bool(written) and all(block.memory.expected for block in written),
+            wall_clock=self._stopwatch.wall_clock,
+        )
+
+    def add_yardstick(self) -> Trial:
+        return self._launcher.add_yardstick()
+
+    def time(self, trials: Sequence[Trial], seconds: float, one_by_one: bool) -> Timed:
+        self._restore_given_data()
+        return Timed(self._stopwatch.time(trials, seconds, one_by_one), self._stopwatch.wall_clock)
+
+    def add_probes(self) -> str:
+        """Why a wrong size could pass even so. Empty if it could not, or if the analysis rules one out."""
+        workload, roles = self._workload, self._launcher.roles
+        if workload.built_in:  # all its buffers, the output too, hold random values already
+            return ""
+        self._ready_to_time = False
+        if self._analysis.group_blind:
+            self._probes = self._usable_references(self._default, quick_probes(workload, roles))
+            return ""
+        if self._analysis.parameters is None:
+            return "what it does with its arguments is not known, so no test data can be made for it; mend that cause"
+        probes = thorough_probes(workload, roles)
+        self._probes = self._usable_references(self._default, probes)
+        if len(self._probes) < len(probes):
+            return (
+                "on test data it writes past a buffer or differs from run to run, even at today's size; "
+                "check its bounds, or give a `tolerance`"
+            )
+        return why_data_hide_errors(workload, roles) or why_check_cannot_fail(
+            self._launcher, [*self._probes, self._given]
+        )
+
+    def verify(self, trial: Trial) -> Verdict:
+        self._ready_to_time = False
+        try:
+            problem = self._first_mismatch(trial, [self._given, *self._probes])
+            if problem is None:
+                self._ready_to_time = not self._probes
+                self._restore_given_data()
+                self._stopwatch.audit(trial)
+            failure = Failure("wrong_output", problem) if problem else None
+        except Refused as refusal:
+            failure = Failure("refused", str(refusal))
+        return Verdict(failure, self._stopwatch.wall_clock)
+
+    def compare_with_baseline(self, analysis: Analysis) -> CodeComparison:
+        """Each version runs at its own default size. Arguments that only today's has keep their given values."""
+        assert self._baseline is not None
+        self._ready_to_time = False
+        old = self._launcher.default_trial("baseline")
+        try:
+            references = [self._reference(old, self._given.data)]
+        except Refused as refusal:
+            raise LwstuneError(f"its launch was refused: {refusal}") from None
+        shared = {arg.memory for arg in self._baseline.args if isinstance(arg, Buffer | Image)}
+        if not self._workload.built_in:
+            roles = _roles_of_both(self._launcher.roles, find_roles(self._baseline, analysis), shared)
+            references += self._usable_references(old, quick_probes(self._workload, roles))
+        blocks = [self._launcher.blocks[number] for number in sorted(shared)]
+        for reference in references:
+            if problem := reference.mismatch(self._default, among=blocks):
+                return CodeComparison(difference=self._naming_data(problem, reference))
+        if not any(reference.written for reference in references):
+            return CodeComparison(not_compared="the baseline's kernel changes no buffer on these data")
+        for block in self._given.written:
+            if block not in blocks and not block.memory.expected:
+                return CodeComparison(not_compared=f"the baseline's kernel has no {self._launcher.name_of(block)}")
+        return CodeComparison()
+
+    def _reference(self, trial: Trial, data: DataSet) -> Reference:
+        return Reference(self._launcher, self._stopwatch.run, trial, data)
+
+    def _usable_references(self, trial: Trial, probes: Sequence[DataSet]) -> list[Reference]:
+        """Data that upset the kernel are left out. They are not the user's, so they fail no workload."""
+        references = []
+        for data in probes:
+            try:
+                references.append(self._reference(trial, data))
+            except LwstuneError:
+                continue
+        return references
+
+    def _first_mismatch(self, trial: Trial, references: Sequence[Reference]) -> str | None:
+        for reference in references:
+            if problem := reference.mismatch(trial):
+                return self._naming_data(problem, reference)
+        return None
+
+    def _naming_data(self, problem: str, reference: Reference) -> str:
+        return problem if reference.data == self._given.data else f"on test data, {problem}"
+
+    def _restore_given_data(self) -> None:
+        if not self._ready_to_time:
+            self._launcher.set_data(self._given.data)
+            self._ready_to_time = True
+
+    def _prepare_timed_launch(self) -> None:
+        if self._given.cumulative:
+            for block in self._given.written:
+                block.fill("given")
+        if self._cold:
+            self._launcher.device_queue.evict_caches()
+
+
+def _roles_of_both(today: Roles, baseline: Roles, shared_memories: set[int]) -> Roles:
+    """Roles under which probe data are safe for both versions, and leave alone what the baseline does not take."""
+
+    def merged(role: Role, other: Role | None) -> Role:
+        return replace(role, use=either([role.use, other.use if other else Use()]))
+
+    memories = tuple(
+        merged(role, baseline.memories[number] if number in shared_memories else None)
+        for number, role in enumerate(today.memories)
+    )
+    scalars = {index: merged(today.scalars[index], role) for index, role in baseline.scalars.items()}
+    return Roles(memories, scalars)

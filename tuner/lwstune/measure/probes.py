@@ -1,0 +1,160 @@
+"""Choosing the data on which outputs are checked. Needs no device.
+
+A user's buffers may hide a wrong launch: they may be zeros, or already hold the answer. Probe data replace whatever
+the analysis has shown cannot steer an address or a loop, so indices, offsets and counts always stay as they were given.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lwstune.measure.contents import Bytes, Filling, columns, is_blank
+from lwstune.measure.roles import Role, Roles
+from lwstune.workload.arguments import Scalar
+from lwstune.workload.dtypes import DTYPES
+from lwstune.workload.problem import Workload
+
+_MOST_OTHER_VALUES = 16
+_ORDINARY_FLOAT = 0.71875  # exact in every width, and special to no formula
+
+
+@dataclass(frozen=True)
+class DataSet:
+    fillings: tuple[Filling, ...]  # for each memory
+    scalars: tuple[tuple[int, bytes], ...] = ()  # those that differ from the workload's, by position
+
+
+def given_data(workload: Workload) -> DataSet:
+    return DataSet(tuple("given" for _ in workload.memories))
+
+
+def quick_probes(workload: Workload, roles: Roles) -> list[DataSet]:
+    """The given data with the outputs poisoned and the blanks filled in, at each value of the integers that vary."""
+    kept = [
+        number
+        for number, (memory, role) in enumerate(zip(workload.memories, roles.memories, strict=True))
+        if role.use.read and not is_blank(memory, role.layout)
+    ]
+    fillings = _fillings(roles, "positive", kept)
+    zeros = [index for index in _free_floats(workload, roles) if _has_zero_float(workload, roles, index)]
+    base = DataSet(fillings, _floats_set_to(_ORDINARY_FLOAT, workload, roles, zeros))
+    return _distinct(workload, [base, *_with_other_values(base, workload, roles)])
+
+
+def thorough_probes(workload: Workload, roles: Roles) -> list[DataSet]:
+    """For a kernel that can observe its work-group, where the check is all that keeps a wrong size out."""
+    deciding = [number for number, role in enumerate(roles.memories) if role.use.steers_branch]
+    same_branches = DataSet(_fillings(roles, "positive", deciding))
+    positive, mixed = DataSet(_fillings(roles, "positive")), DataSet(_fillings(roles, "mixed"))
+    floats = _free_floats(workload, roles)
+    ordinary = _floats_set_to(_ORDINARY_FLOAT, workload, roles, floats)
+    bases = [replace(data, scalars=ordinary) for data in (positive, same_branches, mixed)]
+    probes = [positive, same_branches, mixed, *bases]
+    deciding_floats = [index for index in floats if roles.scalars[index].use.steers_branch]
+    for value in (0.0, 1.0, -_ORDINARY_FLOAT):
+        special = dict(ordinary) | dict(_floats_set_to(value, workload, roles, deciding_floats))
+        probes.append(replace(mixed, scalars=tuple(special.items())))
+    for base in bases:
+        probes += _with_other_values(base, workload, roles)
+    return _distinct(workload, probes)
+
+
+def why_data_hide_errors(workload: Workload, roles: Roles) -> str:
+    """Names an argument that no probe may replace, and whose given value says too little. Empty if there is none."""
+    for memory, role in zip(workload.memories, roles.memories, strict=True):
+        if role.use.steers_address and is_blank(memory, role.layout):
+            return (
+                f"{role.name} holds almost nothing but one value, and may steer addresses or loops, so test data "
+                "cannot take its place; tune on real data"
+            )
+    for index, role in roles.scalars.items():
+        scalar = _scalar(workload, index)
+        if _known_values(scalar):
+            continue
+        if _is_varying_integer(scalar) and (role.use.steers_address or role.use.steers_branch):
+            return (
+                f"{role.name} varies and steers the kernel, but only one of its values is known; "
+                "list some others in `other_values`, or do not mark it as varying"
+            )
+        if role.use.steers_address and _has_zero_float(workload, roles, index):
+            return f"{role.name} holds a float of 0 that may steer addresses or loops; tune with a typical value"
+    return ""
+
+
+def _fillings(roles: Roles, inputs: Filling, kept: Collection[int] = ()) -> tuple[Filling, ...]:
+    def filling(number: int, role: Role) -> Filling:
+        if role.use.steers_address or number in kept or not (role.use.read or role.use.written):
+            return "given"
+        return inputs if role.use.read else "poison"
+
+    return tuple(filling(number, role) for number, role in enumerate(roles.memories))
+
+
+def _distinct(workload: Workload, probes: list[DataSet]) -> list[DataSet]:
+    return [data for data in dict.fromkeys(probes) if data != given_data(workload)]
+
+
+def _scalar(workload: Workload, index: int) -> Scalar:
+    scalar = workload.args[index]
+    assert isinstance(scalar, Scalar)
+    return scalar
+
+
+def _float_fields(workload: Workload, roles: Roles, index: int) -> tuple[Bytes, list[NDArray[Any]]]:
+    """A copy of a scalar's bytes, and views of those of its floats that are no part of the key."""
+    scalar = _scalar(workload, index)
+    raw = np.frombuffer(scalar.packed, np.uint8).copy()
+    if scalar.keyed and not scalar.open_lanes:
+        return raw, []
+    return raw, [column for column in columns(raw, roles.scalars[index].layout) if column.dtype.kind == "f"]
+
+
+def _has_zero_float(workload: Workload, roles: Roles, index: int) -> bool:
+    return any((field == 0).any() for field in _float_fields(workload, roles, index)[1])
+
+
+def _free_floats(workload: Workload, roles: Roles) -> list[int]:
+    free = [index for index, role in roles.scalars.items() if not role.use.steers_address]
+    return [index for index in free if _float_fields(workload, roles, index)[1]]
+
+
+def _floats_set_to(value: float, workload: Workload, roles: Roles, indices: list[int]) -> tuple[tuple[int, bytes], ...]:
+    """Each float is a little smaller than the last, so that a difference of two is not zero."""
+    scalars = []
+    factor = 1.0
+    for index in indices:
+        raw, fields = _float_fields(workload, roles, index)
+        for field in fields:
+            for position in np.ndindex(field.shape):
+                field[position] = value * factor
+                factor *= 1 if value == 1 else 0.875
+        scalars.append((index, raw.tobytes()))
+    return tuple(scalars)
+
+
+def _is_varying_integer(scalar: Scalar) -> bool:
+    return scalar.varies and not DTYPES[scalar.dtype].is_float
+
+
+def _known_values(scalar: Scalar) -> list[bytes]:
+    packed = dict.fromkeys(Scalar(scalar.dtype, value).packed for value in scalar.other_values)
+    return [value for value in packed if value != scalar.packed]
+
+
+def _with_other_values(base: DataSet, workload: Workload, roles: Roles) -> Iterator[DataSet]:
+    """The nth other values of all scalars go together, as they most likely did in the program."""
+    others: dict[int, list[bytes]] = {}
+    for index, role in roles.scalars.items():
+        scalar = _scalar(workload, index)
+        if _known_values(scalar):
+            others[index] = [Scalar(scalar.dtype, value).packed for value in scalar.other_values]
+        elif _is_varying_integer(scalar) and not (role.use.steers_address or role.use.steers_branch):
+            lanes = np.frombuffer(scalar.packed, DTYPES[scalar.dtype].numpy)
+            others[index] = [np.where(lanes == 3, 5, 3).astype(lanes.dtype).tobytes()]
+    count = max(map(len, others.values()), default=0)
+    for turn in np.linspace(0, count - 1, min(count, _MOST_OTHER_VALUES)).round().astype(int):
+        chosen = {index: values[turn % len(values)] for index, values in others.items()}
+        yield replace(base, scalars=tuple((dict(base.scalars) | chosen).items()))
