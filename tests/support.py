@@ -2,20 +2,19 @@
 
 import textwrap
 
-import msgspec
 import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 
 from lwstune import tuning
-from lwstune.measure.devices import DeviceInfo, Platform
 from lwstune.opencl.programs import compile_context
 from lwstune.suite import load_suites
 from lwstune.workload.arguments import Buffer
-from lwstune.workload.device import DeviceId
 from lwstune.workload.dtypes import DTYPES
-from lwstune.workload.results import Candidate, Source, Tuning, workload_fields
 from lwstune.workload.sizes import round_up
+from records import board, made_up
+
+__all__ = ["board", "launch", "made_up", "on", "tune", "values", "write_suite"]
 
 
 def values(shape, dtype, seed=0):
@@ -41,32 +40,6 @@ def launch(queue, plan, inputs, local_size, vectors=(), cpu=None):
     kernel.set_args(*(arrays[arg.memory].data if isinstance(arg, Buffer) else arg.packed for arg in workload.args))
     cl.enqueue_nd_range_kernel(queue, kernel, round_up(workload.global_size, local_size), local_size)
     return arrays[len(inputs)].get().reshape(workload.memories[len(inputs)].shape)
-
-
-def board(name="Mali-G71", units=8, driver="r1", max_items=256):
-    """A device that is not here, with the properties that a lookup reads."""
-    platform = Platform("ARM Platform", "OpenCL 2.0")
-    return DeviceInfo(
-        (0, 0), platform, (max_items,) * 3, name, "2.0", driver, 4, units, max_items, 2**30, 2**31, "host"
-    )
-
-
-def made_up(workload, device, local_size, day=1, **changes):
-    """A stored tuning, and its source, without measuring."""
-    identity = device if isinstance(device, DeviceId) else device.id
-    result = Tuning(
-        **workload_fields(workload),
-        **identity._asdict(),
-        local_size=local_size,
-        time_ns=1000,
-        default_time_ns=2000,
-        mode="normal",
-        effort=20,
-        tuned_at=f"2026-01-{day:02}T00:00:00.000000Z",
-        yardstick_ns=900,
-        candidates=(Candidate(None, (2100,), (2000, 2000)), Candidate(local_size, (1100,), (1000, 1000))),
-    )
-    return [msgspec.structs.replace(result, **changes), Source(result.code, workload.source)]
 
 
 def write_suite(folder, source, entry, name="k"):

@@ -12,12 +12,15 @@ WORKED = {
         multiply.plan("qasymm8_signed", [4, 3, 9, 9]),
         (2, 9, 12),
     ),
-    "gemm_reshape_lhs_matrix_f32_512_9_1_4_4_2_1_0": (reshape.plan("f32", [72, 63], interleave=True), (16, 18, 1)),
-    "gemm_reshape_lhs_matrix_s8_512_9_2_8_16_1_0_1": (
+    "gemm_reshape_lhs_matrix_f32_512_9_1_4_4_2_true_false": (
+        reshape.plan("f32", [72, 63], interleave=True),
+        (16, 18, 1),
+    ),
+    "gemm_reshape_lhs_matrix_s8_512_9_2_8_16_1_false_true": (
         reshape.plan("s8", [2, 72, 63], m0=8, k0=16, v0=1, transpose=True),
         (4, 9, 2),
     ),
-    "gemm_reshape_lhs_matrix_3d_f16_960_5_2_5_8_3_0_0": (
+    "gemm_reshape_lhs_matrix_3d_f16_960_5_2_5_8_3_false_false": (
         reshape.plan("f16", [2, 8, 9, 63], m0=5, k0=8, v0=3, as_3d=True),
         (8, 15, 2),
     ),

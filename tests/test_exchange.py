@@ -9,16 +9,14 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from lwstune import InputError, Tunings
-from lwstune.families import multiply, reshape, winograd
-from lwstune.store import acl, exchange, jsonl
+from lwstune.families import multiply, reshape
+from lwstune.store import exchange, jsonl
 from lwstune.store.database import open_store, scratch_store
-from lwstune.workload import sizes
+from lwstune.store.selection import Selection
 from lwstune.workload.results import AclRow, Candidate
-from support import board, made_up, tune, write_suite
+from support import board, made_up
 
 ROOT = Path(__file__).parent.parent
 MULTIPLY = multiply.plan("f32", [2, 13, 27]).workload
@@ -28,21 +26,15 @@ REAL_2019 = "depthwise_convolution_3x3_f32_150_150_32_150_150;1;6;2\n"
 
 def exported(store, slim=False):
     text = io.StringIO()
-    jsonl.write(exchange.entries(store, exchange.Selection(), slim), text)
+    jsonl.write(exchange.entries(store, Selection(), slim), text)
     return text.getvalue()
-
-
-def acl_rows(tmp_path, contents):
-    path = tmp_path / "acl_tuner.csv"
-    path.write_bytes(contents.encode())
-    return list(exchange.read(path))
 
 
 def test_export_import_export_gives_the_same_bytes(store, cli, tmp_path, db):
     store.merge(
         made_up(MULTIPLY, board("Mali é"), (4, 4, 1), budget_s=2.0)
         + made_up(RESHAPE, board(), None)
-        + acl_rows(tmp_path, REAL_2019)
+        + [AclRow("other_kernel_f32_8", (1, 6, 2), "2026-01-01T00:00:00.000000Z")]
     )
     cli("export", "-o", "first.jsonl")
     first = (tmp_path / "first.jsonl").read_bytes()
@@ -94,8 +86,10 @@ def test_filters_and_the_slim_form(store, cli, tmp_path):
     [
         ('"local_size":[4,4,1],"time', '"local_size":[4,0,1],"time', "line 2"),
         ('"local_size":[4,4,1],"time', '"local_size":[4],"time', "line 2"),
+        ('"local_size":[4,4,1],"time', '"local_size":[4096,4096,1],"time', "line 2: local_size: .* any device"),
+        ('"guarded":true,', "", "line 2: local_size: 4x4x1 does not divide"),
         ('"text":"', '"text":"edited', "line 3"),
-        ('"version":1', '"version":2', "line 1.*upgrade"),
+        ('"version":2', '"version":3', "line 1.*upgrade"),
         ("}\n", "\n", "line 1"),
     ],
 )
@@ -111,80 +105,6 @@ def test_one_bad_row_imports_nothing(cli, tmp_path, db):
     (tmp_path / "bad.csv").write_text("lws\na;1;2;3\n\nb;1;2\n")
     assert "bad.csv: line 4" in cli("import", "good.csv", "bad.csv", status=2).err
     assert not db.exists()
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        REAL_2019,
-        "a_g71_MP8;0;0;0\nb_5th Gen_MP10;4;2;1\n",
-        "lws\na_g78ae_MP8;0;0;0\nb_midgard_MP2;128;1;1\n",
-        "lws wbsm\na_g71_MP8;1;2;3;-2\nb_g71_MP8;0;0;0;0\n",
-    ],
-)
-def test_every_era_of_acl_file_survives_a_round_trip(cli, tmp_path, text):
-    (tmp_path / "in.csv").write_text(text)
-    cli("import", "in.csv")
-    cli("export", "-o", "out.csv", "--format", "acl")
-    assert (tmp_path / "out.csv").read_text() == text
-    assert {row["mode"] for row in cli("list", "--json").json} == {"unmeasured"}
-
-
-@pytest.mark.parametrize(
-    "text", ["\ufefflws\r\na;1;2;3\r\n\r\n", 'LWS;;;\n;;;\n"a";"1";"2";"3"\n', "lws\n a ; 1 2\t3;extra\na;9;9;9"]
-)
-def test_acl_files_as_people_save_them(tmp_path, text):
-    assert [(row.key, row.local_size, row.headed) for row in acl_rows(tmp_path, text)] == [("a", (1, 2, 3), True)]
-
-
-@pytest.mark.parametrize(
-    "text", ["a,1,2,3", "a;1;2;x", "a;1.5;2;3", "lws wbsm\na;1;2;3", "a;1;2;3" + " " * 5000 + "4", '"a;1;2;3']
-)
-def test_malformed_acl_rows_name_their_line(tmp_path, text):
-    with pytest.raises(InputError, match=r"acl_tuner\.csv: line [12]: "):
-        acl_rows(tmp_path, text)
-
-
-@settings(max_examples=200)
-@given(st.text('ab;;;12- "\n\r\0', max_size=30))
-def test_any_acl_text_is_refused_or_survives_a_round_trip(tmp_path_factory, text):
-    folder = tmp_path_factory.getbasetemp()
-    try:
-        rows = acl_rows(folder, "a;1;2;3\n" + text)
-    except InputError as error:
-        assert "line" in str(error)
-        return
-    written = io.StringIO()
-    acl.write(rows, written)
-    assert {row.key: row.local_size for row in acl_rows(folder, written.getvalue())} == {
-        row.key: row.local_size for row in rows
-    }
-
-
-def test_imported_sizes_serve_where_their_key_fits_and_they_are_legal(store, tmp_path):
-    store.merge(acl_rows(tmp_path, f"{RESHAPE.config_id}_g71_MP8;8;16;1\n"))
-    hit = Tunings().resolve(board(), RESHAPE.launch, sizes.device_limits(board()))
-    assert hit[:3] == ("nearest", (8, 16, 1), (16, 32, 1)) and "unmeasured" in hit.reason
-    for device in (board(max_items=64), board(units=4), board("Mali-G76")):
-        assert Tunings().lookup(device, RESHAPE.config_id).status == "miss"
-
-
-def test_imported_sizes_seed_the_search(session, store, tmp_path):
-    store.merge(acl_rows(tmp_path, f"{RESHAPE.config_id}_g71_MP8;5;7;1\n{RESHAPE.config_id}_g72_MP8;9999;9999;-1\n"))
-    (outcome,) = tune(session, store, [RESHAPE], mode="rapid")
-    assert (5, 7, 1) in [candidate.local_size for candidate in next(store.tunings(full=True)).candidates]
-    assert outcome.rejected == ()
-
-
-def test_acl_export_writes_acls_keys_and_counts_what_it_leaves_out(store, cli, tmp_path):
-    colliding = [multiply.plan("f32", [n, 3, 9, 9]).workload for n in (4, 5)]
-    batched = winograd.plan("f32", [2, 8, 8, 4]).workload
-    store.merge(made_up(MULTIPLY, board(), (8, 4, 1)) + made_up(RESHAPE, board(), None))
-    for workload in (*colliding, batched, *write_suite(tmp_path, "", "global_size = [4, 4, 4]")):
-        store.merge(made_up(workload, board(), (1, 1, 1)))
-    ran = cli("export", "--format", "acl", "--target", "G76")
-    assert ran.out == f"lws\n{RESHAPE.config_id}_g76_MP8;0;0;0\n{MULTIPLY.config_id}_midgard_MP8;7;4;1\n"
-    assert all(text in ran.err for text in ("left out 4", "2: ids collide", "1: geometry differs"))
 
 
 def test_t4_is_valid_against_kernel_tuners_schema(store, cli):

@@ -43,8 +43,11 @@ def test_the_page_is_self_contained_and_markup_stays_text(store, cli, tmp_path):
     page = Page((tmp_path / "report.html").read_text())
     assert [tag for tag, _ in page.tags].count("script") == 2
     assert not [attributes for _, attributes in page.tags if {"src", "href"} & set(attributes)]
-    assert page.text.count(MARKUP) == 4  # the device, the config_id, the rejection and the driver
-    speedups, heat_map, history = (json.loads(found["data-figure"]) for _, found in page.tags if "data-figure" in found)
+    # The device once. In each driver's row the config_id, the rejection and, in the history, the driver.
+    assert page.text.count(MARKUP) == 7
+    speedups, heat_map, history, _, _ = (
+        json.loads(found["data-figure"]) for _, found in page.tags if "data-figure" in found
+    )
     assert "<" not in speedups["data"][0]["customdata"][0] + history["data"][0]["text"][1]
     assert heat_map["data"][0]["z"] == [[2.0, None, None], [None, 1.0, None]]
     assert {trace["name"]: trace["x"] for trace in heat_map["data"][1:]} == {

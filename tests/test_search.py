@@ -12,7 +12,7 @@ from lwstune.search.search import Problem, search
 from lwstune.search.statistics import paired_ratio
 from lwstune.search.stopping import DoubleUntilClear
 from lwstune.search.witnesses import extreme_sizes
-from lwstune.workload import sizes
+from lwstune.workload import fitting, sizes
 from lwstune.workload.config import Config
 from lwstune.workload.results import Failure
 
@@ -49,7 +49,7 @@ class Device:
         return Failure("wrong_output", "scripted") if config.local_size in self.wrong else None
 
     def search(self, mode="normal", budget=inf, **problem):
-        rule = sizes.rule(GLOBAL, LIMITS, None)
+        rule = fitting.rule(GLOBAL, LIMITS, None)
         lists = {name: [Config(size) for size in listed] for name, listed in problem.items()}
         task = Problem([Config(size) for size in POOL], lambda config: rule(config.local_size), **lists)
         return search(task, self, mode_for(mode, GLOBAL), budget, lambda: self.now)
@@ -185,7 +185,7 @@ def test_ratio_bounds_hold_the_truth_as_often_as_promised():
 def test_candidates_and_fitted_sizes_are_legal(extents, guarded, most, is_cpu):
     extents, limits = tuple(extents), sizes.Limits(most, (1024, 1024, 64), 4, is_cpu)
     pool = sizes.candidates(extents, guarded, limits)
-    assert sizes.best_fit(pool, [sizes.rule(extents, limits, 8)]) in pool
+    assert fitting.best_fit(pool, [fitting.rule(extents, limits, 8)]) in pool
     for size in pool:
         assert prod(size) <= most and size[2:] <= (64,)
         assert guarded or all(extent % local == 0 for extent, local in zip(extents, size, strict=True))

@@ -12,6 +12,7 @@ from lwstune import Tunings
 from lwstune.families import multiply
 from lwstune.store import exchange, jsonl
 from lwstune.store.database import open_store
+from lwstune.store.selection import Selection
 from lwstune.workload.sizes import device_limits
 from support import board, made_up
 
@@ -22,7 +23,7 @@ WORKLOAD = multiply.plan("f32", [2, 13, 27]).workload
 def test_a_tuning_comes_back_whole(store):
     entries = made_up(WORKLOAD, board(), (4, 4, 1), budget_s=2.0, cut_short=True)
     assert (store.merge(entries), store.merge(entries)) == (1, 0)
-    assert list(exchange.entries(store, exchange.Selection())) == entries
+    assert list(exchange.entries(store, Selection())) == entries
 
 
 def test_the_view_and_the_runtime_serve_the_more_thorough_then_the_newer(store):
@@ -30,7 +31,7 @@ def test_the_view_and_the_runtime_serve_the_more_thorough_then_the_newer(store):
         store.merge(made_up(WORKLOAD, board(), size, day, effort=effort))
     assert store.db.execute("SELECT local_x, global_x, speedup FROM best_sizes").fetchall() == [(2, 8, 2.0)]
     assert Tunings().lookup(board(), WORKLOAD.config_id).local_size == (2, 1, 1)
-    assert exchange.served(list(store.tunings())).local_size == (2, 1, 1)
+    assert [tuning.local_size for tuning in store.tunings(served=True)] == [(2, 1, 1)]
 
 
 def test_a_failed_merge_leaves_nothing(store):
@@ -44,8 +45,15 @@ def test_a_failed_merge_leaves_nothing(store):
 
 
 WRITER = """
-import sys
-from support import board, made_up
+import os, sys
+if sys.argv[2] == "absent":
+    del os.link
+elif sys.argv[2] == "refused":
+    def refuse(*paths):
+        raise PermissionError(1, "Operation not permitted")
+    os.link = refuse
+from lwstune.store.selection import Selection
+from records import board, made_up
 from lwstune.families import multiply
 from lwstune.store.database import open_store
 print(flush=True)
@@ -56,9 +64,11 @@ for row in range(1, 6):
 """
 
 
-def test_sixteen_processes_create_and_write_while_one_reads(db):
+@pytest.mark.parametrize("hard_links", [["present"], ["absent", "refused"]])
+def test_sixteen_processes_create_and_write_while_one_reads(db, hard_links):
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": Path(__file__).parent}
-    writers = [subprocess.Popen([sys.executable, "-c", WRITER, str(n)], **options) for n in range(1, 17)]
+    commands = [[sys.executable, "-c", WRITER, str(n), hard_links[n % len(hard_links)]] for n in range(1, 17)]
+    writers = [subprocess.Popen(command, **options) for command in commands]
     for writer in writers:
         writer.stdout.readline()
     for writer in writers:
@@ -75,42 +85,52 @@ def test_sixteen_processes_create_and_write_while_one_reads(db):
 
 READER = """
 import os, sys
-from support import board
+from lwstune.store.selection import Selection
+from records import board
 from lwstune import InputError
 from lwstune import Tunings
 from lwstune.source import bundled as source
-from lwstune.store.database import open_store
+from lwstune.store.database import open_store, read_store
 source.bundled_source("pixelwise_mul.cl")
 if os.getuid() == 0:  # who may write anywhere
     os.setuid(65534)
 print(Tunings(sys.argv[1]).lookup(board(), sys.argv[2]).status)
-with open_store(sys.argv[1]) as store:
+with read_store(sys.argv[1]) as store:
     print(len(list(store.tunings())))
-    try:
-        store.require_writable()
-    except InputError as error:
-        print(error)
+try:
+    with open_store(sys.argv[1]):
+        pass
+except InputError as error:
+    print(error)
 """
 
 
-def test_a_read_only_folder_is_read():
+@pytest.mark.parametrize("format_1", [False, True])
+def test_a_read_only_folder_is_read(format_1):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "shipped.db"
         with open_store(path, create=True) as store:
             store.merge(made_up(WORKLOAD, board(), (4, 4, 1)))
+        if format_1:
+            shutil.copy(FIXTURES / "format-1.db", path)
         path.chmod(0o444)
         os.chmod(folder, 0o555)
         lines = subprocess.check_output(
-            [sys.executable, "-c", READER, path, WORKLOAD.config_id], cwd=Path(__file__).parent, text=True
+            [sys.executable, "-c", READER, path, "scale_f32_64_48" if format_1 else WORKLOAD.config_id],
+            cwd=Path(__file__).parent,
+            text=True,
         ).splitlines()
-    assert lines[:2] == ["exact", "1"] and "read-only" in lines[2]
+    assert lines[:2] == ["exact", "2" if format_1 else "1"] and "read-only" in lines[2]
 
 
-def test_format_1_opens_whole(db):
+def test_format_1_opens_whole(db, cli):
     """The fixtures were written by the release that introduced format 1, and are never regenerated."""
     shutil.copy(FIXTURES / "format-1.db", db)
+    assert Tunings().lookup(board(), "scale_f32_64_48")[:2] == ("exact", (16, 4))
+    assert len(cli("export").out.splitlines()) == 5
+    assert db.read_bytes() == (FIXTURES / "format-1.db").read_bytes()  # only a command that writes migrates it
     with open_store(db) as store:
-        entries = list(exchange.entries(store, exchange.Selection()))
+        entries = list(exchange.entries(store, Selection()))
         assert store.merge(jsonl.read(FIXTURES / "format-1.jsonl")) == 0
     assert entries == list(jsonl.read(FIXTURES / "format-1.jsonl"))
     assert {type(entry).__name__ for entry in entries} == {"Tuning", "Source", "AclRow"}
@@ -126,6 +146,8 @@ def test_prune_removes_history_and_keeps_what_is_served(store, cli):
     assert "Removed 2" in cli("prune").out
     assert [tuning.local_size for tuning in store.tunings()] == [(3, 1, 1)]
     assert store.db["candidates"].count == 2
-    cli("prune", "--served", status=2)
+    for mistake in ([], ["--device", ""], ["--device", " "], ["--older-than", "nan"], ["--older-than", 0, "--db", ""]):
+        cli("prune", "--served", *mistake, status=2)
+    assert store.db["tunings"].count == 1
     cli("prune", "--served", "--device", "mali")
     assert store.db["sources"].count == 0

@@ -44,7 +44,10 @@ def test_smoke_is_tuned_once_and_then_served(cli, queue):
     assert cli("lookup", tuned[0]["config_id"], "--json").json[0]["time_ns"] == tuned[0]["time_ns"]
     assert len(cli("list", "--json", "--device", "0").json) == len(tuned)
     table = cli("tune", "smoke").out
-    assert "GB/s" in table and "beat the default" in table and all(row["config_id"] in table for row in tuned)
+    assert "GB/s" in table and all(row["config_id"] in table for row in tuned)
+    faster = sum(row["time_ns"] < row["default_time_ns"] for row in tuned)
+    assert (f"{faster} of {len(tuned)} got a faster size" in table) == (faster > 0)
+    assert (f"Nothing beat today's size in {len(tuned) - faster} of" in table) == (faster < len(tuned))
 
 
 def test_a_thorough_result_outlives_a_quick_one(cli):

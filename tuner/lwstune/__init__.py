@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lwstune import moved
 from lwstune.errors import CannotRun, InputError, LwstuneError, TuningWarning
-from lwstune.runtime.matching import Hit
+from lwstune.runtime.hit import Hit
 from lwstune.runtime.tunings import Tunings
 
 if TYPE_CHECKING:

@@ -14,11 +14,12 @@ from pyopencl.array import Array
 
 from lwstune.errors import CannotRun, InputError, LwstuneError
 from lwstune.families.plan import check_choice
-from lwstune.opencl.live import UNSEEN, Site
+from lwstune.opencl.live import Site
 from lwstune.opencl.programs import compile_context, parameters
+from lwstune.opencl.site_sizes import UNSEEN, SiteSizes
 from lwstune.opencl.snapshot import Snapshot
 from lwstune.runtime.dbfile import PathLike
-from lwstune.runtime.matching import Hit
+from lwstune.runtime.hit import Hit
 from lwstune.runtime.tunings import Tunings, open_tunings
 from lwstune.source.includes import resolve_includes
 from lwstune.source.options import split_options
@@ -68,6 +69,14 @@ class Kernel:
         self._unwrapping = False
         self.tunings = open_tunings(tunings)
 
+    @property
+    def tunings(self) -> Tunings:
+        return self._sizes.tunings
+
+    @tunings.setter
+    def tunings(self, tunings: Tunings) -> None:
+        self._sizes = SiteSizes(self._site, tunings, [parameter.name for parameter in self._signature or ()])
+
     def __call__(
         self,
         queue: cl.CommandQueue,
@@ -80,7 +89,7 @@ class Kernel:
         if not self._unwrapping and len(args) == self._count:
             try:
                 kernel = self._own.kernel
-                hit = self.tunings.memo[self._site](queue, global_size, args, global_offset)
+                hit = self._sizes.recall(queue, global_size, args, global_offset)
             except UNSEEN:
                 pass
             else:
@@ -171,9 +180,9 @@ class Kernel:
 
     def _resolve(self, *launch: Any) -> Hit:
         try:
-            hit: Hit = self.tunings.memo[self._site](*launch)
+            hit = self._sizes.recall(*launch)
         except UNSEEN:
-            hit = self._site.resolve(self.tunings, self._kernel(), *launch)
+            hit = self._sizes.resolve(self._kernel(), *launch)
         return hit
 
     def _unwrap(self, args: Sequence[Any]) -> tuple[list[Any], list[Array]]:

@@ -11,12 +11,12 @@ _HOMES = {
     "lwstune.fleet": ("tuning.fleet", "tuning.worker", "tuning.all_devices"),
     "lwstune.identity": ("workload.key", "workload.device", "workload.acl"),
     "lwstune.live": ("opencl.live",),
-    "lwstune.matching": ("runtime.matching",),
+    "lwstune.matching": ("runtime.matching", "runtime.reader"),
     "lwstune.measure.bench": ("measure.runner",),
     "lwstune.measure.stage": ("measure.launcher",),
     "lwstune.programs": ("opencl.programs",),
     "lwstune.results": ("workload.results",),
-    "lwstune.sizes": ("workload.sizes",),
+    "lwstune.sizes": ("workload.sizes", "workload.fitting"),
     "lwstune.snapshot": ("opencl.snapshot",),
 }
 

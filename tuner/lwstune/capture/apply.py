@@ -4,15 +4,18 @@ import atexit
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from lwstune.capture import hooks
-from lwstune.opencl.live import UNSEEN, Site
+from lwstune.opencl.live import Site
+from lwstune.opencl.site_sizes import UNSEEN, SiteSizes
 from lwstune.runtime.dbfile import PathLike
-from lwstune.runtime.matching import Hit
+from lwstune.runtime.hit import Hit
 from lwstune.runtime.tunings import Tunings, open_tunings
 
 _OWN_SIZE = "the program chose its own local size"
+_site_sizes = lru_cache(maxsize=4096)(SiteSizes)
 
 
 class Applier:
@@ -39,10 +42,11 @@ class Applier:
         reason = _OWN_SIZE
         if local_size is None:
             offset = keywords.get("global_offset") if keywords else None
+            sizes = _site_sizes(site, self.tunings)
             try:
-                hit = self.tunings.memo[site](queue, tuple(global_size), args, offset)
+                hit = sizes.recall(queue, tuple(global_size), args, offset)
             except UNSEEN:
-                hit = self._resolve(site, kernel, queue, global_size, args, offset)
+                hit = self._resolve(sizes, kernel, queue, global_size, args, offset)
             if hit.status != "miss":
                 self.hits += 1
                 return hit.local_size
@@ -50,9 +54,9 @@ class Applier:
         self.misses[site.name, reason] += 1
         return local_size
 
-    def _resolve(self, site: Site, *launch: Any) -> Hit:
+    def _resolve(self, sizes: SiteSizes, *launch: Any) -> Hit:
         try:
-            return site.resolve(self.tunings, *launch)
+            return sizes.resolve(*launch)
         except UNSEEN as error:  # pyopencl will judge the launch itself
             return Hit("miss", reason=str(error))
 

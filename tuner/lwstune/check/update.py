@@ -1,17 +1,23 @@
 """Making baselines, which happens only when the user asks."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
+from lwstune.check.baselines import of_another_kernel, same_launch
+from lwstune.errors import InputError
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.lock import Notify
 from lwstune.measure.session import DeviceSession
 from lwstune.store import exchange, jsonl
-from lwstune.store.database import scratch_store
-from lwstune.textfile import replace_text
+from lwstune.store.database import Store, scratch_store
+from lwstune.store.selection import Selection
+from lwstune.textfile import locked_folder, replace_text
 from lwstune.tuning.here import tune
 from lwstune.tuning.jobs import Options, Outcome
+from lwstune.workload.device import DeviceId
 from lwstune.workload.problem import Workload
+from lwstune.workload.results import Tuning
 
 
 def update_file(
@@ -23,19 +29,36 @@ def update_file(
     notify: Notify,
 ) -> Iterator[Outcome]:
     """Replace these workloads' baselines on this device, and keep all others. Nothing is written if one fails."""
-    with scratch_store(str(path)) as store:
-        store.merge(jsonl.read(path) if path.exists() else ())
-        renewed = {
-            (workload.config_id, workload.built_in.details if workload.built_in else workload.launch.key)
-            for workload in workloads
-        }
-        store.delete(
-            [t for t in store.tunings(device=device.id) if (t.config_id, t.variant or t.launch.key) in renewed]
-        )
+    with scratch_store(str(path)) as fresh:
+        with _baselines(path) as old:  # a bad file is refused before any time is spent
+            fresh.merge(old.acl_rows())
         failed = False
-        for outcome in tune(session, device, store, workloads, options, notify):
+        for outcome in tune(session, device, fresh, workloads, options, notify):
             failed |= outcome.status == "failed"
             yield outcome
-        if not failed:
+        if failed:
+            return
+        renewed = [workload for workload in workloads if any(fresh.tunings(config_id=workload.config_id))]
+        # Read again, since another update may have written the file while we measured.
+        with locked_folder(path.resolve().parent), _baselines(path) as store:
+            store.delete(_superseded(store, device.id, renewed))
+            store.merge(exchange.entries(fresh, Selection()))
             with replace_text(path) as file:
-                jsonl.write(exchange.entries(store, exchange.Selection()), file)
+                jsonl.write(exchange.entries(store, Selection()), file)
+
+
+@contextmanager
+def _baselines(path: Path) -> Iterator[Store]:
+    with scratch_store(str(path)) as store:
+        if not path.resolve().parent.is_dir():
+            raise InputError(f"{path}: its folder does not exist; make it, or name another file with --baseline")
+        store.merge(jsonl.read(path) if path.exists() else ())
+        yield store
+
+
+def _superseded(store: Store, device: DeviceId, workloads: Sequence[Workload]) -> Iterator[Tuning]:
+    for workload in workloads:
+        for tuning in store.tunings(config_id=workload.config_id, device=device):
+            rewritten = workload.built_in and tuning.built_in and tuning.variant == workload.built_in.details
+            if rewritten or (same_launch(tuning, workload) and not of_another_kernel(tuning, workload, ())):
+                yield tuning

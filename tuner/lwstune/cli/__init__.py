@@ -1,13 +1,15 @@
 """The `lwstune` command. Each subcommand imports what it needs when it runs, to start quickly."""
 
+import io
+import os
 import sys
 from typing import Any
 
 import click
 
-from lwstune.cli import browse, check, exchange, fleet, programs, tune
-from lwstune.errors import CannotRun, LwstuneError
-from lwstune.textfile import printable
+from lwstune.cli import browse, check, exchange, fleet, output, programs, show, tune
+from lwstune.errors import CannotRun, InputError, LwstuneError
+from lwstune.textfile import DISK_ERRORS, write_error
 
 _EXTRAS = {"distributed": "fleet", "plotly": "report", "jinja2": "report"}
 
@@ -18,8 +20,13 @@ class _Commands(click.Group):
             # sqlite-utils imports it wherever it is installed, which would double our start-up time and memory.
             sys.modules["pandas"] = None  # type: ignore[assignment]
             ctx.call_on_close(lambda: sys.modules.pop("pandas"))
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            finally:
+                _flush_output()
         except ModuleNotFoundError as error:
             if (extra := _EXTRAS.get((error.name or "").partition(".")[0])) is None:
                 raise
@@ -28,11 +35,37 @@ class _Commands(click.Group):
             )
         except LwstuneError as error:
             failure = error
+        except BrokenPipeError:  # the reader has seen enough, and click ends quietly
+            raise
+        except OSError as error:
+            failure = _os_failure(error)
+        except UnicodeEncodeError as error:
+            failure = InputError(f"{error.object[:80]!r} is not UTF-8 text; give it as UTF-8")
+        except MemoryError:
+            failure = CannotRun("out of memory; close other programs, or use smaller inputs")
         except KeyboardInterrupt:
             click.echo("\nInterrupted. Finished workloads are stored; run the same command to resume.", err=True)
             raise SystemExit(130) from None
-        click.echo(f"Error: {printable(str(failure))}", err=True)
+        output.notify(f"Error: {failure}")
         raise SystemExit(failure.exit_status)
+
+
+def _flush_output() -> None:
+    try:
+        if sys.stdout is not None:
+            sys.stdout.flush()
+    except OSError:  # Python would meet it again at exit, and change our status
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
+def _os_failure(error: OSError) -> LwstuneError:
+    """For an error that no code nearer to it expected."""
+    if error.errno in DISK_ERRORS:
+        return write_error(error.filename or "the output, or a temporary file", error, "send it elsewhere")
+    if error.filename:
+        return InputError(f"{error.filename}: {error.strerror}; check the path")
+    return CannotRun(str(error))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -44,6 +77,6 @@ def main() -> None:
     """
 
 
-for _module in (browse, check, exchange, fleet, programs, tune):
+for _module in (browse, check, exchange, fleet, programs, show, tune):
     for _command in _module.COMMANDS:
         main.add_command(_command)

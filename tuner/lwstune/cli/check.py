@@ -1,22 +1,46 @@
 """`check`."""
 
 import sys
-from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from lwstune.cli import options, output
-from lwstune.cli.tune import report_outcomes
-from lwstune.textfile import replace_text
+from lwstune.runtime.dbfile import database_path
+from lwstune.textfile import one_line, refuse_overwriting, replace_text
+
+if TYPE_CHECKING:
+    from lwstune.check.gate import Finding
+
+
+@dataclass(frozen=True)
+class _Reports:
+    as_json: bool
+    junit: Path | None
+    markdown: Path | None
+
+    def write(self, findings: list["Finding"]) -> None:
+        from lwstune.check import formats
+
+        if self.as_json:
+            output.print_json(map(formats.as_json, findings))
+        else:
+            output.print_table(formats.HEADINGS, map(formats.cells, findings), left=2)
+            for finding in findings:
+                for note in finding.notes:
+                    output.say(f"{one_line(finding.config_id)}: {note}")
+            output.say(formats.summary(findings))
+        for path, render in ((self.junit, formats.as_junit), (self.markdown, formats.as_markdown)):
+            if path:
+                with replace_text(path) as file:
+                    file.write(render(findings))
 
 
 @click.command()
-@click.argument("suites", nargs=-1, required=True)
-@click.option(
-    "--baseline", type=options.OUTPUT_FILE, help="Read baselines from this JSON Lines file, not the database."
-)
+@click.argument("suites", nargs=-1, required=True, type=options.TEXT)
+@click.option("--baseline", type=options.FILE, help="Read baselines from this JSON Lines file, not the database.")
 @click.option("--update", is_flag=True, help="Check nothing: tune today's code and make it the baseline.")
 @options.mode
 @click.option(
@@ -30,23 +54,20 @@ from lwstune.textfile import replace_text
 @click.option("--any-device", is_flag=True, help="Where this device has no baseline, judge the code against another's.")
 @click.option("--code-only", is_flag=True, help="Ask only whether the code got slower or wrong.")
 @click.option("--dedicated", is_flag=True, help="Also fail when the time moved and the code did not.")
-@click.option("--junit", type=options.OUTPUT_FILE, help="Also write JUnit XML here.")
-@click.option("--markdown", type=options.OUTPUT_FILE, help="Also write a Markdown summary here.")
+@click.option("--junit", type=options.FILE, help="Also write JUnit XML here.")
+@click.option("--markdown", type=options.FILE, help="Also write a Markdown summary here.")
 @options.timeout
 @options.database
 @options.device
 @options.as_json
+@options.grouped("reports", _Reports)
 def check(
     suites: tuple[str, ...],
     baseline: Path | None,
+    reports: _Reports,
     update: bool,
-    mode: Any,
-    limit: float,
-    junit: Path | None,
-    markdown: Path | None,
     db: str | None,
     device: str | None,
-    as_json: bool,
     **settings: Any,
 ) -> None:
     """Fail if the kernels of SUITES got slower or wrong, or their stored sizes went bad.
@@ -55,46 +76,34 @@ def check(
     """
     from lwstune.measure.session import DeviceSession
 
-    with ExitStack() as stack:
-        session = stack.enter_context(DeviceSession())
-        from lwstune import tuning
-        from lwstune.check import formats, gate
+    with DeviceSession() as session:  # first, so that its imports overlap ours
+        from lwstune.check import gate
+        from lwstune.check.baselines import open_baselines
         from lwstune.check.update import update_file
+        from lwstune.cli.results import report_outcomes
         from lwstune.measure.devices import choose
-        from lwstune.runtime.dbfile import database_path
-        from lwstune.store import jsonl
-        from lwstune.store.database import open_store, scratch_store
         from lwstune.suite import load_suites
+        from lwstune.tuning.jobs import Options
+        from lwstune.tuning.placement import Placement, tune_at
 
-        workloads = load_suites(suites)
+        workloads, mode = load_suites(suites), settings.pop("mode")
+        inputs = [("the database", database_path(db)), *(("an input", file) for w in workloads for file in w.files)]
+        refuse_overwriting({"--baseline": baseline, "--junit": reports.junit, "--markdown": reports.markdown}, inputs)
         chosen = choose(session.devices(), device)
         if update:
-            job = workloads, tuning.Options(mode, timeout=settings["timeout"], force=True), output.notify
+            tuning = Options(mode, timeout=settings["timeout"], force=True, unchangeable_too=True)
             if baseline:
-                outcomes = update_file(baseline, session, chosen, *job)
+                outcomes = update_file(baseline, session, chosen, workloads, tuning, output.notify)
             else:
-                outcomes = tuning.tune(session, chosen, stack.enter_context(open_store(db, create=True)), *job)
-            report_outcomes(outcomes, workloads, len(workloads), as_json)
-        if baseline or not Path(database_path(db)).exists():
-            store = stack.enter_context(scratch_store(str(baseline or f"{database_path(db)}, which does not exist")))
-            store.merge(jsonl.read(baseline) if baseline else ())
-        else:
-            store = stack.enter_context(open_store(db))
-        output.notify(f"Checking on {chosen.id} against {store.path}")
-        stream = gate.check(session, chosen, store, workloads, gate.Settings(limit / 100, **settings), output.notify)
-        findings = list(output.with_progress(stream, len(workloads), lambda f: f"{f.config_id}: {f.verdict}"))
-    if as_json:
-        output.print_json(map(formats.as_json, findings))
-    else:
-        output.print_table(formats.HEADINGS, map(formats.cells, findings), left=2)
-        for finding in findings:
-            for note in finding.notes:
-                output.say(f"{finding.config_id}: {note}")
-        output.say(formats.summary(findings))
-    for path, render in ((junit, formats.as_junit), (markdown, formats.as_markdown)):
-        if path:
-            with replace_text(path) as file:
-                file.write(render(findings))
+                outcomes = tune_at(Placement(db, device), session, workloads, tuning, output.notify)
+            done = report_outcomes(outcomes, workloads, len(workloads), reports.as_json)
+            sys.exit(any(outcome.status == "failed" for outcome in done))
+        with open_baselines(baseline, db) as store:
+            output.notify(f"Checking on {chosen.id} against {store.path}")
+            judging = gate.Settings(settings.pop("limit") / 100, **settings)
+            stream = gate.check(session, chosen, store, workloads, judging, output.notify)
+            findings = list(output.with_progress(stream, len(workloads), lambda f: [f"{f.config_id}: {f.verdict}"]))
+    reports.write(findings)
     sys.exit(gate.exit_status(findings))
 
 

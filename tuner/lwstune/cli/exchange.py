@@ -1,94 +1,103 @@
 """`export` and `import`."""
 
+import io
 import sys
-from contextlib import nullcontext
-from itertools import chain
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TextIO
 
 import click
 
 from lwstune.cli import options, output
 from lwstune.errors import InputError
+from lwstune.runtime.dbfile import database_path
+from lwstune.textfile import refuse_overwriting, replace_text
+from lwstune.workload.acl import TARGETS
+
+
+@contextmanager
+def _text_output(file: Path) -> Iterator[TextIO]:
+    if str(file) != "-":
+        with replace_text(file) as stream:
+            yield stream
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # whatever the terminal's is, the formats are UTF-8
+    yield sys.stdout
 
 
 @click.command()
-@click.option("-o", "--output", "file", type=options.OUTPUT_FILE, default="-", help="Default: standard output.")
+@click.option("-o", "--output", "file", type=options.FILE, default="-", help="Default: standard output.")
 @click.option(
     "--format",
     "form",
     type=click.Choice(["jsonl", "acl", "t4"], case_sensitive=False),
     help="Default: acl for a .csv file, else jsonl.",
 )
-@click.option("--suite", "suites", multiple=True, metavar="SUITE", help="Only this suite's workloads. May be repeated.")
+@click.option(
+    "--suite", "suites", multiple=True, type=options.TEXT, help="Only this suite's workloads. May be repeated."
+)
 @click.option("--slim", is_flag=True, help="For shipping: served sizes only, with no samples or source.")
 @click.option(
-    "--target", metavar="GPU", help="For acl: the target in its keys, such as g71. Default: from the device's name."
+    "--target",
+    type=click.Choice(TARGETS, case_sensitive=False),
+    metavar="GPU",
+    help="For acl: the target in its keys, such as g71. Default: from the device's name.",
 )
 @click.option(
     "--compute-units", type=click.IntRange(1, 10**6), help="For acl: the count in its keys. Default: the device's."
 )
+@click.option("--replace-imported", is_flag=True, help="For acl: let another device's sizes replace imported rows.")
 @options.database
 @options.stored_device
 def export(
-    file: Path,
-    form: str | None,
-    suites: tuple[str, ...],
-    slim: bool,
-    target: str | None,
-    compute_units: int | None,
-    db: str | None,
-    device: str | None,
+    file: Path, form: str | None, suites: tuple[str, ...], slim: bool, db: str | None, device: str | None, **acl: Any
 ) -> None:
     """Write tunings as JSON Lines, as ACL's acl_tuner.csv, or as T4 results."""
-    from lwstune.families.plan import check_choice
-    from lwstune.store import acl, exchange, jsonl, t4
-    from lwstune.store.database import open_store
+    from lwstune.store import acl_export, acl_file, exchange, jsonl, t4
+    from lwstune.store.database import read_store
+    from lwstune.store.selection import Selection
     from lwstune.suite import load_suites
 
     form = form or ("acl" if file.suffix.lower() == ".csv" else "jsonl")
-    if form != "acl" and (target or compute_units):
-        raise InputError("--target and --compute-units belong to --format acl; add that, or leave them out")
-    targets = {name.lower(): name for name in acl.TARGETS}
-    target = target and targets[check_choice(target, targets, "--target")]
-    selection = exchange.Selection(options.stored_name(device), load_suites(suites) if suites else None)
-    with open_store(db) as store:
+    if form != "acl" and any(acl.values()):
+        raise InputError("--target, --compute-units and --replace-imported belong to --format acl; add that")
+    selection = Selection(options.stored_name(device), load_suites(suites) if suites else None)
+    inputs = [("an input", name) for workload in selection.workloads or () for name in workload.files]
+    refuse_overwriting({"-o": file}, [("the database itself", database_path(db)), *inputs])
+    with read_store(db) as store:
         if (device or suites) and not any(map(selection, store.tunings())) and not selection.acl_rows(store):
             raise InputError(f"nothing in {store.path} matches --device and --suite; `lwstune list` shows what it has")
-        with nullcontext(sys.stdout) if str(file) == "-" else store.output(file) as stream:
+        with _text_output(file) as stream:
             if form == "jsonl":
                 jsonl.write(exchange.entries(store, selection, slim), stream)
             elif form == "t4":
                 t4.write(filter(selection, store.tunings(served=True, full=not slim)), stream)
             else:
-                measured, left_out = acl.from_tunings(
-                    filter(selection, store.tunings(served=True)), target, compute_units
-                )
-                rows = list({row.key: row for row in (*selection.acl_rows(store), *measured)}.values())
-                acl.write(rows, stream)
-                reasons = "".join(f"\n  {count}: {reason}" for reason, count in left_out.items())
-                output.notify(f"Wrote {len(rows)} rows and left out {left_out.total()}{reasons}")
+                chosen = acl_export.select(store, selection, acl_export.AclKeys(**acl))
+                acl_file.write(chosen.rows, stream)
+    if form == "acl":
+        for line in chosen.summary():
+            output.notify(line)
 
 
 @click.command("import")
-@click.argument("files", nargs=-1, required=True, type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("files", nargs=-1, required=True, type=options.FILE)
 @options.database
 @options.as_json
 def import_(files: tuple[Path, ...], db: str | None, as_json: bool) -> None:
     """Merge FILES into the database: all of them or, if a line is malformed, none.
 
-    Each is an lwstune export, another lwstune database, or ACL's acl_tuner.csv.
+    Each is an lwstune export, another lwstune database, or ACL's acl_tuner.csv. `-` is standard input.
     """
-    from lwstune.store import exchange
-    from lwstune.store.database import open_store
+    from lwstune.store.exchange import import_files
 
-    for _ in chain.from_iterable(map(exchange.read, files)):
-        pass  # a bad file is refused before a database is created or locked
-    with open_store(db, create=True) as store:
-        added = store.merge(chain.from_iterable(exchange.read(file) for file in files if not file.samefile(store.path)))
+    added = import_files([Path("/dev/stdin") if str(file) == "-" else file for file in files], db)
     if as_json:
-        output.print_json([{"database": store.path, "added": added}])
+        output.print_json([{"database": database_path(db), "added": added}])
     else:
-        output.say(f"Added {added} new sizes to {store.path}")
+        output.say(f"Added {added} new sizes to {database_path(db)}")
 
 
 COMMANDS = (export, import_)

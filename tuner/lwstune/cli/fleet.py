@@ -2,11 +2,11 @@
 
 import click
 
-from lwstune.cli import output
+from lwstune.cli import options, output
 
 
 @click.command()
-@click.argument("address", default="tcp://127.0.0.1:8786")
+@click.argument("address", type=options.TEXT, default="tcp://127.0.0.1:8786")
 def scheduler(address: str) -> None:
     """Start a Dask scheduler at ADDRESS, by default on loopback.
 
@@ -18,10 +18,11 @@ def scheduler(address: str) -> None:
 
 
 @click.command()
-@click.argument("address")
-@click.option("--device", metavar="NAME", help="Only this device: an index or part of a name.")
+@click.argument("address", type=options.TEXT)
+@click.option("--device", type=options.TEXT, metavar="NAME", help="Only this device: an index or part of a name.")
 @click.option(
     "--host",
+    type=options.TEXT,  # an empty one would listen on every interface
     default="127.0.0.1",
     show_default=True,
     help="Where to listen. A scheduler on another machine must reach it.",

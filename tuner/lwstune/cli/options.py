@@ -1,5 +1,8 @@
 """Options that several subcommands share."""
 
+from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -17,16 +20,36 @@ class Positive(click.ParamType):  # type: ignore[type-arg]
         return number
 
 
-OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
+class _Text(click.ParamType):  # type: ignore[type-arg]
+    """An unset shell variable gives an empty value, which must not mean "everything" or "the default"."""
 
-database = click.option("--db", metavar="FILE", help="The database. Default: LWSTUNE_DB, else your data folder.")
+    name = "text"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if not str(value).strip():
+            self.fail("it is empty; give a value, or leave it out", param, ctx)
+        return str(value)
+
+
+class _File(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(TEXT.convert(value, param, ctx), param, ctx)
+
+
+TEXT = _Text()
+FILE = OUTPUT_FILE = _File(dir_okay=False, path_type=Path)
+
+database = click.option(
+    "--db", type=TEXT, metavar="FILE", help="The database. Default: LWSTUNE_DB, else your data folder."
+)
 device = click.option(
     "--device",
+    type=TEXT,
     metavar="NAME",
     help="An index or part of a name. Default: PYOPENCL_CTX, else the first GPU, else a CPU.",
 )
 stored_device = click.option(
-    "--device", metavar="NAME", help="Only this device: part of a stored name, or the index of a local one."
+    "--device", type=TEXT, metavar="NAME", help="Only this device: part of a stored name, or the index of a local one."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON array instead of a table.")
 mode = click.option(
@@ -44,6 +67,26 @@ timeout = click.option(
     metavar="SECONDS",
     help="The deadline for one launch.",
 )
+total_budget = click.option(
+    "--total-budget",
+    type=Positive(),
+    metavar="SECONDS",
+    help="The most tuning for all workloads together, shared by their device time.",
+)
+
+
+def grouped(name: str, form: type[Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Pass the options that are named like the fields of the dataclass `form` as one argument, `name`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def run(**values: Any) -> None:
+            group = form(**{field.name: values.pop(field.name) for field in fields(form)})
+            command(**values, **{name: group})
+
+        return run
+
+    return decorate
 
 
 def stored_name(wanted: str | None) -> str | None:

@@ -3,80 +3,58 @@
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import click
 
-from lwstune.textfile import printable
-from lwstune.workload import sizes
-
-if TYPE_CHECKING:
-    from rich.text import Text
-
-    from lwstune.workload.results import Tuning
+from lwstune.textfile import one_line, printable
 
 T = TypeVar("T")
 
-TUNING_HEADINGS = ("config_id", "local size", "time", "speed-up", "GB/s")
+
+class Coloured(NamedTuple):
+    text: str
+    background: str
+
+
+def _marked(text: str) -> str:
+    """Further lines may come from a name or a build log, and a CI runner obeys lines that start with `::`."""
+    return printable(text).replace("\n", "\n  | ")
 
 
 def say(text: str = "") -> None:
-    click.echo(printable(text))
+    click.echo(_marked(text))
 
 
 def notify(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    print(_marked(text), file=sys.stderr, flush=True)
 
 
 def print_json(objects: Iterable[dict[str, Any]]) -> None:
     click.echo("[\n" + ",\n".join(map(json.dumps, objects)) + "\n]")
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence["str | Text"]], left: int = 1) -> None:
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Coloured]], left: int = 1) -> None:
     """The first `left` columns are aligned left. Nothing is cut or wrapped, so that ids can be copied."""
-    from rich.box import SIMPLE_HEAD
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    table = [headings, *rows]
+    texts = [[one_line(cell if isinstance(cell, str) else cell.text) for cell in row] for row in table]
+    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    lines = []
+    for row, row_texts in zip(table, texts, strict=True):
+        cells = []
+        for index, (cell, text, width) in enumerate(zip(row, row_texts, widths, strict=True)):
+            padded = text.ljust(width) if index < left else text.rjust(width)
+            cells.append(padded if isinstance(cell, str) else click.style(padded, fg="black", bg=cell.background))
+        lines.append("  ".join(cells).rstrip())
+    lines.insert(1, "-" * (sum(widths) + 2 * len(widths) - 2))
+    click.echo("\n".join(lines))
 
-    table = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for index, heading in enumerate(headings):
-        table.add_column(Text(heading), justify="left" if index < left else "right", no_wrap=True)
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) if isinstance(cell, str) else cell for cell in row))
-    Console(width=10_000).print(table)
 
-
-def with_progress(items: Iterable[T], total: int | None, describe: Callable[[T], str]) -> Iterator[T]:
-    """A line for each item as it ends. Redrawing a live bar would disturb a CPU device's timings."""
+def with_progress(items: Iterable[T], total: int | None, describe: Callable[[T], Sequence[str]]) -> Iterator[T]:
+    """A line for each item as it ends, and its details. Redrawing a live bar would disturb a CPU device's timings."""
     for done, item in enumerate(items, 1):
-        notify(f"[{done}{f'/{total}' if total else ''}] {describe(item)}")
+        first, *details = describe(item)
+        notify(f"[{done}{f'/{total}' if total else ''}] {one_line(first)}")
+        for line in details:
+            notify(f"    {line}")
         yield item
-
-
-def tuning_cells(tuning: "Tuning") -> list[str]:
-    from lwstune.report import landscape
-
-    figures = (
-        landscape.duration(tuning.time_ns),
-        landscape.speedup(tuning),
-        f"{landscape.gigabytes_per_second(tuning):.1f}",
-    )
-    return [tuning.config_id, sizes.show(tuning.local_size), *figures]
-
-
-def tuning_json(tuning: "Tuning") -> dict[str, Any]:
-    names = (
-        "config_id",
-        "local_size",
-        "time_ns",
-        "default_time_ns",
-        "mode",
-        "cut_short",
-        "timer",
-        "cache",
-        "driver",
-        "tuned_at",
-    )
-    launch = {"global_size": sizes.round_up(tuning.global_size, tuning.local_size), "device": tuning.model}
-    return {name: getattr(tuning, name) for name in names} | launch

@@ -59,7 +59,7 @@ def defines(**macros: object) -> tuple[str, ...]:
 
 
 def join_id(*parts: object) -> str:
-    return "_".join(str(int(part) if isinstance(part, bool) else part) for part in parts)
+    return "_".join(map(str, parts))
 
 
 def check_shape(shape: Sequence[int], field: str, max_rank: int = MAX_RANK) -> Size:

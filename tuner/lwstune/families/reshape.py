@@ -52,7 +52,7 @@ def plan(
     rows, columns = _piece(element.size, m0, k0, v0, transpose, interleave)
     word = max(element.size, min(4, columns * element.size))
     workload = Workload(
-        config_id=join_id(name, element.name, *out_dims, m0, k0, v0, interleave, transpose),
+        config_id=join_id(name, element.name, *out_dims, m0, k0, v0, str(interleave).lower(), str(transpose).lower()),
         source=bundled_source("gemm_reshape_lhs.cl"),
         kernel="gemm_reshape_lhs",
         options=defines(

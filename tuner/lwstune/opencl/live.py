@@ -1,24 +1,18 @@
-"""Launches as a running program makes them: pyopencl objects in, an identity and a stored size out."""
+"""Launches as a running program makes them: pyopencl objects in, a launch's key out."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
 from lwstune.errors import InputError
-from lwstune.opencl.programs import kernel_limits
-from lwstune.runtime.matching import Hit
-from lwstune.runtime.tunings import Tunings
 from lwstune.workload.arguments import Argument, Buffer, Image, Local, Null, Sampler, Scalar, keyed_scalars
 from lwstune.workload.dtypes import BY_NUMPY_NAME
 from lwstune.workload.images import ADDRESSING_MODES, CHANNEL_TYPES, CHANNELS, FILTER_MODES
 from lwstune.workload.key import Launch, Size, code_of
-
-UNSEEN = (KeyError, TypeError, AttributeError, InputError, cl.Error)
-_REMEMBERED_LAUNCHES = 4096
 
 
 def describe(value: Any, declared: np.dtype[Any] | None = None) -> Argument:
@@ -104,61 +98,3 @@ class Site:
         start = tuple(map(int, offset)) if offset is not None and any(offset) else None
         identity = self.name, self.code, self.options, extents, signature, keyed_scalars(args)
         return Launch(None, *identity, self.guarded, self.default_size, start)
-
-    def resolve(
-        self, tunings: Tunings, kernel: cl.Kernel, queue: Any, global_size: Any, args: Sequence[Any], offset: Any
-    ) -> Hit:
-        """The stored size.
-
-        It leaves a function in `tunings.memo[self]` that takes (queue, global_size, args, offset) and answers
-        a launch seen before from the few values that matter. For any other, that raises one of UNSEEN.
-        """
-        if not hasattr(queue, "_lwstune_device"):
-            queue._lwstune_device = queue.device.int_ptr
-        described = self.describe(args)
-        keyed = tunings.keyed_positions(self.name, self.code)
-        launch = self.launch(global_size, described, offset)
-        launch = launch._replace(scalars=tuple(pair for pair in launch.scalars if pair[0] in keyed))
-        hit = tunings.resolve(queue.device, launch, kernel_limits(kernel, queue.device))
-        probes = [
-            _probe(arg, args[index], index in keyed).format(f"args[{index}]") for index, arg in enumerate(described)
-        ]
-        key_of, recall_from = _compile(", ".join(filter(None, probes)))
-        known, hits = tunings.memo.get((self,), (None, {}))
-        if known is not key_of or len(hits) >= _REMEMBERED_LAUNCHES:
-            hits = {}
-        if not tunings.locked:
-            hits[key_of(queue, launch.global_size, args, offset if offset is None else tuple(offset))] = hit
-            tunings.remember((self,), (key_of, hits))
-            tunings.remember(self, recall_from(hits))
-        return hit
-
-
-def _probe(arg: Argument, value: Any, keyed: bool) -> str:
-    """The quickest expression for what matters of an argument like this one; empty if nothing does."""
-    if isinstance(arg, Buffer):
-        return "info({}, SIZE)"  # unlike `.size`, it raises TypeError for an array
-    if isinstance(value, cl.LocalMemory):
-        return "{}.size"
-    if isinstance(arg, Image | Sampler):
-        return "signature({})"
-    if not isinstance(arg, Scalar):
-        return "describe({})"
-    return "" if not keyed else "{}" if isinstance(value, int | np.integer) else "asarray({}).tobytes()"
-
-
-@cache
-def _compile(probes: str) -> tuple[Callable[..., object], Callable[..., object]]:
-    """A launch's key, and its lookup, each as one expression. A loop would add half a bare launch's cost."""
-    scope = {"info": cl.MemoryObjectHolder.get_info, "SIZE": cl.mem_info.SIZE, "asarray": np.asarray}
-    scope |= {"signature": _fixed_signature, "describe": describe}
-    head, key = "lambda queue, size, args, offset", f"(queue._lwstune_device, size, offset, {probes})"
-    return eval(f"{head}: {key}", scope), eval(f"lambda hits: {head}: hits[{key}]", scope)
-
-
-def _fixed_signature(value: Any) -> str:
-    """Images and samplers never change, and asking the driver about one takes microseconds."""
-    notes = vars(value)
-    if "_lwstune_signature" not in notes:
-        notes["_lwstune_signature"] = describe(value).signature
-    return str(notes["_lwstune_signature"])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from lwstune.workload.key import Size
 from lwstune.workload.results import Candidate, Tuning
+from lwstune.workload.sizes import show
 
 
 class Cell(NamedTuple):
@@ -64,3 +65,16 @@ def caveats(tuning: Tuning) -> Sequence[str]:
         "cold cache": tuning.cache == "cold",
     }
     return [note for note, applies in notes.items() if applies]
+
+
+def today(tuning: Tuning) -> str:
+    """What a tuning was compared with."""
+    return "the driver's choice" if tuning.default_size is None else f"your size {show(tuning.default_size)}"
+
+
+def group_verdict(tuning: Tuning) -> str:
+    if tuning.group_blind is None:
+        return "stored by release 0.1, which did not judge whether it is group-blind; tune it again"
+    if tuning.group_blind:
+        return "group-blind: it cannot see its work-group, so any legal size is right"
+    return f"not group-blind: {tuning.group_reason}"

@@ -11,7 +11,7 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from lwstune.report import landscape
-from lwstune.store.exchange import by_launch, served
+from lwstune.store.selection import History
 from lwstune.textfile import printable
 from lwstune.workload import sizes
 from lwstune.workload.results import Tuning
@@ -122,15 +122,16 @@ def _history(history: Sequence[Tuning]) -> Figure:
     }
 
 
-def render(tunings: Iterable[Tuning]) -> str:
-    """`tunings` are in the store's order, with their candidates."""
+def render(histories: Iterable[History]) -> str:
+    """A row for each served tuning. They come with their candidates."""
     by_device = defaultdict(list)
-    for history in by_launch(tunings):
-        tuning = served(history)
+    for launch, served in [(each, served) for each in histories for served in each.served]:
+        tuning, history = served.tuning, [run.tuning for run in launch.runs]
         by_device[str(tuning.device)].append(
             {
                 "tuning": tuning,
-                "rejected": [candidate for candidate in tuning.candidates if candidate.status != "ok"],
+                "served_to": launch.served_to(served),
+                "rejected": tuning.rejected,
                 "heat_map": tuning.candidates and _heat_map(tuning),
                 "history": [earlier.slim() for earlier in history],
                 "history_figure": len(history) > 1 and _history(history),

@@ -5,8 +5,6 @@ import sqlite3
 
 APPLICATION_ID = 0x4C575354  # "LWST"
 FORMAT_VERSION = 2
-# Among tunings of one launch, the first in this order is served.
-SERVING_ORDER = "effort DESC, tuned_at DESC, uid DESC"
 
 PathLike = str | os.PathLike[str]
 
@@ -42,6 +40,8 @@ def format_version(connection: sqlite3.Connection, path: str) -> int:
         raise Unusable("it is another program's database")
     if version > FORMAT_VERSION:
         raise Unusable(f"its format {version} is newer than this release's {FORMAT_VERSION}; upgrade lwstune")
+    if version < 1:
+        raise Unusable("it has no format version")
     if os.path.getsize(path) % page_size:
         raise Unusable("the file is cut off")
     return int(version)

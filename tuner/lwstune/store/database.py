@@ -2,25 +2,41 @@
 
 import os
 import sqlite3
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple
 
 import msgspec
 from sqlite_utils import Database
 
 from lwstune.errors import CannotRun, InputError
 from lwstune.runtime import dbfile
-from lwstune.runtime.matching import TUNINGS
+from lwstune.runtime.reader import Reader
+from lwstune.runtime.serving import Standing
 from lwstune.store import rows
 from lwstune.store.schema import migrations
-from lwstune.textfile import replace_text
+from lwstune.store.standings import Group, update_standings
+from lwstune.textfile import create_whole, write_error
+from lwstune.workload.acl import spell_config_id
 from lwstune.workload.device import DeviceId
-from lwstune.workload.results import AclRow, Entry, Source, Tuning
+from lwstune.workload.results import NOTES, AclRow, Entry, Source, Tuning
 
 LOCK_WAIT_S = 120.0
+
+_TUNINGS = "SELECT t.*, platform, model, compute_units FROM tunings t JOIN devices d ON d.id = device_id"
+_ORDER = "platform, model, compute_units, config_id, launch_key, scalars, tuned_at, uid"
+_ONCE_TRUE = ("size_sensitive", "withdrawn")
+_MACHINE_ERRORS = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+
+
+class Stored(NamedTuple):
+    """A tuning, with what the serving rule makes of it."""
+
+    tuning: Tuning
+    standing: Standing
+    wanted_at: str
+    launch_key: str
 
 
 class Store:
@@ -28,29 +44,25 @@ class Store:
         self.path = path
         self.connection = connection
         self.db = Database(connection, execute_plugins=False)
+        self.reader = Reader(connection)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         """One transaction. It takes the write lock first: upgrading a read lock fails under other writers."""
+        if self.connection.in_transaction:
+            yield
+            return
         self.connection.execute("BEGIN IMMEDIATE")
         with self.connection:
             yield
-
-    def require_writable(self) -> None:
-        if not (os.access(self.path, os.W_OK) and os.access(os.path.dirname(self.path), os.W_OK)):
-            raise InputError(f"{self.path}: it or its folder is read-only; choose another file with --db")
-
-    def output(self, path: Path) -> AbstractContextManager[TextIO]:
-        """A text file made from this database, and never over it."""
-        if path.exists() and path.samefile(self.path):
-            raise InputError(f"{path}: is the database itself; name another file with -o")
-        return replace_text(path)
 
     def merge(self, entries: Iterable[Entry]) -> int:
         """Add entries, all or none, and count the new sizes. The result does not depend on their order."""
         added = 0
         device_ids: dict[tuple[str, str, int], int] = {}
         with self.writing():
+            # In a table, so that memory stays level however long the import is.
+            self.connection.execute("CREATE TEMP TABLE changed (c, d, l, PRIMARY KEY (c, d, l)) WITHOUT ROWID")
             for entry in entries:
                 if isinstance(entry, Source):
                     self._insert("sources", [msgspec.structs.asdict(entry)])
@@ -62,15 +74,36 @@ class Store:
                         columns = dict(zip(("platform", "model", "compute_units"), kind, strict=True))
                         device_ids[kind] = self.db.table("devices").lookup(columns)
                     added += self._merge_tuning(entry, device_ids[kind])
+            update_standings(self.connection, self.connection.execute("SELECT * FROM changed"))
+            self.connection.execute("DROP TABLE changed")
         return added
 
     def _merge_tuning(self, tuning: Tuning, device_id: int) -> int:
         row = rows.tuning_row(tuning, device_id)
         added = self._insert("tunings", [row])
+        if not added:
+            self._merge_notes(row)
         if tuning.candidates:  # even for a known tuning, which may have come in its slim form
             (tuning_id,) = self.db.execute("SELECT id FROM tunings WHERE uid = ?", [row["uid"]]).fetchone()
             self._insert("candidates", [rows.candidate_row(c, tuning_id, i) for i, c in enumerate(tuning.candidates)])
+        group: Group = tuning.config_id, device_id, row["launch_key"]
+        self.connection.execute("INSERT OR IGNORE INTO changed VALUES (?, ?, ?)", group)
         return added
+
+    def _merge_notes(self, new: rows.Row) -> None:
+        """Of two copies of one tuning, the one confirmed later has the notes. A warning in either stays."""
+
+        def freshness(row: rows.Row) -> tuple[object, ...]:
+            texts = (row[name] or "" for name in ("confirmed_at", "group_reason", "program", "source_name"))
+            return row["group_blind"] is not None, *texts, row["group_blind"] or 0, row["override"], row["share"] or 0
+
+        (old,) = self.db.query(f"SELECT {', '.join(NOTES)} FROM tunings WHERE uid = ?", [new["uid"]])
+        notes = {name: max(old, new, key=freshness)[name] for name in NOTES}
+        notes |= {name: old[name] or new[name] for name in _ONCE_TRUE}
+        notes["confirmed_at"] = max(old["confirmed_at"] or "", new["confirmed_at"] or "") or None
+        if notes != old:
+            columns = ", ".join(f"{name} = ?" for name in notes)
+            self.connection.execute(f"UPDATE tunings SET {columns} WHERE uid = ?", [*notes.values(), new["uid"]])
 
     def _merge_acl_row(self, row: AclRow) -> int:
         def contents(row: AclRow) -> tuple[Any, ...]:
@@ -88,80 +121,121 @@ class Store:
         statement = f"INSERT OR {on_conflict} INTO {table} ({columns}) VALUES ({marks})"
         return self.connection.executemany(statement, [tuple(record.values()) for record in records]).rowcount
 
+    def stored(
+        self, *, config_id: str | None = None, device: DeviceId | None = None, served: bool = False, full: bool = False
+    ) -> Iterator[Stored]:
+        """In a stable order: launch by launch, oldest first. `served` leaves out history; `full` brings candidates."""
+        conditions: dict[str, Sequence[Any]] = {"+standing > 0" if served else "1": ()}
+        if config_id is not None:
+            conditions["config_id = ?"] = [spell_config_id(config_id)]
+        if device is not None:
+            conditions["platform = ? AND model = ? AND compute_units = ?"] = device.kind
+        values = [value for values in conditions.values() for value in values]
+        for row in self.db.query(f"{_TUNINGS} WHERE {' AND '.join(conditions)} ORDER BY {_ORDER}", values):
+            yield Stored(self._tuning(row, full), Standing(row["standing"]), row["wanted_at"], row["launch_key"])
+
     def tunings(
         self, *, config_id: str | None = None, device: DeviceId | None = None, served: bool = False, full: bool = False
     ) -> Iterator[Tuning]:
-        """Tunings in a stable order. `served` leaves out history; `full` brings the candidates."""
-        conditions: dict[str, Sequence[Any]] = {"1": ()}
-        if config_id is not None:
-            conditions["config_id = ?"] = [config_id]
-        if device is not None:
-            conditions["platform = ? AND model = ? AND compute_units = ?"] = device.kind
-        if served:
-            conditions["EXISTS (SELECT 1 FROM best_sizes WHERE tuning_id = t.id)"] = ()
-        order = "platform, model, compute_units, config_id, launch_key, scalars, tuned_at, uid"
-        parameters = [value for values in conditions.values() for value in values]
-        for row in self.db.query(f"{TUNINGS} WHERE {' AND '.join(conditions)} ORDER BY {order}", parameters):
-            query = "SELECT * FROM candidates WHERE tuning_id = ? ORDER BY position"
-            try:
-                yield rows.tuning_from(row, list(self.db.query(query, [row["id"]])) if full else [])
-            except (ValueError, TypeError) as error:
-                raise dbfile.Unusable(f"row {row['id']} of tunings is damaged ({error})") from None
+        return (found.tuning for found in self.stored(config_id=config_id, device=device, served=served, full=full))
+
+    def tuning(self, row_id: int, full: bool = False) -> Tuning:
+        """The whole record of a row that `reader` found."""
+        (row,) = self.db.query(f"{_TUNINGS} WHERE t.id = ?", [row_id])
+        return self._tuning(row, full)
+
+    def _tuning(self, row: rows.Row, full: bool) -> Tuning:
+        query = "SELECT * FROM candidates WHERE tuning_id = ? ORDER BY position"
+        try:
+            return rows.tuning_from(row, list(self.db.query(query, [row["id"]])) if full else [])
+        except (ValueError, TypeError) as error:
+            raise dbfile.Unusable(f"row {row['id']} of tunings is damaged ({error})") from None
 
     def source(self, code: str) -> Source | None:
         row = self.db.execute("SELECT text FROM sources WHERE code = ?", [code]).fetchone()
         try:
             return row and Source(code, row[0])
-        except ValueError:
+        except (ValueError, TypeError, AttributeError):
             raise dbfile.Unusable(f"source {code} was edited") from None
 
     def acl_rows(self) -> Iterator[AclRow]:
-        return map(rows.acl_from, self.db.query("SELECT * FROM acl_rows ORDER BY key"))
+        for row in self.db.query("SELECT * FROM acl_rows ORDER BY key"):
+            try:
+                yield rows.acl_from(row)
+            except ValueError as error:
+                raise dbfile.Unusable(f"row {row['key']!r} of acl_rows is damaged ({error})") from None
 
     def delete(self, tunings: Iterable[Tuning]) -> None:
-        """Remove tunings and whatever only they used, and give the space back."""
-        uids = [(tuning.uid,) for tuning in tunings]
+        """Remove tunings and whatever only they used."""
         with self.writing():
-            self.connection.executemany("DELETE FROM tunings WHERE uid = ?", uids)
+            groups: set[Group] = set()
+            for uid in [(tuning.uid,) for tuning in tunings]:
+                groups.update(
+                    self.db.execute("SELECT config_id, device_id, launch_key FROM tunings WHERE uid = ?", uid)
+                )
+                self.connection.execute("DELETE FROM tunings WHERE uid = ?", uid)
+            update_standings(self.connection, groups)
             self.db.table("candidates").delete_where("tuning_id NOT IN (SELECT id FROM tunings)")
             self.db.table("sources").delete_where("code NOT IN (SELECT code FROM tunings)")
             self.db.table("devices").delete_where("id NOT IN (SELECT device_id FROM tunings)")
-        self.db.vacuum()
 
-    @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        """The connection as lwstune.matching wants it."""
-        self.connection.row_factory = sqlite3.Row
-        try:
-            yield self.connection
-        finally:
-            self.connection.row_factory = None
+    def migrate(self) -> None:
+        if self.connection.execute("PRAGMA user_version").fetchone()[0] < dbfile.FORMAT_VERSION:
+            with self.writing():
+                migrations.apply(self.db)
 
 
 @contextmanager
-def open_store(path: dbfile.PathLike | None, *, create: bool = False) -> Iterator[Store]:
-    """Open a database, bringing it up to this release's format."""
-    file = dbfile.database_path(path)
+def _connected(file: str) -> Iterator[sqlite3.Connection]:
+    """A connection to one of our databases. Whatever goes wrong with the file meanwhile becomes a message."""
     if not os.path.exists(file):
-        if not create:
-            raise InputError(f"{file}: no such database; check --db or LWSTUNE_DB, or run `lwstune tune` first")
-        _create(Path(file).resolve())
+        raise InputError(f"{file}: no such database; check --db or LWSTUNE_DB, or run `lwstune tune` first")
     try:
         with closing(dbfile.connect(file, LOCK_WAIT_S)) as connection:
             connection.execute("BEGIN")
             with connection:
-                version = dbfile.format_version(connection, file)
-            store = Store(file, connection)
-            if version < dbfile.FORMAT_VERSION:
-                with store.writing():
-                    migrations.apply(store.db)
-            if create:
-                store.require_writable()
-            yield store
+                dbfile.format_version(connection, file)
+            yield connection
     except (sqlite3.DatabaseError, dbfile.Unusable) as error:
-        if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL):
-            raise CannotRun(f"{file}: {error}; try again when that is over") from None
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _MACHINE_ERRORS:
+            cure = "check that its disk and the temporary folder have room, and that no other program holds it"
+            raise CannotRun(f"{file}: {error}; {cure}") from None
         raise InputError(f"{file} cannot be used: {error}. It was left as it is; name another file") from None
+
+
+@contextmanager
+def open_store(path: dbfile.PathLike | None, *, create: bool = False) -> Iterator[Store]:
+    """Open a database to change it, bringing it up to this release's format."""
+    file = dbfile.database_path(path)
+    if create and not os.path.exists(file):
+        _create(Path(file).resolve())
+    with _connected(file) as connection:
+        if not (os.access(file, os.W_OK) and os.access(os.path.dirname(os.path.realpath(file)), os.W_OK)):
+            raise InputError(f"{file}: it or its folder is read-only; choose another file with --db")
+        store = Store(file, connection)
+        store.migrate()
+        yield store
+
+
+@contextmanager
+def read_store(path: dbfile.PathLike | None) -> Iterator[Store]:
+    """A private copy of a database as it is now.
+
+    However slowly it is read, no writer waits for it. A file of an older format stays as its own release wrote it.
+    """
+    file = dbfile.database_path(path)
+    with _connected(file) as connection, closing(sqlite3.connect("", isolation_level=None)) as copy:
+        connection.backup(copy)
+        store = Store(file, copy)
+        store.migrate()
+        yield store
+
+
+def refuse_unusable(path: dbfile.PathLike | None) -> None:
+    """Raise over a file that the runtime would only warn about."""
+    if os.path.exists(file := dbfile.database_path(path)):
+        with _connected(file):
+            pass
 
 
 @contextmanager
@@ -169,19 +243,14 @@ def scratch_store(name: str) -> Iterator[Store]:
     """A database in memory, for asking questions of a text file."""
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as connection:
         store = Store(name, connection)
-        migrations.apply(store.db)
+        store.migrate()
         yield store
 
 
 def _create(path: Path) -> None:
-    """Make the file appear whole, so that nobody ever meets an empty one, and never replace another's."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
-            draft = Path(folder) / path.name
-            with closing(Database(draft, execute_plugins=False)) as db:
-                migrations.apply(db)
-            with suppress(FileExistsError):
-                os.link(draft, path)
+        with scratch_store(str(path)) as empty:
+            create_whole(path, empty.connection.serialize())
     except OSError as error:
-        raise InputError(f"{path}: cannot be created ({error.strerror}); choose another file with --db") from None
+        raise write_error(path, error, "choose another file with --db") from None

@@ -1,62 +1,25 @@
-"""Choosing what leaves a database, and reading what enters one."""
+"""What leaves a database, and what enters one."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
-from lwstune.errors import InputError
-from lwstune.store import acl, jsonl
-from lwstune.store.database import Store, open_store
-from lwstune.store.rows import split_acl_key
-from lwstune.workload.problem import Workload
-from lwstune.workload.results import AclRow, Entry, Tuning
-
-
-@dataclass(frozen=True)
-class Selection:
-    device: str | None = None  # part of a platform's or model's name
-    workloads: Sequence[Workload] | None = None
-
-    @cached_property
-    def _launches(self) -> set[tuple[str, str]]:
-        return {(workload.config_id, workload.launch.key) for workload in self.workloads or ()}
-
-    def __call__(self, tuning: Tuning) -> bool:
-        on_device = self.device is None or self.device.lower() in f"{tuning.platform} {tuning.model}".lower()
-        return on_device and (self.workloads is None or (tuning.config_id, tuning.launch.key) in self._launches)
-
-    def acl_rows(self, store: Store) -> list[AclRow]:
-        """ACL's rows name no device, so a selection by device has none."""
-        config_ids = {config_id for config_id, _ in self._launches}
-        rows = [] if self.device else store.acl_rows()
-        return [row for row in rows if self.workloads is None or split_acl_key(row.key)[0] in config_ids]
-
-
-def by_launch(tunings: Iterable[Tuning]) -> Iterator[list[Tuning]]:
-    """The history of each launch on each device, oldest first, given tunings in the store's order."""
-    return (
-        list(history)
-        for _, history in groupby(tunings, lambda t: (t.device.kind, t.config_id, t.launch.key, t.scalars))
-    )
-
-
-def served(history: Sequence[Tuning]) -> Tuning:
-    """As the best_sizes view decides: the best of the newest driver and code."""
-    newest = max(history, key=lambda tuning: tuning.rank[1:])
-    return max((t for t in history if (t.driver, t.code) == (newest.driver, newest.code)), key=lambda t: t.rank)
+from lwstune.runtime.dbfile import PathLike
+from lwstune.store import acl_file, jsonl
+from lwstune.store.database import Store, open_store, read_store
+from lwstune.store.lines import InputFile, input_file
+from lwstune.store.pruning import self_contained
+from lwstune.store.selection import Selection
+from lwstune.workload.results import Entry, Tuning
 
 
 def entries(store: Store, selection: Selection, slim: bool = False) -> Iterator[Entry]:
-    """`slim` keeps what lookups need: for each driver the served tuning, with no samples or source."""
-    tunings = filter(selection, store.tunings(full=not slim))
+    """`slim` keeps what lookups need: the served tunings, with no samples or source."""
     if slim:
-        for history in by_launch(tunings):
-            for driver in sorted({tuning.driver for tuning in history}):
-                yield served([tuning for tuning in history if tuning.driver == driver])
+        yield from (self_contained(store, found) for found in store.stored(served=True) if selection(found.tuning))
     else:
-        yield from with_sources(tunings, store)
+        yield from with_sources(filter(selection, store.tunings(full=True)), store)
     yield from selection.acl_rows(store)
 
 
@@ -69,24 +32,30 @@ def with_sources(tunings: Iterable[Tuning], store: Store) -> Iterator[Entry]:
 
 
 def read(path: Path) -> Iterator[Entry]:
+    with input_file(path) as file:
+        yield from _parse(file)
+
+
+def _parse(file: InputFile) -> Iterator[Entry]:
     """The entries of an export, another database or an ACL file, told apart by how they begin."""
-    try:
-        with path.open("rb") as file:
-            start = file.read(1024)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; check the path") from None
+    start = file.start()
     if start.startswith(b"SQLite format 3"):
-        with open_store(path) as other:
-            yield from entries(other, Selection())
+        with read_store(file.path) as other:
+            for entry in entries(other, Selection()):
+                if isinstance(entry, Tuning):
+                    jsonl.refuse_unfit(entry, f"{file}: {entry.config_id}", "remove it there with `lwstune prune`")
+                yield entry
+    elif start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+        yield from jsonl.parse(file)
     else:
-        yield from (jsonl.read(path) if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") else acl.read(path))
+        yield from acl_file.parse(file)
 
 
-def prunable(store: Store, is_old: Callable[[Tuning], bool], served_too: bool) -> list[Tuning]:
-    return [
-        tuning
-        for history in by_launch(store.tunings())
-        for kept in [None if served_too else served(history)]
-        for tuning in history
-        if tuning is not kept and is_old(tuning)
-    ]
+def import_files(paths: Sequence[Path], database: PathLike | None) -> int:
+    """All of them or, if one is malformed, none. Returns how many sizes were new."""
+    with ExitStack() as stack:
+        files = [stack.enter_context(input_file(path)) for path in paths]
+        for _ in chain.from_iterable(map(_parse, files)):
+            pass  # a bad file is refused before a database is created or locked
+        with open_store(database, create=True) as store:
+            return store.merge(chain.from_iterable(_parse(f) for f in files if not f.path.samefile(store.path)))

@@ -7,10 +7,12 @@ from typing import TextIO
 import msgspec
 
 from lwstune.errors import InputError
-from lwstune.store.lines import numbered_lines
-from lwstune.workload.results import Entry
+from lwstune.store.lines import InputFile, input_file
+from lwstune.workload.acl import spell_config_id
+from lwstune.workload.results import Entry, Tuning
+from lwstune.workload.sizes import why_unfit
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_LINE = 64 << 20
 
 
@@ -26,24 +28,47 @@ def write(entries: Iterable[Entry], file: TextIO) -> None:
 
 
 def read(path: Path) -> Iterator[Entry]:
+    with input_file(path) as file:
+        yield from parse(file)
+
+
+def parse(file: InputFile) -> Iterator[Entry]:
     decoder: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
     header = None
-    for number, line in numbered_lines(path, MAX_LINE):
+    for number, line in file.numbered_lines(MAX_LINE):
+        line = line.strip().removeprefix("\ufeff")
         try:
             # A later header is where two files were joined.
             if header is None or line.startswith('{"format"'):
                 header = msgspec.json.decode(line, type=_Header)
                 if header.format != "lwstune" or header.version > FORMAT_VERSION:
                     raise InputError(
-                        f"{path}: line {number}: is format {header.format!r} version {header.version}, and this "
+                        f"{file}: line {number}: is format {header.format!r} version {header.version}, and this "
                         f"release reads 'lwstune' up to version {FORMAT_VERSION}; upgrade lwstune"
                     )
+            elif isinstance(entry := decoder.decode(line), Tuning):
+                refuse_unfit(entry, f"{file}: line {number}", "delete the line, or tune it again")
+                yield _up_to_date(entry, header.version)
             else:
-                yield decoder.decode(line)
+                yield entry
         except (msgspec.DecodeError, RecursionError) as error:
             expected = "a record" if header else "the header"
             raise InputError(
-                f"{path}: line {number}: not {expected} of an lwstune export ({error}); mend it or export again"
+                f"{file}: line {number}: not {expected} of an lwstune export ({error}); mend it or export again"
             ) from None
     if header is None:
-        raise InputError(f"{path}: is empty; make it with `lwstune export`")
+        raise InputError(f"{file}: is empty; make it with `lwstune export`")
+
+
+def refuse_unfit(tuning: Tuning, where: str, cure: str) -> None:
+    if tuning.config.size_only and (problem := why_unfit(tuning.local_size, tuning.global_size, tuning.guarded)):
+        raise InputError(f"{where}: local_size: {problem}, so a launch with it would go wrong; {cure}")
+
+
+def _up_to_date(tuning: Tuning, version: int) -> Tuning:
+    """What the database's migration does to a row."""
+    tuning = msgspec.structs.replace(tuning, config_id=spell_config_id(tuning.config_id))
+    if version > 1:
+        return tuning
+    built_in = bool(tuning.variant)
+    return msgspec.structs.replace(tuning, built_in=built_in, size_sensitive=bool(tuning.rejected) and not built_in)

@@ -1,21 +1,71 @@
-"""Reading an exchange file line by line, within stated limits."""
+"""Reading an exchange file, which may be a pipe, within stated limits."""
 
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from lwstune.errors import InputError
-from lwstune.textfile import open_text
+from lwstune.textfile import write_error
+from lwstune.workload.results import TIMESTAMP_FORMAT
 
 MAX_FILE_BYTES = 2 << 30
 
 
-def numbered_lines(path: Path, max_line: int) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank, stripped."""
-    with open_text(path, MAX_FILE_BYTES) as file:
-        for number, line in enumerate(iter(lambda: file.readline(max_line + 1), ""), 1):
-            if len(line) > max_line:
-                raise InputError(
-                    f"{path}: line {number}: over the limit of {max_line} characters; check the file's format"
-                )
-            if line.strip():
-                yield number, line.strip()
+class InputFile(NamedTuple):
+    """A file that can be read more than once."""
+
+    name: Path  # as the user gave it
+    path: Path  # the same, or a copy of what a pipe held
+
+    def __str__(self) -> str:
+        return str(self.name)
+
+    @property
+    def saved_at(self) -> str:
+        return datetime.fromtimestamp(self.path.stat().st_mtime, UTC).strftime(TIMESTAMP_FORMAT)
+
+    def start(self) -> bytes:
+        with self.path.open("rb") as file:
+            return file.read(1024)
+
+    def numbered_lines(self, max_line: int) -> Iterator[tuple[int, str]]:
+        """The lines that are not blank. They are UTF-8, with or without a BOM and with any line ending."""
+        try:
+            with self.path.open(encoding="utf-8-sig") as file:
+                for number, line in enumerate(iter(lambda: file.readline(max_line + 1), ""), 1):
+                    if len(line) > max_line:
+                        raise InputError(
+                            f"{self}: line {number}: over the limit of {max_line} characters; check the file's format"
+                        )
+                    if line.strip():
+                        yield number, line.rstrip("\n")
+        except UnicodeDecodeError:
+            raise InputError(f"{self}: not UTF-8 text; save it as UTF-8") from None
+
+
+@contextmanager
+def input_file(name: Path) -> Iterator[InputFile]:
+    too_long = InputError(f"{name}: over the limit of {MAX_FILE_BYTES >> 20} MiB; split it")
+    try:
+        stream = name.open("rb")
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}; check the path") from None
+    with stream:
+        if name.is_file():
+            if name.stat().st_size > MAX_FILE_BYTES:
+                raise too_long
+            yield InputFile(name, name)
+            return
+        with tempfile.NamedTemporaryFile(buffering=0) as copy:
+            while chunk := stream.read(1 << 20):
+                if copy.tell() + len(chunk) > MAX_FILE_BYTES:
+                    raise too_long
+                try:
+                    while chunk:
+                        chunk = chunk[copy.write(chunk) :]
+                except OSError as error:
+                    raise write_error(f"a copy of {name}", error, "set TMPDIR") from None
+            yield InputFile(name, Path(copy.name))

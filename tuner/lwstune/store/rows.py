@@ -1,25 +1,30 @@
 """Records as table rows, and back."""
 
-import json
-import re
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
-from lwstune.runtime.matching import size_of
+from lwstune.runtime.reader import size_from
+from lwstune.workload.acl import split_acl_key
 from lwstune.workload.key import Size, compact_json
 from lwstune.workload.results import AclRow, Candidate, Tuning
 
 Row = dict[str, Any]
 
-_JSON_COLUMNS = ("options", "arguments", "scalars", "default_size", "global_offset", "parameters", "specialization")
-_FLAGS = ("guarded", "acl_geometry", "cut_short", "built_in", "size_sensitive", "override")
+_CONFIG_COLUMNS = ("parameters", "specialization")
+_JSON_COLUMNS = ("options", "arguments", "scalars", "default_size", "global_offset", *_CONFIG_COLUMNS)
+_CANDIDATE_JSON_COLUMNS = ("samples", "final_samples", *_CONFIG_COLUMNS)
 _ELSEWHERE = ("platform", "model", "compute_units", "global_size", "local_size", "candidates")
-_ACL_KEY = re.compile(r"(.+)_(midgard|bifrost|valhall|5th Gen|[tg]\d+[a-z]*)_MP(\d{1,9})")
+_FIELDS_IN_COLUMNS = [name for name in Tuning.__struct_fields__ if name not in _ELSEWHERE[3:]]
 
 
 def _spread(prefix: str, size: Size | None) -> Row:
     return dict(zip((f"{prefix}_{axis}" for axis in "xyz"), (*(size or ()), None, None, None), strict=False))
+
+
+def _gather(prefix: str, row: Mapping[str, Any]) -> Size | None:
+    return size_from([row[f"{prefix}_{axis}"] for axis in "xyz"])
 
 
 def tuning_row(tuning: Tuning, device_id: int) -> Row:
@@ -30,35 +35,21 @@ def tuning_row(tuning: Tuning, device_id: int) -> Row:
 
 
 def tuning_from(row: Row, candidates: list[Row]) -> Tuning:
-    fields = {name: row[name] for name in Tuning.__struct_fields__ if name in row}
-    fields |= {name: json.loads(row[name]) for name in _JSON_COLUMNS} | {name: bool(row[name]) for name in _FLAGS}
-    fields |= {"global_size": size_of(row, "global"), "local_size": size_of(row, "local")}
-    fields["group_blind"] = None if row["group_blind"] is None else bool(row["group_blind"])
+    fields = {name: row[name] for name in _FIELDS_IN_COLUMNS}
+    fields |= {name: msgspec.json.decode(row[name]) for name in _JSON_COLUMNS}
+    fields |= {"global_size": _gather("global", row), "local_size": _gather("local", row)}
     fields["candidates"] = [
-        {"local_size": size_of(candidate, "local"), "status": candidate["status"], "reason": candidate["reason"]}
-        | {name: json.loads(candidate[name]) for name in ("samples", "final_samples", "parameters", "specialization")}
+        {"local_size": _gather("local", candidate), "status": candidate["status"], "reason": candidate["reason"]}
+        | {name: msgspec.json.decode(candidate[name]) for name in _CANDIDATE_JSON_COLUMNS}
         for candidate in candidates
     ]
-    return msgspec.convert(fields, Tuning)
+    return msgspec.convert(fields, Tuning, strict=False)  # SQLite holds a bool as 0 or 1
 
 
 def candidate_row(candidate: Candidate, tuning_id: int, position: int) -> Row:
-    return _spread("local", candidate.local_size) | {
-        "tuning_id": tuning_id,
-        "position": position,
-        "status": candidate.status,
-        "reason": candidate.reason,
-        "samples": compact_json(candidate.samples),
-        "parameters": compact_json(candidate.parameters),
-        "specialization": compact_json(candidate.specialization),
-        "final_samples": compact_json(candidate.final_samples),
-    }
-
-
-def split_acl_key(key: str) -> tuple[str, str | None, int | None]:
-    """The config_id, the target and the compute units. Keys from before 2019 have only the first."""
-    match = _ACL_KEY.fullmatch(key)
-    return (match[1], match[2], int(match[3])) if match else (key, None, None)
+    row = {"tuning_id": tuning_id, "position": position, "status": candidate.status, "reason": candidate.reason}
+    row |= {name: compact_json(getattr(candidate, name)) for name in _CANDIDATE_JSON_COLUMNS}
+    return row | _spread("local", candidate.local_size)
 
 
 def acl_row(record: AclRow) -> Row:
@@ -68,5 +59,5 @@ def acl_row(record: AclRow) -> Row:
 
 
 def acl_from(row: Row) -> AclRow:
-    size = row["local_x"], row["local_y"], row["local_z"]
-    return AclRow(row["key"], size, row["saved_at"], row["wbsm"], bool(row["headed"]))
+    fields = {name: row[name] for name in ("key", "saved_at", "wbsm", "headed")}
+    return msgspec.convert(fields | {"local_size": _gather("local", row)}, AclRow, strict=False)

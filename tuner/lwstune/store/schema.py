@@ -2,18 +2,21 @@
 
 from sqlite_utils import Database, Migrations
 
-from lwstune.runtime.dbfile import APPLICATION_ID, SERVING_ORDER
+from lwstune.runtime.dbfile import APPLICATION_ID
+from lwstune.runtime.reader import WORK_ITEMS
+from lwstune.store.standings import update_standings
+from lwstune.workload.acl import spell_config_id
 
 migrations = Migrations("lwstune")
 
 _SAME_LAUNCH = " AND ".join(f"{name} = t.{name}" for name in ("device_id", "config_id", "launch_key", "scalars"))
+_ROUNDED = ", ".join(
+    f"coalesce((global_{a} + local_{a} - 1) / local_{a} * local_{a}, global_{a}) AS global_{a}" for a in "xyz"
+)
 
 
 @migrations()
 def format_1(db: Database) -> None:
-    rounded = ", ".join(
-        f"coalesce((global_{a} + local_{a} - 1) / local_{a} * local_{a}, global_{a}) AS global_{a}" for a in "xyz"
-    )
     db.executescript(f"""
         CREATE TABLE devices (
             id INTEGER PRIMARY KEY,
@@ -53,14 +56,14 @@ def format_1(db: Database) -> None:
         );
         CREATE INDEX acl_rows_by_config_id ON acl_rows (config_id);
         CREATE VIEW best_sizes AS
-            SELECT config_id, platform, model, compute_units, driver, local_x, local_y, local_z, {rounded},
+            SELECT config_id, platform, model, compute_units, driver, local_x, local_y, local_z, {_ROUNDED},
                    time_ns, default_time_ns, 1.0 * default_time_ns / time_ns AS speedup,
                    mode, cut_short, tuned_at, kernel, code, options, t.id AS tuning_id
             FROM tunings t JOIN devices d ON d.id = t.device_id
             WHERE t.id = (
                 SELECT id FROM tunings WHERE {_SAME_LAUNCH} AND (driver, code) = (
                     SELECT driver, code FROM tunings WHERE {_SAME_LAUNCH} ORDER BY tuned_at DESC, uid DESC LIMIT 1
-                ) ORDER BY {SERVING_ORDER} LIMIT 1
+                ) ORDER BY effort DESC, tuned_at DESC, uid DESC LIMIT 1
             );
         PRAGMA application_id = {APPLICATION_ID};
         PRAGMA user_version = 1;
@@ -69,11 +72,54 @@ def format_1(db: Database) -> None:
 
 @migrations()
 def format_2(db: Database) -> None:
-    config = ("parameters TEXT NOT NULL DEFAULT '[]'", "specialization TEXT NOT NULL DEFAULT '[]'")
-    flags = (f"{name} INTEGER NOT NULL DEFAULT 0" for name in ("built_in", "size_sensitive", "override"))
-    texts = (f"{name} TEXT NOT NULL DEFAULT ''" for name in ("group_reason", "kept_because", "program"))
-    for column in (*config, *flags, *texts, "group_blind INTEGER", "share REAL"):
+    _add_columns(db)
+    db.register_function(spell_config_id, deterministic=True)
+    statements = f"""
+        DROP VIEW best_sizes;
+        DROP INDEX tunings_by_launch;
+        DROP INDEX tunings_by_kernel;
+        UPDATE tunings SET config_id = spell_config_id(config_id) WHERE config_id != spell_config_id(config_id);
+        UPDATE acl_rows SET config_id = spell_config_id(config_id);
+        UPDATE tunings SET built_in = 1 WHERE variant != '';
+        UPDATE tunings SET size_sensitive = 1
+            WHERE NOT built_in AND id IN (SELECT tuning_id FROM candidates WHERE status != 'ok');
+        CREATE INDEX current_by_config_id ON tunings (config_id, device_id, standing) WHERE standing = 2;
+        CREATE INDEX current_by_alias ON tunings (alias, device_id) WHERE standing = 2 AND alias IS NOT NULL;
+        CREATE INDEX served_by_launch ON tunings (launch_key, code, driver) WHERE standing > 0;
+        CREATE INDEX served_by_pinned ON tunings (kernel, code, pinned) WHERE standing > 0;
+        CREATE INDEX served_by_work_items ON tunings (kernel, code, device_id, {WORK_ITEMS})
+            WHERE standing > 0 AND local_x IS NOT NULL;
+        CREATE INDEX size_sensitive_code ON tunings (kernel, code) WHERE size_sensitive;
+        CREATE VIEW best_sizes AS
+            {_sizes_under("config_id", alias=False)} UNION ALL {_sizes_under("alias", alias=True)};
+        PRAGMA user_version = 2
+    """
+    for statement in statements.split(";"):
+        db.execute(statement)
+    update_standings(db.conn, db.execute("SELECT DISTINCT config_id, device_id, launch_key FROM tunings").fetchall())
+
+
+def _add_columns(db: Database) -> None:
+    config = [f"{name} TEXT NOT NULL DEFAULT '[]'" for name in ("parameters", "specialization")]
+    integers = ("built_in", "size_sensitive", "override", "withdrawn", "standing")
+    texts = ("group_reason", "kept_because", "program", "source_name", "wanted_at", "pinned")
+    for column in (
+        *config,
+        *(f"{name} INTEGER NOT NULL DEFAULT 0" for name in integers),
+        *(f"{name} TEXT NOT NULL DEFAULT ''" for name in texts),
+        *("group_blind INTEGER", "share REAL", "confirmed_at TEXT", "alias TEXT"),
+    ):
         db.execute(f"ALTER TABLE tunings ADD COLUMN {column}")
     for column in config:
         db.execute(f"ALTER TABLE candidates ADD COLUMN {column}")
-    db.execute("PRAGMA user_version = 2")
+
+
+def _sizes_under(name: str, alias: bool) -> str:
+    """A reader of this view knows only sizes, so it gets none that needs parameters or a variant."""
+    return f"""
+        SELECT {name} AS config_id, platform, model, compute_units, driver, local_x, local_y, local_z, {_ROUNDED},
+               time_ns, default_time_ns, 1.0 * default_time_ns / time_ns AS speedup,
+               mode, cut_short, tuned_at, kernel, code, options, t.id AS tuning_id, {alias:d} AS old_spelling
+        FROM tunings t JOIN devices d ON d.id = t.device_id
+        WHERE standing = 2 AND {name} IS NOT NULL AND parameters = '[]' AND specialization = '[]'
+    """

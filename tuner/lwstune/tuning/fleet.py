@@ -3,29 +3,34 @@
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from distributed import Client, wait
+from distributed.client import ClosedClientError
 
-from lwstune.errors import CannotRun, InputError
+from lwstune.errors import CannotRun, InputError, LwstuneError
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.lock import Notify
 from lwstune.store.database import Store
-from lwstune.tuning.jobs import Options, Outcome, cached, plan_job, record
+from lwstune.tuning.jobs import Options, Outcome
 from lwstune.tuning.measuring import check_fit
+from lwstune.tuning.suite_run import SuiteRun
 from lwstune.tuning.worker import CONNECT_TIMEOUT_S, device_of, resource_name, run_job
 from lwstune.workload.device import DeviceId
 from lwstune.workload.problem import Workload
 
 _ROLL_CALL_S = 0.5
 _FETCH_S = 2.0
+_LOST = OSError, CancelledError, ClosedClientError
 
 
 @dataclass
 class _Kind:
+    run: SuiteRun
     waiting: deque[Workload]
     running: dict[Any, Workload] = field(default_factory=dict)  # by future
     workers: int = 0
@@ -48,8 +53,11 @@ def tune_fleet(
     with client:
         try:
             yield from _Coordinator(client, store, workloads, options, patience, notify).run()
-        except OSError as error:
-            raise CannotRun(f"the scheduler was lost ({error}); run again to tune what is left") from None
+        except Exception as error:
+            # Dask reports a lost scheduler by many types of error, plain Exception among them.
+            if isinstance(error, LwstuneError) or not (isinstance(error, _LOST) or client.status != "running"):
+                raise
+            raise CannotRun("the scheduler was lost; start it and run again to tune what is left") from None
 
 
 class _Coordinator:
@@ -86,7 +94,7 @@ class _Coordinator:
             if time.monotonic() - self.last_roll_call > _ROLL_CALL_S:
                 self.roll_call()
             for device, kind in busy.items():
-                yield from self.collect(device, kind)
+                yield from self.collect(kind)
                 if self.last_roll_call - kind.last_seen > self.patience and (kind.waiting or kind.running):
                     undone = [*kind.running.values(), *kind.waiting]
                     self.client.cancel(list(kind.running))
@@ -111,7 +119,8 @@ class _Coordinator:
                 for workload in self.workloads:
                     check_fit(workload, device)
                 self.notify(f"Tuning for {device.id}")
-                self.kinds[device.id] = _Kind(deque(self.workloads))
+                run = SuiteRun(self.store, device.id, self.workloads, self.options)
+                self.kinds[device.id] = _Kind(run, deque(run.order))
             self.kinds[device.id].workers += 1
             self.kinds[device.id].last_seen = self.last_roll_call
         return bool(self.kinds)
@@ -120,21 +129,22 @@ class _Coordinator:
         """One task for each worker, so that none waits behind a slow one and later jobs learn from earlier."""
         while kind.waiting and len(kind.running) < kind.workers and kind.waiting[0] not in kind.running.values():
             workload = kind.waiting.popleft()
-            if outcome := cached(self.store, device, workload, self.options):
-                yield outcome
+            if isinstance(job := kind.run.next_step(workload), Outcome):
+                yield job
                 continue
             files = {name: Path(name).read_bytes() for m in workload.memories for name in (m.file, m.expected) if name}
-            job = plan_job(self.store, device, workload, self.options)
             kind.running[self.client.submit(run_job, job, files, resources={resource_name(device): 1}, pure=False)] = (
                 workload
             )
 
-    def collect(self, device: DeviceId, kind: _Kind) -> Iterator[Outcome]:
+    def collect(self, kind: _Kind) -> Iterator[Outcome]:
         for future in [future for future in kind.running if future.done()]:
             try:
                 result = future.result(_FETCH_S)
             except TimeoutError:  # its worker died holding the result, and Dask runs it again
                 continue
+            except CancelledError:  # only the loss of the scheduler cancels a task that we still wait for
+                raise
             except Exception as error:  # whatever a remote task raised fails that workload alone
                 result = f"on the worker: {error!r}"
-            yield record(self.store, device, kind.running.pop(future), result)
+            yield kind.run.record(kind.running.pop(future), result)

@@ -1,13 +1,15 @@
 """Tuning on one device of this machine."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.lock import Notify, exclusive
 from lwstune.measure.session import LOOK_AHEAD, DeviceSession
-from lwstune.tuning.jobs import Options, Outcome, cached, plan_job, record
+from lwstune.tuning.jobs import Job, Options, Outcome
 from lwstune.tuning.measuring import attempt, check_fit, check_signatures
+from lwstune.tuning.suite_run import SuiteRun
 from lwstune.workload.problem import Workload
 
 if TYPE_CHECKING:
@@ -22,23 +24,20 @@ def tune(
     options: Options,
     notify: Notify,
 ) -> Iterator[Outcome]:
-    """An outcome for each workload in order, each stored before it is yielded."""
+    """An outcome for each workload, stored before it is yielded. Under a total budget the largest share goes first."""
     for workload in workloads:
         check_fit(workload, device)
-    identity = device.id
-    pending = [workload for workload in workloads if not cached(store, identity, workload, options)]
-    if not pending:
-        yield from filter(None, (cached(store, identity, workload, options) for workload in workloads))
-        return
     session.use(device)
-    with exclusive(device, notify):
+    run = SuiteRun(store, device.id, workloads, options)
+    pending = [workload for workload in run.order if not run.is_cached(workload)]
+    with exclusive(device, notify) if pending else nullcontext():
+        run.start_clock()
         check_signatures(session, pending)
-        for workload in workloads:
+        for workload in run.order:
             if pending and pending[0] is workload:
                 del pending[0]
             # Asked again: the tuner that we waited for, or an earlier entry, may have done it.
-            if outcome := cached(store, identity, workload, options):
-                yield outcome
-            else:
-                job = plan_job(store, identity, workload, options)
-                yield record(store, identity, workload, attempt(session, device, job, pending[:LOOK_AHEAD]))
+            step = run.next_step(workload)
+            if isinstance(step, Job):
+                step = run.record(workload, attempt(session, device, step, pending[:LOOK_AHEAD]))
+            yield step

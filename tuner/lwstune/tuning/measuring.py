@@ -20,7 +20,7 @@ from lwstune.search.modes import effort, mode_for
 from lwstune.search.search import Problem, Result, search
 from lwstune.search.witnesses import extreme_sizes
 from lwstune.tuning.jobs import Job
-from lwstune.workload import sizes
+from lwstune.workload import fitting, sizes
 from lwstune.workload.arguments import Local
 from lwstune.workload.config import Config
 from lwstune.workload.key import Size
@@ -78,14 +78,14 @@ def _problem(job: Job, limits: sizes.Limits, compiled: set[Config]) -> Problem:
     extent, guarded = workload.global_size, workload.guarded
     dense = job.options.mode == "exhaustive" and not limits.is_cpu
     pool = sizes.candidates(extent, guarded, limits, dense)
-    misfit = cache(sizes.rule(extent, limits, workload.preferred_width))
+    misfit = cache(fitting.rule(extent, limits, workload.preferred_width).__call__)
     plausible = heapq.nsmallest(_SEED_POOL, pool, key=misfit)
     seeds: list[Size | None] = [size[: len(extent)] for size in job.imported]
     for size, its_extent in job.neighbours[:2]:
-        if Config(size) in compiled and sizes.idle_share(size, extent, limits) < 0.1:
+        if Config(size) in compiled and fitting.idle_share(size, extent, limits) < 0.1:
             seeds.append(size)
         else:
-            seeds.append(sizes.best_fit(plausible, [sizes.resemble(size, its_extent, extent, limits)]))
+            seeds.append(fitting.best_fit(plausible, [fitting.resemble(size, its_extent, extent, limits)]))
     if not any(isinstance(arg, Local) and arg.per_item for arg in workload.args):
         seeds.insert(0, None)  # where the program has a size of its own, the driver's choice competes too
 

@@ -1,4 +1,4 @@
-"""What a stored tuning is filed under: device, launch, code and driver."""
+"""The one key that says two launches are the same problem. docs/keys.md specifies it byte by byte."""
 
 import json
 from hashlib import sha256
@@ -7,6 +7,8 @@ from typing import NamedTuple
 Size = tuple[int, ...]
 # Pairs of an argument's position and its value: a tuple for a vector or struct, with None where any value will do.
 Scalars = tuple[tuple[int, int | tuple[int | None, ...]], ...]
+# The positions of those arguments, each with the lanes that are left open.
+Pinned = tuple[tuple[int, tuple[int, ...]], ...]
 
 STAMP = "//lwstune source "
 
@@ -32,6 +34,33 @@ def compact_json(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
+class Key(NamedTuple):
+    launch: str  # Launch.key
+    code: str
+    scalars: Scalars  # the integers that it pins; any other argument may have any value
+
+    def differing(self, scalars: Scalars) -> list[int]:
+        """The positions of the pinned integers that have other values in `scalars`."""
+        given = dict(scalars)
+        return [position for position, pinned in self.scalars if not _same_value(pinned, given.get(position))]
+
+    def allows(self, scalars: Scalars) -> bool:
+        return self.scalars == scalars or not self.differing(scalars)
+
+
+def _same_value(pinned: object, given: object) -> bool:
+    if isinstance(pinned, tuple) and isinstance(given, tuple) and len(pinned) == len(given):
+        return all(lane in (None, other) for lane, other in zip(pinned, given, strict=True))
+    return pinned == given
+
+
+def pinned_lanes(scalars: Scalars) -> Pinned:
+    return tuple(
+        (position, tuple(i for i, lane in enumerate(value) if lane is None) if isinstance(value, tuple) else ())
+        for position, value in scalars
+    )
+
+
 class Launch(NamedTuple):
     """Everything about a launch that can change which local size is best."""
 
@@ -48,6 +77,10 @@ class Launch(NamedTuple):
 
     @property
     def key(self) -> str:
-        """A hash of the launch without its scalars, which a stored tuning may leave open."""
+        """The part of the key that outlives an edit: a hash of the launch without its code and scalars."""
         parts = self.kernel, self.options, self.global_size, self.arguments, self.default_size
         return digest(compact_json((*parts, self.global_offset)))
+
+    @property
+    def problem(self) -> Key:
+        return Key(self.key, self.code, self.scalars)

@@ -33,6 +33,10 @@ class Workload:
     built_in: BuiltIn | None = None
     program: str = ""  # the recorded program that launches it
     share: float | None = None  # of that program's device time, from 0 to 1
+    source_name: str = field(default="", compare=False)  # its file's name, as the suite gives it
+    inputs: tuple[str, ...] = field(
+        default=(), compare=False
+    )  # the suite, source and header files that it was read from
     origin: str = field(default="", compare=False)  # the file and entry that it came from
 
     @property
@@ -43,6 +47,11 @@ class Workload:
     def label(self) -> str:
         """How a message names it."""
         return self.origin or self.config_id
+
+    @property
+    def files(self) -> list[str]:
+        """All that it is read from."""
+        return [*self.inputs, *(name for memory in self.memories for name in (memory.file, memory.expected) if name)]
 
     @cached_property
     def launch(self) -> Launch:

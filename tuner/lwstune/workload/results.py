@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from lwstune.workload.acl import old_spelling
 from lwstune.workload.config import Config, Parameters, Specialization
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Launch, Scalars, Size, code_of, digest
@@ -17,6 +18,20 @@ Timestamp = Annotated[str, Meta(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}
 Status = Literal["ok", "wrong_output", "refused", "timeout", "crashed"]
 
 TIMESTAMP_FORMAT = "%Y-%m-%dT%H:%M:%S.%fZ"
+
+
+# What is learnt about a tuning after it was measured, with each field's default. They are no part of its uid.
+NOTES: dict[str, Any] = {
+    "group_blind": None,
+    "group_reason": "",
+    "override": False,
+    "program": "",
+    "share": None,
+    "source_name": "",
+    "confirmed_at": None,
+    "size_sensitive": False,
+    "withdrawn": False,
+}
 
 
 class Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -45,7 +60,7 @@ class Candidate(Record, frozen=True):
 
 
 class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
-    """One search on one device. It never changes once stored."""
+    """One search on one device. What it measured never changes; the fields in NOTES may be brought up to date."""
 
     config_id: str
     platform: str
@@ -84,6 +99,9 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
     kept_because: str = ""  # why no other Config could be tried, if none was
     override: bool = False
     program: str = ""
+    source_name: str = ""
+    confirmed_at: Timestamp | None = None  # when the last run of `tune` that asked for it began
+    withdrawn: bool = False  # its Config gave a wrong output later, so it is never served
     share: Annotated[float, Meta(ge=0, le=1)] | None = None
     candidates: tuple[Candidate, ...] = ()
 
@@ -93,8 +111,10 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
 
     @property
     def uid(self) -> str:
-        """A hash of the contents, the same for the slim form."""
-        return digest(msgspec.json.encode(self.slim()).decode())
+        """A hash of what was measured: the same for the slim form, and in every format."""
+        name = old_spelling(self.config_id)
+        measured = msgspec.structs.replace(self, config_id=name, built_in=False, candidates=(), **NOTES)
+        return digest(msgspec.json.encode(measured).decode())
 
     @property
     def device(self) -> DeviceId:
@@ -109,17 +129,16 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
         return Config(self.local_size, self.parameters, self.specialization)
 
     @property
-    def rank(self) -> tuple[int, str, str]:
-        """The greatest is served: the more thorough, then the newer."""
-        return self.effort, self.tuned_at, self.uid
-
-    @property
     def speedup(self) -> float:
         return self.default_time_ns / self.time_ns
 
     @property
     def kept_default(self) -> bool:
-        return self.local_size == self.default_size or self.time_ns == self.default_time_ns
+        return self.config == Config(self.default_size) or self.time_ns == self.default_time_ns
+
+    @property
+    def rejected(self) -> tuple[Candidate, ...]:
+        return tuple(candidate for candidate in self.candidates if candidate.status != "ok")
 
     def slim(self) -> "Tuning":
         return msgspec.structs.replace(self, candidates=())
@@ -136,6 +155,7 @@ def workload_fields(workload: Workload) -> dict[str, Any]:
         "override": workload.override,
         "program": workload.program,
         "share": workload.share,
+        "source_name": workload.source_name,
     }
 
 

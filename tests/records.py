@@ -1,0 +1,33 @@
+"""Devices and tunings that are made up. Unlike `support`, it loads no OpenCL."""
+
+import msgspec
+
+from lwstune.measure.devices import DeviceInfo, Platform
+from lwstune.workload.device import DeviceId
+from lwstune.workload.results import Candidate, Source, Tuning, workload_fields
+
+
+def board(name="Mali-G71", units=8, driver="r1", max_items=256):
+    """A device that is not here, with the properties that a lookup reads."""
+    platform = Platform("ARM Platform", "OpenCL 2.0")
+    return DeviceInfo(
+        (0, 0), platform, (max_items,) * 3, name, "2.0", driver, 4, units, max_items, 2**30, 2**31, "host"
+    )
+
+
+def made_up(workload, device, local_size, day=1, **changes):
+    """A stored tuning, and its source, without measuring."""
+    identity = device if isinstance(device, DeviceId) else device.id
+    result = Tuning(
+        **workload_fields(workload),
+        **identity._asdict(),
+        local_size=local_size,
+        time_ns=1000,
+        default_time_ns=2000,
+        mode="normal",
+        effort=20,
+        tuned_at=f"2026-01-{day:02}T00:00:00.000000Z",
+        yardstick_ns=900,
+        candidates=(Candidate(None, (2100,), (2000, 2000)), Candidate(local_size, (1100,), (1000, 1000))),
+    )
+    return [msgspec.structs.replace(result, **changes), Source(result.code, workload.source)]

@@ -1,0 +1,114 @@
+"""Tunings and the outcomes of a run, as tables and JSON."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from statistics import geometric_mean
+from typing import TYPE_CHECKING, Any
+
+from lwstune.cli import output
+from lwstune.errors import CannotRun
+from lwstune.report import landscape
+from lwstune.workload import sizes
+from lwstune.workload.problem import Workload
+from lwstune.workload.results import Tuning
+
+if TYPE_CHECKING:
+    from lwstune.tuning.jobs import Outcome
+
+TUNING_HEADINGS = ("config_id", "local size", "time", "speed-up", "GB/s")
+_JSON_FIELDS = (
+    *("config_id", "local_size", "time_ns", "default_time_ns", "mode", "cut_short", "timer", "cache"),
+    *("driver", "tuned_at", "code", "group_blind", "group_reason"),
+)
+
+
+def tuning_cells(tuning: Tuning) -> list[str]:
+    time, bandwidth = landscape.duration(tuning.time_ns), landscape.gigabytes_per_second(tuning)
+    return [tuning.config_id, str(tuning.config), time, landscape.speedup(tuning), f"{bandwidth:.1f}"]
+
+
+def tuning_json(tuning: Tuning) -> dict[str, Any]:
+    return {name: getattr(tuning, name) for name in _JSON_FIELDS} | {
+        "global_size": sizes.round_up(tuning.global_size, tuning.local_size),
+        "device": tuning.model,
+        "parameters": dict(tuning.parameters),
+        "specialization": dict(tuning.specialization) or None,
+    }
+
+
+def report_outcomes(
+    outcomes: Iterable["Outcome"], workloads: Sequence[Workload], total: int | None, as_json: bool
+) -> list["Outcome"]:
+    """Show progress, then the results in suite order. What was finished is shown even if the rest cannot run."""
+    done: list[Outcome] = []
+    try:
+        done.extend(output.with_progress(outcomes, total, _progress))
+    except CannotRun:
+        if done:
+            _print_outcomes(done, workloads, as_json)
+        raise
+    _print_outcomes(done, workloads, as_json)
+    return done
+
+
+def _progress(outcome: "Outcome") -> list[str]:
+    lines = [f"{outcome.workload.config_id}: {outcome.status}"]
+    if outcome.served:
+        lines[0] += f", {outcome.served.config}"
+        if not outcome.served.built_in:
+            lines.append(landscape.group_verdict(outcome.served))
+    lines += [f"rejected {sizes.show(size)} ({failure.status}): {failure.reason}" for size, failure in outcome.rejected]
+    return [*lines, outcome.note] if outcome.note else lines
+
+
+def _outcome_json(outcome: "Outcome") -> dict[str, Any]:
+    workload = outcome.workload
+    launch = {"config_id": workload.config_id, "global_size": workload.global_size, "device": outcome.device.model}
+    unmeasured = dict.fromkeys(("local_size", "time_ns", "default_time_ns", "specialization"))
+    unmeasured |= {"group_blind": False, "parameters": {}}
+    return (tuning_json(outcome.served) if outcome.served else launch | unmeasured) | {
+        "status": outcome.status,
+        "candidates": outcome.sizes_measured,
+        "rejected": [{"local_size": size, "status": f.status, "reason": f.reason} for size, f in outcome.rejected],
+        "note": outcome.note,
+    }
+
+
+def _print_outcomes(outcomes: list["Outcome"], workloads: Sequence[Workload], as_json: bool) -> None:
+    from lwstune.tuning.choosing import expected_gains
+
+    position = {id(workload): index for index, workload in enumerate(workloads)}
+    outcomes.sort(key=lambda outcome: (outcome.device, position[id(outcome.workload)]))
+    if as_json:
+        output.print_json(map(_outcome_json, outcomes))
+        return
+    for device, group in groupby(outcomes, lambda outcome: outcome.device):
+        on_device = list(group)
+        output.say()
+        output.say(str(device))
+        output.print_table([*TUNING_HEADINGS, "status"], map(_outcome_cells, on_device))
+        if summary := _summary(on_device):
+            output.say(summary)
+        for gain in expected_gains(on_device):
+            output.say(str(gain))
+
+
+def _outcome_cells(outcome: "Outcome") -> list[str]:
+    if outcome.served is None:
+        return [outcome.workload.config_id, "-", "-", "-", "-", outcome.status]
+    return [*tuning_cells(outcome.served), ", ".join([outcome.status, *landscape.caveats(outcome.served)])]
+
+
+def _summary(outcomes: Sequence["Outcome"]) -> str:
+    tunings = [outcome.served for outcome in outcomes if outcome.served]
+    kept = [tuning for tuning in tunings if tuning.kept_default]
+    unchallenged = sum(bool(tuning.kept_because) for tuning in kept)
+    sentences = []
+    if improved := len(tunings) - len(kept):
+        mean = geometric_mean(tuning.speedup for tuning in tunings)
+        sentences.append(f"{improved} of {len(outcomes)} got a faster size; geometric mean speed-up {mean:.2f}x.")
+    if len(kept) > unchallenged:
+        sentences.append(f"Nothing beat today's size in {len(kept) - unchallenged} of {len(outcomes)}.")
+    if unchallenged:
+        sentences.append(f"In {unchallenged} of {len(outcomes)} no other size could be used; the notes say why.")
+    return " ".join(sentences)

@@ -1,0 +1,79 @@
+"""Choosing stored tunings by device and suite, and grouping them by launch."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import NamedTuple
+
+from lwstune.runtime.serving import Standing
+from lwstune.store.database import Store, Stored
+from lwstune.workload.acl import split_acl_key
+from lwstune.workload.key import Scalars
+from lwstune.workload.problem import Workload
+from lwstune.workload.results import AclRow, Tuning
+
+
+@dataclass(frozen=True)
+class Selection:
+    device: str | None = None  # part of a platform's or model's name
+    workloads: Sequence[Workload] | None = None  # with any code, so that a baseline can be exported after an edit
+
+    @cached_property
+    def _launches(self) -> dict[tuple[str, str], list[Scalars]]:
+        launches = defaultdict(list)
+        for workload in self.workloads or ():
+            launches[workload.config_id, workload.launch.key].append(workload.launch.scalars)
+        return launches
+
+    def __call__(self, tuning: Tuning) -> bool:
+        if self.device is not None and self.device.lower() not in f"{tuning.platform} {tuning.model}".lower():
+            return False
+        if self.workloads is None:
+            return True
+        key = tuning.launch.problem
+        return any(map(key.allows, self._launches.get((tuning.config_id, key.launch), ())))
+
+    def acl_rows(self, store: Store) -> list[AclRow]:
+        """ACL's rows name no device, so a selection by device has none."""
+        config_ids = {config_id for config_id, _ in self._launches}
+        rows = [] if self.device else store.acl_rows()
+        return [row for row in rows if self.workloads is None or split_acl_key(row.key)[0] in config_ids]
+
+    def histories(
+        self, store: Store, *, config_id: str | None = None, served: bool = False, full: bool = False
+    ) -> Iterator["History"]:
+        return by_launch(s for s in store.stored(config_id=config_id, served=served, full=full) if self(s.tuning))
+
+
+class History(NamedTuple):
+    """The tunings of one launch on one device, across drivers and code."""
+
+    runs: list[Stored]  # oldest first
+
+    @property
+    def served(self) -> list[Stored]:
+        """Those that a program can get, first the one that its config_id alone gets."""
+        served = (run for run in self.runs if run.standing != Standing.HISTORY)
+        return sorted(served, key=lambda run: (run.standing, run.wanted_at), reverse=True)
+
+    def served_to(self, run: Stored) -> str:
+        """Who gets a served tuning that the config_id alone does not find. Empty for one that it does."""
+        if run.standing == Standing.CURRENT:
+            return ""
+        first = self.served[0].tuning
+        differences = {
+            f"for code {run.tuning.code[:8]}": run.tuning.code != first.code,
+            f"for driver {run.tuning.driver.partition(' | ')[0]}": run.tuning.driver != first.driver,
+            f"if {'' if run.tuning.guarded else 'not '}guarded": run.tuning.guarded != first.guarded,
+        }
+        return " ".join(text for text, differs in differences.items() if differs) or "for these integers only"
+
+
+def by_launch(stored: Iterable[Stored]) -> Iterator[History]:
+    """`stored` is in the store's order."""
+    for _, runs in groupby(
+        stored, lambda s: (s.tuning.device.kind, s.tuning.config_id, s.launch_key, s.tuning.scalars)
+    ):
+        yield History(list(runs))

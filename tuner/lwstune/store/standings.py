@@ -1,0 +1,33 @@
+"""Keeping the serving rule's verdict beside each row, so that no reader has to look at history."""
+
+import sqlite3
+from collections.abc import Iterable
+
+from lwstune.runtime.reader import Reader
+from lwstune.runtime.serving import settle
+from lwstune.workload.acl import old_spelling
+from lwstune.workload.key import compact_json, pinned_lanes
+
+# A config_id, a device's row id and a launch key. No row affects the standing of one in another group.
+Group = tuple[str, int, str]
+
+_IN_GROUP = "config_id = ? AND device_id = ? AND launch_key = ?"
+
+
+def update_standings(connection: sqlite3.Connection, groups: Iterable[Group]) -> None:
+    """Call it in the transaction that changed these groups."""
+    reader = Reader(connection)
+    for group in groups:
+        rows = reader.rows(_IN_GROUP, group)
+        standing = {row.id: row for row in settle(rows)}
+        alias = old_spelling(group[0])
+        for before in rows:
+            if (row := standing.get(before.id)) is None:
+                if before.standing:
+                    connection.execute("UPDATE tunings SET standing = 0 WHERE id = ?", [before.id])
+            elif (row.standing, row.wanted_at) != (before.standing, before.wanted_at):
+                pinned = compact_json(pinned_lanes(row.key.scalars))
+                connection.execute(
+                    "UPDATE tunings SET standing = ?, wanted_at = ?, pinned = ?, alias = ? WHERE id = ?",
+                    [int(row.standing), row.wanted_at, pinned, None if alias == row.config_id else alias, row.id],
+                )

@@ -1,0 +1,50 @@
+"""Where workloads are tuned: on one device here, on all of them, or on a fleet."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+
+from lwstune.measure.devices import choose
+from lwstune.measure.lock import Notify
+from lwstune.measure.session import DeviceSession
+from lwstune.store.database import open_store
+from lwstune.tuning.here import tune
+from lwstune.tuning.jobs import Options, Outcome
+from lwstune.tuning.measuring import check_fit
+from lwstune.workload.problem import Workload
+
+
+@dataclass(frozen=True)
+class Placement:
+    database: str | None = None
+    device: str | None = None  # as --device takes it, or "all"
+    scheduler: str | None = None
+    patience: float = 20.0  # seconds to wait for absent workers
+
+    @property
+    def on_one_device(self) -> bool:
+        return self.scheduler is None and self.device != "all"
+
+
+def tune_at(
+    where: Placement, session: DeviceSession | None, workloads: Sequence[Workload], options: Options, notify: Notify
+) -> Generator[Outcome, None, None]:
+    """A fleet needs no `session`. Bad input is refused before a database is created."""
+    if session is None:
+        from lwstune.tuning.fleet import tune_fleet
+
+        with open_store(where.database, create=True) as store:
+            yield from tune_fleet(str(where.scheduler), store, workloads, options, where.patience, notify)
+        return
+    found = session.devices()
+    device = choose(found, where.device if where.on_one_device else None)
+    for workload in workloads:
+        check_fit(workload, device)
+    with open_store(where.database, create=True) as store:
+        if where.on_one_device:
+            notify(f"Tuning on {device.id} into {store.path}")
+            yield from tune(session, device, store, workloads, options, notify)
+        else:
+            from lwstune.tuning.all_devices import tune_all
+
+            session.close()
+            yield from tune_all(found, store.path, workloads, options, notify)

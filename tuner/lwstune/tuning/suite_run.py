@@ -1,0 +1,163 @@
+"""One run of `tune` on one kind of device: what the database answers already, and what to store."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from math import inf
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from lwstune.runtime.matching import rows_for
+from lwstune.runtime.nearest import most_similar
+from lwstune.runtime.serving import Row, Standing
+from lwstune.search.modes import MODES
+from lwstune.tuning.jobs import Job, Options, Outcome
+from lwstune.workload.device import DeviceId
+from lwstune.workload.problem import Workload
+from lwstune.workload.results import TIMESTAMP_FORMAT, Failure, Source, Tuning
+
+if TYPE_CHECKING:
+    from lwstune.store.database import Store
+
+_IMPORTED_SEEDS = 3
+_USEFUL_BUDGET_S = 3.0  # under a total budget, a few searches that can finish beat many that cannot
+
+
+class SuiteRun:
+    def __init__(self, store: "Store", device: DeviceId, workloads: Sequence[Workload], options: Options) -> None:
+        self._store, self._device, self._options = store, device, options
+        self._began = datetime.now(UTC).strftime(TIMESTAMP_FORMAT)
+        self._codes = defaultdict(set)  # two kernels of one name and shape differ only in these
+        for workload in workloads:
+            self._codes[_without_code(workload)].add(workload.launch.code)
+        self.order = sorted(workloads, key=_weight, reverse=True) if options.total_budget else list(workloads)
+        self._weight_left = sum(map(_weight, workloads))
+        self.start_clock()
+
+    def start_clock(self) -> None:
+        """The total budget runs from now."""
+        self._deadline = time.monotonic() + (self._options.total_budget or inf)
+
+    def is_cached(self, workload: Workload) -> bool:
+        """Whether measuring again as the options ask would add nothing."""
+        options = self._options
+        if options.force or self._own_row(workload) is None:
+            return False
+        wanted = MODES[options.mode].effort
+        for tuning in self._store.tunings(config_id=workload.config_id, device=self._device):
+            if tuning.launch != workload.launch or tuning.driver != self._device.driver or tuning.withdrawn:
+                continue
+            as_patient = MODES[tuning.mode].effort >= wanted and (tuning.budget_s or inf) >= (options.budget or inf)
+            if (tuning.cache == "cold") == options.cold_cache and (tuning.effort >= wanted or as_patient):
+                return True
+        return False
+
+    def next_step(self, workload: Workload) -> Job | Outcome:
+        """What to measure, or the outcome if nothing needs to be. Call it once for each workload, in `order`."""
+        share_of_rest = _weight(workload) / max(self._weight_left, _weight(workload))
+        self._weight_left -= _weight(workload)
+        if self.is_cached(workload):
+            self._confirm(workload)
+            return Outcome(workload, self._device, "cached", self._served(workload))
+        options = self._options
+        if (seconds_left := self._deadline - time.monotonic()) <= 0:
+            return Outcome(workload, self._device, "skipped", note="the total budget was spent; run again to go on")
+        if seconds_left < inf:
+            budget = min(max(seconds_left * share_of_rest, _USEFUL_BUDGET_S), seconds_left, options.budget or inf)
+            options = replace(options, budget=budget)
+        reader, launch = self._store.reader, workload.launch
+        # With none for this code, the size of the code before an edit is the one to beat.
+        earlier = self._rows(workload) or [row for row in self._current(workload) if row.key.scalars == launch.scalars]
+        return Job(
+            workload,
+            options,
+            stored=tuple(row.config.local_size for row in earlier[:1]),
+            imported=tuple(reader.imported_sizes(workload.config_id, None)[:_IMPORTED_SEEDS]),
+            neighbours=tuple(model[:2] for model in most_similar(launch, reader.neighbours(launch, self._device))),
+        )
+
+    def record(self, workload: Workload, result: Tuning | str) -> Outcome:
+        """Store a result, or the reason why there is none, in one transaction."""
+        if isinstance(result, str):
+            return Outcome(workload, self._device, "failed", note=result)
+        with self._store.writing():
+            self._store.merge([Source(result.code, workload.source), result])
+            self._correct_earlier(workload, result)
+            self._confirm(workload)
+            served = self._served(workload)
+        note = result.kept_because
+        if served.uid != result.uid:
+            note = (
+                f"this run chose {result.config}, but the more thorough {served.mode} result stays; "
+                f"replace it with --force --mode {served.mode}"
+            )
+        rejected = tuple((c.local_size, Failure(c.status, c.reason)) for c in result.rejected)
+        return Outcome(workload, self._device, "tuned", served, len(result.candidates), rejected, note)
+
+    def _rows(self, workload: Workload) -> list[Row]:
+        launch = workload.launch
+        return rows_for(self._store.reader, self._device, launch.problem, launch.config_id, launch.guarded)
+
+    def _served(self, workload: Workload) -> Tuning:
+        return self._store.tuning(self._rows(workload)[0].id)
+
+    def _own_row(self, workload: Workload) -> Row | None:
+        """The served row that was tuned for just this workload on this driver."""
+        wanted = self._device, workload.launch.problem, workload.guarded
+        return next((row for row in self._rows(workload) if (row.device, row.key, row.guarded) == wanted), None)
+
+    def _current(self, workload: Workload) -> list[Row]:
+        """What the workload's config_id finds for its launch, with any code and integers."""
+        rows = self._store.reader.current(workload.config_id)
+        return [row for row in rows if row.device.kind == self._device.kind and row.key.launch == workload.launch.key]
+
+    def _confirm(self, workload: Workload) -> None:
+        """Make the workload's row the one that its config_id finds, as after an edit is reverted."""
+        if (own := self._own_row(workload)) is None:
+            return
+        tuning, codes = self._store.tuning(own.id), self._codes[_without_code(workload)]
+        notes = {name: getattr(workload, name) for name in ("override", "program", "share", "source_name")}
+        current = [row for row in self._current(workload) if row.key.allows(own.key.scalars)]
+        settled = own.standing == Standing.CURRENT and {row.key.code for row in current} == codes
+        if settled and msgspec.structs.replace(tuning, **notes) == tuning:
+            return
+        # Later than any rival, even one from a machine whose clock is ahead.
+        rivals = [row for row in current if row.key.code == own.key.code or row.key.code not in codes]
+        twins = [row.confirmed_at or "" for row in current if row.key.code in codes]
+        when = max([self._began, *twins, *(_just_after(row.wanted_at) for row in rivals if row.id != own.id)])
+        if when <= (tuning.confirmed_at or "") and len(codes) == 1:
+            when = _just_after(tuning.confirmed_at or when)
+        self._store.merge([msgspec.structs.replace(tuning, confirmed_at=when, **notes)])
+
+    def _correct_earlier(self, workload: Workload, result: Tuning) -> None:
+        """Bring what this measurement showed to the other rows of its problem, under any name or driver."""
+        wrong = {candidate.config for candidate in result.rejected if candidate.status in ("wrong_output", "crashed")}
+        key, corrected = workload.launch.problem, []
+        for row in self._store.reader.with_history(key.launch, key.code, self._device):
+            if not (row.key.allows(key.scalars) or key.allows(row.key.scalars)) or row.withdrawn:
+                continue
+            tuning = self._store.tuning(row.id)
+            unproven = not row.judged and result.kept_because and not result.group_blind and not tuning.kept_default
+            if row.uid != result.uid and (row.config in wrong or unproven):
+                corrected.append(msgspec.structs.replace(tuning, withdrawn=True))
+            elif not row.judged and result.group_blind and row.device == self._device:
+                corrected.append(msgspec.structs.replace(tuning, group_blind=True))
+        self._store.merge(corrected)
+
+
+def _without_code(workload: Workload) -> tuple[object, ...]:
+    return workload.config_id, workload.launch.key, workload.launch.scalars
+
+
+def _weight(workload: Workload) -> float:
+    return 1.0 if workload.share is None else max(workload.share, 1e-6)
+
+
+def _just_after(timestamp: str) -> str:
+    try:
+        return (datetime.strptime(timestamp, TIMESTAMP_FORMAT) + timedelta(microseconds=1)).strftime(TIMESTAMP_FORMAT)
+    except (ValueError, OverflowError):  # an imported row whose date is none
+        return timestamp
