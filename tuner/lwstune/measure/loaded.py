@@ -63,8 +63,11 @@ class LoadedWorkload:
         if self._analysis.group_blind:
             self._probes = self._usable_references(self._default, quick_probes(workload, roles))
             return ""
-        if self._analysis.parameters is None:
-            return "what it does with its arguments is not known, so no test data can be made for it; mend that cause"
+        if not self._analysis.judged and all(role.use == Use() for role in roles.memories):
+            return (
+                f"no test data can be made for a kernel that was not understood ({self._analysis.reason}); "
+                "change that part of its source"
+            )
         probes = thorough_probes(workload, roles)
         self._probes = self._usable_references(self._default, probes)
         if len(self._probes) < len(probes):

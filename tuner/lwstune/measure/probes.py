@@ -51,14 +51,14 @@ def thorough_probes(workload: Workload, roles: Roles) -> list[DataSet]:
     positive, mixed = DataSet(_fillings(roles, "positive")), DataSet(_fillings(roles, "mixed"))
     floats = _free_floats(workload, roles)
     ordinary = _floats_set_to(_ORDINARY_FLOAT, workload, roles, floats)
-    bases = [replace(data, scalars=ordinary) for data in (positive, same_branches, mixed)]
-    probes = [positive, same_branches, mixed, *bases]
+    probes = [positive, same_branches, mixed]
+    probes += [replace(data, scalars=ordinary) for data in probes]
     deciding_floats = [index for index in floats if roles.scalars[index].use.steers_branch]
     for value in (0.0, 1.0, -_ORDINARY_FLOAT):
         special = dict(ordinary) | dict(_floats_set_to(value, workload, roles, deciding_floats))
         probes.append(replace(mixed, scalars=tuple(special.items())))
-    for base in bases:
-        probes += _with_other_values(base, workload, roles)
+    for data in (same_branches, mixed):
+        probes += _with_other_values(replace(data, scalars=ordinary), workload, roles)
     return _distinct(workload, probes)
 
 

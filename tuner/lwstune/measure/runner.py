@@ -49,7 +49,7 @@ class WorkloadRunner:
         self.wall_clock = False
         self.deadline = math.inf  # a launch still running at this time.monotonic() is abandoned
         self.died_unexplained = False  # once set, each new trial is first run in a child of its own
-        self._failures: dict[Trial, Failure] = {}
+        self.failures: dict[Trial, Failure] = {}
         self._cleared: set[Trial] = set()  # did no harm in a child of their own
         self._sampled = False
         self._wants_yardstick = False
@@ -57,6 +57,7 @@ class WorkloadRunner:
         self._probes_upset_it = False
         # The state of the present child:
         self._loaded = self._probed = False
+        self._inherited = False  # it has run other workloads
         self._has_run: set[Trial] = set()
         self.loaded = self._load()
         self.limits = self.loaded.limits
@@ -74,7 +75,7 @@ class WorkloadRunner:
         self._sampled = True
         samples = []
         for trial in trials:
-            if (sample := self._failures.get(trial) or next(fresh, None)) is None:
+            if (sample := self.failures.get(trial) or next(fresh, None)) is None:
                 break
             samples.append(sample)
         return samples
@@ -83,12 +84,12 @@ class WorkloadRunner:
         """None if the trial's output is right. Raises TimeoutError if the deadline came first."""
         if self.died_unexplained:
             self._try_alone(trial)
-        if trial not in self._failures:
+        if trial not in self.failures:
             try:
                 return self._verify(trial)
             except ChildLost as lost:
                 self._blame(lost, [trial])
-        return self._failures[trial]
+        return self.failures[trial]
 
     def why_unverifiable(self) -> str:
         """Why `verify` could pass a wrong size of this kernel. Empty if there is evidence that it would not."""
@@ -125,7 +126,7 @@ class WorkloadRunner:
     def _time_survivors(self, trials: Sequence[Trial], end: float) -> list[Sample]:
         """Samples of the trials that have not failed, once the child gets through all of them."""
         one_by_one = False
-        while live := [trial for trial in trials if trial not in self._failures]:
+        while live := [trial for trial in trials if trial not in self.failures]:
             try:
                 timed = self._ask(protocol.Time(live, end - time.monotonic(), one_by_one))
             except ChildLost as lost:
@@ -148,7 +149,7 @@ class WorkloadRunner:
         verdict = self._ask(protocol.Verify(trial))
         self._has_run.add(trial)
         if verdict.failure:
-            self._failures[trial] = verdict.failure
+            self.failures[trial] = verdict.failure
         self._follow_clock(verdict.wall_clock)
         return verdict.failure
 
@@ -168,34 +169,38 @@ class WorkloadRunner:
             # Only on a CPU can a launch damage the child, so that it dies during another.
             at_once = lost.trial != NO_TRIAL and not self.limits["today"].is_cpu
             if lost.cause == "timeout" or at_once or not (earlier or self._inherited):
-                self._failures[running] = _failure(lost)
+                self.failures[running] = _failure(lost)
                 return
             self._cleared.discard(running)
             self._try_alone(running)
-            if running in self._failures:
+            if running in self.failures:
                 return
-        if self.died_unexplained and not earlier:
+        if not self.died_unexplained:
+            self.died_unexplained = True
+            self.failures = {trial: failure for trial, failure in self.failures.items() if trial not in earlier}
+        elif suspects := earlier - set(self.failures):  # each was harmless alone
+            self.failures |= dict.fromkeys(suspects, Failure("crashed", f"after this size and others had run, {lost}"))
+        else:
             raise LwstuneError(f"between launches, {lost}")
-        if self.died_unexplained:
-            together = Failure("crashed", f"after this size and others had run, {lost}")
-            self._failures |= dict.fromkeys(earlier - set(self._failures), together)
-        self.died_unexplained = True
         raise SamplesVoid(f"{lost}, some time after the launch that caused it")
 
     def _try_alone(self, trial: Trial) -> None:
         """Run a trial in a child of its own, and see that the child can still work afterwards."""
-        if trial in self._failures or trial in self._cleared or trial.code != "today":
+        if trial in self.failures or trial in self._cleared or trial.code != "today":
             return
         self._drop_child()
         try:
-            if self._verify(trial) is None:
-                self._verify(self.default)
-                self._ask(self._load_request())  # frees and allocates, which a damaged heap does not survive
-                self._cleared.add(trial)
+            if self._verify(trial) is not None:
+                return
+            if aftermath := self._ask(protocol.Verify(self.default)).failure:
+                self.failures[trial] = Failure("wrong_output", f"in the launch after it, {aftermath.reason}")
+                return
+            self._ask(self._load_request())  # frees and allocates, which a damaged heap does not survive
+            self._cleared.add(trial)
         except ChildLost as lost:
             if lost.cause == "budget":
                 raise TimeoutError from None
-            self._failures[trial] = _failure(lost)
+            self.failures[trial] = _failure(lost)
         finally:
             self._drop_child()
 
@@ -235,7 +240,7 @@ class WorkloadRunner:
             what = f"the kernel {lost}" if lost.cause == "timeout" else lost
             raise LwstuneError(f"{where}, {what}") from None
         self._loaded, self._probed, self._has_run = True, False, set()
-        self._inherited = self._session.loads > 1  # the child has run other workloads
+        self._inherited = self._session.loads > 1
         self._follow_clock(loaded.wall_clock)
         return loaded
 

@@ -117,7 +117,9 @@ def _stored_failures(job: Job, runner: WorkloadRunner) -> dict[Config, Failure]:
 def _search(job: Job, runner: WorkloadRunner, compiled: set[Config], deadline: float) -> Result:
     workload = job.workload
     runner.deadline = inf
-    problem = replace(_problem(job, runner.limits["today"], compiled), failed=_stored_failures(job, runner))
+    # The runner knows of failures if the search is starting over.
+    failed = {trial.config: failure for trial, failure in runner.failures.items() if trial.code == "today"}
+    problem = replace(_problem(job, runner.limits["today"], compiled), failed=failed | _stored_failures(job, runner))
     if runner.why_unverifiable():
         problem = replace(problem, configs=(), stored=(), seeds=())
     elif workload.guarded and not runner.analysis.group_blind:
