@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from lwstune import InputError
 from lwstune.source.includes import resolve_includes
+from lwstune.source.markers import without_markers
 from lwstune.source.options import split_options
 from lwstune.suite import bundled_suites, load_entry, load_suites
 from lwstune.workload.arguments import Buffer, Local, Scalar
@@ -78,6 +79,10 @@ def test_one_entry_gives_several_shapes(tmp_path):
         ('{ dtype = "f32", file = "ints.npy" }', "file: ints.npy holds s32"),
         ('{ file = "objects.npy" }', "file: cannot read"),
         ('{ file = "absent.npy" }', "file: cannot read"),
+        ('{ file = "damaged.npy" }', "file: cannot read"),
+        ('{ dtype = "u8", value = 1, varies = true, other_values = [256] }', "other_values: 256 does not fit u8"),
+        ('{ dtype = "u8", value = 1, varies = true, other_values = [[1, 2]] }', "other_values: each needs as many"),
+        ('{ dtype = "u8", value = 1, other_values = [2] }', "other_values: .*add varies = true"),
         ("{ same_as = 0 }", "same_as: 0 is not"),
         ('{ dtype = "f32" }', "a buffer needs"),
         ('{ image = "rgba", dtype = "f32", shape = [4, 4, 3] }', "shape: a rgba image needs"),
@@ -86,8 +91,22 @@ def test_one_entry_gives_several_shapes(tmp_path):
 def test_bad_arguments_are_named(tmp_path, argument, message):
     np.save(tmp_path / "ints.npy", np.zeros(4, np.int32))
     np.save(tmp_path / "objects.npy", np.array([{}]))
+    (tmp_path / "damaged.npy").write_bytes((tmp_path / "ints.npy").read_bytes().replace(b"}", b" "))
     with pytest.raises(InputError, match=rf"workload 1: args\[0\]: {message}"):
         write_suite(tmp_path, "", f"global_size = [4]\nargs = [{argument}]")
+
+
+def test_an_entry_tells_of_its_program(tmp_path):
+    entry = """
+        global_size = [4]
+        override = true
+        program = "blur"
+        share = 0.42
+        args = [{ dtype = "s32", value = 1, varies = true, other_values = [2, 3] }]
+    """
+    (workload,) = write_suite(tmp_path, "", entry)
+    assert (workload.override, workload.program, workload.share) == (True, "blur", 0.42)
+    assert workload.args == (Scalar("s32", 1, True, (2, 3)),)
 
 
 def test_includes_are_inlined_once_and_not_from_comments(tmp_path):
@@ -96,7 +115,16 @@ def test_includes_are_inlined_once_and_not_from_comments(tmp_path):
     (tmp_path / "lib" / "b.h").write_text('B\n#include "a.h"')
     text = '#include "lib/a.h"\n#include <lib/a.h>\n/*\n#include "lib/b.h"\n*/\n#include "absent.h"'
     resolved = resolve_includes(text, [tmp_path])
-    assert resolved.split() == ["A", "B", "/*", "#include", '"lib/b.h"', "*/", "#include", '"absent.h"']
+    assert without_markers(resolved).split() == [
+        "A",
+        "B",
+        "/*",
+        "#include",
+        '"lib/b.h"',
+        "*/",
+        "#include",
+        '"absent.h"',
+    ]
     assert resolve_includes(resolved, [tmp_path]) == resolved
 
 

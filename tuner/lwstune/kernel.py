@@ -40,7 +40,7 @@ class Kernel:
     def __init__(
         self,
         context: cl.Context,
-        source: str,
+        source: str | bytes,
         name: str,
         options: str | Sequence[str] | None = None,
         guarded: bool = False,
@@ -50,7 +50,7 @@ class Kernel:
         varying: Iterable[str | int] = (),
     ) -> None:
         flags, folders = split_options(options)
-        source = resolve_includes(source, [".", *folders])
+        source = resolve_includes(source, [".", *folders], flags)
         self._programs = compile_context(context)
         kernel = self._programs.kernel(source, flags, name)
         self._signature = signature = parameters(kernel)

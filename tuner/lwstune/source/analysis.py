@@ -4,6 +4,7 @@ from functools import lru_cache
 from threading import Lock
 
 from lwstune.source.facts import Analysis, Target
+from lwstune.source.loading import load_failure
 from lwstune.source.probe import Probe
 
 _parsing = Lock()
@@ -17,17 +18,12 @@ def analyse(
 
     `probe` is asked only if the result hangs on macros that `target` does not tell.
     """
-    try:
-        from clang.cindex import LibclangError, TranslationUnitLoadError
+    if failure := load_failure():
+        return Analysis(False, False, failure)
+    from clang.cindex import TranslationUnitLoadError
 
-        from lwstune.source.libclang import library
-        from lwstune.source.verdict import judge
-    except ImportError as error:
-        return Analysis(False, False, f"libclang cannot be loaded ({error})")
-    try:
-        library()
-    except (LibclangError, OSError, AttributeError) as error:  # AttributeError: a release that is too old
-        return Analysis(False, False, f"libclang cannot be loaded ({error})")
+    from lwstune.source.verdict import judge
+
     target = target or Target()
     with _parsing:
         try:

@@ -4,8 +4,7 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
-from lwstune.source.includes import MAX_SOURCE_BYTES, resolve_includes
-from lwstune.textfile import read_text
+from lwstune.source.includes import read_source
 
 BUILT_IN_FILES = {
     "pixelwise_mul": "pixelwise_mul.cl",
@@ -17,4 +16,4 @@ BUILT_IN_FILES = {
 @cache
 def bundled_source(filename: str) -> str:
     folder = Path(str(resources.files("lwstune.kernels")))
-    return resolve_includes(read_text(folder / filename, MAX_SOURCE_BYTES), [folder])
+    return read_source(folder / filename, []).text

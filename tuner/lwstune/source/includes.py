@@ -1,54 +1,49 @@
-"""Kernel source and build options in the one form that is hashed, stored and built."""
+"""A kernel's source as one self-contained text: the form that is stored and built."""
 
-import re
 from collections.abc import Iterable
-from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
-from lwstune.errors import InputError
-from lwstune.textfile import read_text
+from lwstune.source.flat_code import flat_code
+from lwstune.source.headers import MAX_SOURCE_BYTES, Headers, SourceFile, SourceTooLarge, read_bytes, source_file
+from lwstune.source.inlining import Inliner
+from lwstune.source.markers import UNNAMED, is_stamped, stamp, without_markers
+from lwstune.workload.key import digest
 
-MAX_SOURCE_BYTES = 16 << 20
-
-# Comments and strings are matched too, so that an #include inside one is passed over.
-_INCLUDE = re.compile(
-    r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"'
-    r'|^[ \t]*#[ \t]*include\b[ \t]*(?:["<](?P<name>[^">\n]+)[">]|(?P<macro>\w+))',
-    re.DOTALL | re.MULTILINE,
-)
-_PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
+__all__ = ["MAX_SOURCE_BYTES", "Resolved", "read_source", "resolve_includes"]
 
 
-def resolve_includes(text: str, folders: Iterable[str | Path]) -> str:
+class Resolved(NamedTuple):
+    text: str
+    headers: tuple[Path, ...] = ()
+
+
+def resolve_includes(
+    text: str | bytes, folders: Iterable[str | Path], options: Iterable[str] = (), name: str | None = None
+) -> str:
     """Inline each #include found in `folders` or among pyopencl's headers.
 
     One that is not found stays: it may be the driver's own, or sit in a branch that is not compiled.
+    `options` give the macros for an `#include MACRO`. `name` is what the compiler's messages will call the text.
     """
-    search = [Path(folder) for folder in folders]
-    if (spec := find_spec("pyopencl")) and spec.origin:
-        search.append(Path(spec.origin).parent / "cl")
-    only_once: set[Path] = set()
+    if len(text) > MAX_SOURCE_BYTES:
+        raise SourceTooLarge
+    raw = text.encode(errors="surrogateescape") if isinstance(text, str) else text
+    return _resolve(source_file(raw, from_disk=False), Headers(folders), options, name).text
 
-    def expand(text: str, open_files: tuple[Path, ...]) -> str:
-        def replace(match: re.Match[str]) -> str:
-            if match["macro"]:
-                raise InputError(f"`#include {match['macro']}` cannot be followed; name the file in quotes")
-            if not match["name"]:
-                return match[0]
-            places = [folder / match["name"] for folder in [*(f.parent for f in open_files[-1:]), *search]]
-            path = next((place.resolve() for place in places if place.is_file()), None)
-            if path is None:
-                return match[0]
-            if path in open_files or path in only_once:
-                return ""
-            body, pragmas = _PRAGMA_ONCE.subn("", read_text(path, MAX_SOURCE_BYTES))
-            if pragmas:
-                only_once.add(path)
-            return expand(body, (*open_files, path))
 
-        expanded = _INCLUDE.sub(replace, text)
-        if len(expanded) > MAX_SOURCE_BYTES:
-            raise InputError(f"the source with its includes is over the limit of {MAX_SOURCE_BYTES >> 20} MiB")
-        return expanded
+def read_source(path: Path, folders: Iterable[str | Path], options: Iterable[str] = ()) -> Resolved:
+    """As `resolve_includes`, for a file. Its own folder is searched first."""
+    return _resolve(source_file(read_bytes(path)), Headers([path.parent, *folders]), options, path.name)
 
-    return expand(text.removeprefix("\ufeff").replace("\r\n", "\n"), ())
+
+def _resolve(main: SourceFile, headers: Headers, options: Iterable[str], name: str | None) -> Resolved:
+    if is_stamped(main.text):
+        return Resolved(main.text)
+    main = SourceFile(without_markers(main.text), main.sha256)
+    inliner = Inliner(main, name or UNNAMED, headers, options)
+    if len(inliner.files) == 1 and name is None and main.sha256.startswith(digest(main.text)):
+        return Resolved(main.text)
+    code = flat_code(main, headers, inliner.files) or digest(without_markers(inliner.text))
+    paths = sorted(file.path for file in inliner.files if file.path)
+    return Resolved(stamp(inliner.text, code, list(inliner.origins)), tuple(paths))

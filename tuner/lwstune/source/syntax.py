@@ -159,6 +159,14 @@ def predefined_macros(standard: str, address_bits: int) -> dict[str, str]:
     }
 
 
+def included_name(directives: str) -> str | None:
+    """The name of the file that a text's #include asks for, whether or not it exists."""
+    options = TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
+    unit = Index.create().parse(_MAIN, ["-x", "c", "-nostdinc", "-undef", "-w"], [(_MAIN, directives)], options)
+    kind = CursorKind.INCLUSION_DIRECTIVE.value
+    return next((each.spelling for each in libclang.children(unit.cursor) if each._kind_id == kind), None)
+
+
 def _parse(text: bytes, dialect: Dialect) -> TranslationUnit:
     target = "spir64" if dialect.address_bits == 64 else "spir"
     flags = [*_FLAGS, "-target", target, f"-cl-std={dialect.standard}"]

@@ -47,7 +47,7 @@ def _load(name: str) -> list[Workload]:
     if not entries:
         raise InputError(f"{name}: has no workloads; add a [[workload]] entry")
     return [
-        w
+        replace(w, inputs=(str(path), *w.inputs))
         for number, entry in enumerate(entries, 1)
         for w in load_entry(entry, path.parent, f"{name}: workload {number}")
     ]

@@ -1,10 +1,12 @@
 """The `args` of a suite entry, as a workload's memories and arguments."""
 
+import re
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import isfinite, prod
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 from msgspec import Struct, field
@@ -33,6 +35,9 @@ class Variables:
             names = ", ".join(self.values) or "none"
             raise InputError(f"{key}: {number!r} is not a number or a product of names in `shapes` (there: {names})")
         return prod(self.values[factor] if factor in self.values else int(factor) for factor in factors)
+
+    def fill_in(self, text: str) -> str:
+        return re.sub(r"\{(\w+)\}", lambda name: str(self.values.get(name[1].lower(), name[0])), text)
 
     def extents(self, numbers: Sequence[Number], key: str, least: int = 1) -> Size:
         extents = tuple(self.integer(number, key) for number in numbers)
@@ -81,10 +86,14 @@ class _Local(Struct):
     dtype: str = "u8"
 
 
+_Value = int | float | str | list[int | float | str]
+
+
 class _Scalar(Struct):
     dtype: str
-    value: int | float | str | list[int | float | str]
+    value: _Value
     varies: bool = False
+    other_values: list[_Value] = field(default_factory=list)
 
 
 class ArgumentReader:
@@ -122,14 +131,23 @@ class ArgumentReader:
 
     def _scalar(self, given: _Scalar) -> Scalar:
         dtype = parse_dtype(given.dtype)
-        listed = given.value if isinstance(given.value, list) else [given.value]
-        values = [self._variables.integer(value, "value") if isinstance(value, str) else value for value in listed]
+        value = self._lanes(given.value, dtype, "value")
+        others = tuple(self._lanes(other, dtype, "other_values") for other in given.other_values)
+        if others and not (given.varies or dtype.is_float):
+            raise InputError("other_values: only an integer that varies has them; add varies = true")
+        if any(len(Scalar(dtype.name, other).packed) != len(Scalar(dtype.name, value).packed) for other in others):
+            raise InputError("other_values: each needs as many lanes as `value` has")
+        return Scalar(dtype.name, value, given.varies, others)
+
+    def _lanes(self, given: _Value, dtype: DType, key: str) -> float | tuple[float, ...]:
+        listed = given if isinstance(given, list) else [given]
+        values = [self._variables.integer(value, key) if isinstance(value, str) else value for value in listed]
         if not values:
-            raise InputError("value: the list is empty; give a number for each lane")
-        _check_values(values, dtype, "value")
+            raise InputError(f"{key}: the list is empty; give a number for each lane")
+        _check_values(values, dtype, key)
         if len(values) == 3 and dtype.size > 1:
             values.append(0)  # OpenCL's 3-vectors take the room of 4
-        return Scalar(dtype.name, tuple(values) if len(values) > 1 else values[0], given.varies)
+        return tuple(values) if len(values) > 1 else values[0]
 
     def _local(self, given: _Local) -> Local:
         size = parse_dtype(given.dtype).size
@@ -203,7 +221,7 @@ class ArgumentReader:
         path = (self._folder / name).absolute()
         try:
             array = open_memmap(path, mode="r")
-        except (OSError, ValueError, EOFError) as error:
+        except (OSError, ValueError, EOFError, SyntaxError, TokenError, TypeError, OverflowError) as error:
             raise InputError(
                 f"{key}: cannot read {path} ({error}); save a numeric array there with numpy.save"
             ) from None

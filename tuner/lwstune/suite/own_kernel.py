@@ -1,17 +1,18 @@
 """Suite entries that bring their own kernel."""
 
-import re
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
 from lwstune.errors import InputError
-from lwstune.source.includes import MAX_SOURCE_BYTES, resolve_includes
+from lwstune.source.includes import Resolved, read_source
 from lwstune.source.options import split_options
+from lwstune.source.typed import with_types
 from lwstune.suite.arguments import ArgumentReader, Number, Variables
 from lwstune.suite.fields import read_table
-from lwstune.textfile import read_text
+from lwstune.workload.acl import spell_config_id
 from lwstune.workload.arguments import Local
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload, name_launch
@@ -30,6 +31,9 @@ class _Entry(Struct):
     local_size: Dimensions | None = None
     global_offset: Dimensions | None = None
     tolerance: Annotated[float, Meta(ge=0)] | None = None
+    override: bool = False
+    program: str = ""
+    share: Annotated[float, Meta(ge=0, le=1)] | None = None
     config_id: Annotated[str, Meta(min_length=1)] | None = None
     buffers: dict[str, dict[str, Any]] = field(default_factory=dict)
     shapes: Annotated[list[dict[str, int]], Meta(min_length=1)] = field(default_factory=lambda: [{}])
@@ -38,16 +42,24 @@ class _Entry(Struct):
 def own_workloads(table: dict[str, Any], folder: Path) -> list[Workload]:
     entry = read_table(table, _Entry)
     options, include_folders = split_options(entry.options)
-    path = folder / entry.source
-    try:
-        text = read_text(path, MAX_SOURCE_BYTES)
-        source = resolve_includes(text, [path.parent, *(folder / name for name in include_folders)])
-    except InputError as error:
-        raise InputError(f"source: {error}") from None
-    return [_workload(entry, source, options, folder, Variables(values)) for values in entry.shapes]
+
+    @cache
+    def source_for(options: tuple[str, ...]) -> Resolved:
+        try:
+            return read_source(folder / entry.source, [folder / name for name in include_folders], options)
+        except InputError as error:
+            raise InputError(f"source: {error}") from None
+
+    workloads = []
+    for variables in map(Variables, entry.shapes):
+        filled = tuple(map(variables.fill_in, options))
+        workloads.append(with_types(_workload(entry, source_for(filled), filled, folder, variables)))
+    return workloads
 
 
-def _workload(entry: _Entry, source: str, options: tuple[str, ...], folder: Path, variables: Variables) -> Workload:
+def _workload(
+    entry: _Entry, source: Resolved, options: tuple[str, ...], folder: Path, variables: Variables
+) -> Workload:
     global_size = variables.extents(entry.global_size, "global_size")
 
     def like_global(values: list[Number] | None, key: str, least: int) -> Size | None:
@@ -66,15 +78,13 @@ def _workload(entry: _Entry, source: str, options: tuple[str, ...], folder: Path
     if local_size is None and any(isinstance(arg, Local) and arg.per_item for arg in args):
         raise InputError("local_size: local_per_item needs today's local size, as the driver's choice is unknown")
     memories = tuple(reader.memories)
-
-    def fill_in(text: str) -> str:
-        return re.sub(r"\{(\w+)\}", lambda name: str(variables.values.get(name[1].lower(), name[0])), text)
-
     return Workload(
-        config_id=fill_in(entry.config_id or name_launch(entry.kernel, memories, global_size)),
-        source=source,
+        config_id=spell_config_id(
+            variables.fill_in(entry.config_id or name_launch(entry.kernel, memories, global_size))
+        ),
+        source=source.text,
         kernel=entry.kernel,
-        options=tuple(map(fill_in, options)),
+        options=options,
         global_size=global_size,
         memories=memories,
         args=args,
@@ -82,4 +92,9 @@ def _workload(entry: _Entry, source: str, options: tuple[str, ...], folder: Path
         default_size=local_size,
         global_offset=offset if offset and any(offset) else None,
         tolerance=entry.tolerance,
+        override=entry.override,
+        program=entry.program,
+        share=entry.share,
+        source_name=entry.source,
+        inputs=tuple(map(str, (folder / entry.source, *source.headers))),
     )
