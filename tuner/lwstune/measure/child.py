@@ -22,6 +22,7 @@ from lwstune.measure.memory import Allocator
 from lwstune.measure.protocol import PROGRESS, MemoryDamaged
 from lwstune.measure.signature import check_arguments
 from lwstune.opencl.programs import analyse_on
+from lwstune.source.analysis import analyse
 
 
 def all_devices() -> dict[tuple[int, int], cl.Device]:
@@ -31,6 +32,11 @@ def all_devices() -> dict[tuple[int, int], cl.Device]:
             with contextlib.suppress(cl.Error):  # and "no device on this one"
                 found |= {(p, d): device for d, device in enumerate(platform.get_devices())}
     return found
+
+
+def _apart_from_host(device: cl.Device) -> bool:
+    """Whether the host can work in the background without taking cores or memory bandwidth from the device."""
+    return not (device.type & cl.device_type.CPU or device.host_unified_memory)
 
 
 class RequestHandler:
@@ -50,7 +56,10 @@ class RequestHandler:
             case protocol.ListDevices():
                 return [describe(device, address) for address, device in self._devices.items()]
             case protocol.Open(address):
-                self._device_queue = DeviceQueue(self._devices[address])
+                device = self._devices[address]
+                if _apart_from_host(device):  # loads the parser while the driver starts
+                    self._builder.submit(analyse, "kernel void k() {}", (), "k")
+                self._device_queue = DeviceQueue(device)
                 self._allocator = Allocator(self._device_queue)
                 _ = self._device_queue.round_trip_ns
             case protocol.BuildAhead(programs):
@@ -85,8 +94,7 @@ class RequestHandler:
         raise TypeError(request)
 
     def _build_ahead(self, programs: Sequence[tuple[str, tuple[str, ...]]]) -> None:
-        """Build in the background, where the compiler and the device do not share cores or memory."""
-        if not (self._device_queue.is_cpu or self._device_queue.device.host_unified_memory):
+        if _apart_from_host(self._device_queue.device):
             for source, options in programs:  # a failure is met again, and reported, in its workload's turn
                 self._builder.submit(self._device_queue.programs.program, source, options)
 
