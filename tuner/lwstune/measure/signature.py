@@ -3,8 +3,8 @@
 import pyopencl as cl
 
 from lwstune.errors import InputError
-from lwstune.opencl.programs import Parameter, parameters
-from lwstune.workload.arguments import Buffer, Null, Scalar
+from lwstune.opencl.programs import Parameter, analyse_on, parameters
+from lwstune.workload.arguments import Argument, Buffer, Null, Scalar
 from lwstune.workload.dtypes import DTYPES, DType
 from lwstune.workload.problem import Workload
 
@@ -16,6 +16,7 @@ def check_arguments(kernel: cl.Kernel, workload: Workload) -> None:
         raise InputError(
             f"args: {workload.kernel}({declared}) takes {kernel.num_args} arguments, but {len(workload.args)} are given"
         )
+    signature = signature and _behind_typedefs(signature, kernel, workload)
     typed_memories = set()
     for index, (parameter, arg) in enumerate(zip(signature or (), workload.args, strict=False)):
         kind = "buffer" if isinstance(arg, Null) else type(arg).__name__.lower()
@@ -35,6 +36,33 @@ def check_arguments(kernel: cl.Kernel, workload: Workload) -> None:
                 f"args[{index}]: parameter `{parameter.name}` of {workload.kernel} is {parameter.type_name}, "
                 f"but {given} is given; give {wanted}"
             )
+
+
+def _behind_typedefs(signature: list[Parameter], kernel: cl.Kernel, workload: Workload) -> list[Parameter]:
+    """The driver gives only a typedef's name. The source tells its type."""
+    hidden = {
+        index: stated
+        for index, (parameter, arg) in enumerate(zip(signature, workload.args, strict=True))
+        if parameter.dtype is None and (stated := _stated_type(arg, workload))
+    }
+    analysis = analyse_on(kernel.context, workload.source, workload.options, workload.kernel) if hidden else None
+    revealed = list(signature)
+    for index, stated in hidden.items():
+        layout = analysis.parameters[index].layout if analysis and analysis.parameters else None
+        dtype = DTYPES[layout.dtype] if layout and layout.dtype and not layout.is_struct else None
+        if layout and dtype and (dtype.is_float or stated.is_float):
+            revealed[index] = signature[index]._replace(dtype=dtype, lanes=layout.size // dtype.size)
+    return revealed
+
+
+def _stated_type(arg: Argument, workload: Workload) -> DType | None:
+    """None for zeros, which are right in any type, and for files and unsigned words, which may carry any bits."""
+    name = None
+    if isinstance(arg, Scalar) and any(arg.packed):
+        name = arg.dtype
+    elif isinstance(arg, Buffer) and (memory := workload.memories[arg.memory]).file is None and memory.fill != 0:
+        name = memory.dtype
+    return None if name is None or name.startswith("u") else DTYPES[name]
 
 
 def _scalar_fits(arg: Scalar, parameter: Parameter) -> bool:

@@ -10,12 +10,12 @@ from lwstune.source import built_ins, libclang
 from lwstune.source.facts import Parameter, Use
 from lwstune.source.flow_graph import NOTHING, FlowGraph, Value
 from lwstune.source.prelude import SAMPLER_ADDRESS_BITS
-from lwstune.source.syntax import Function, Node, Program, tree
+from lwstune.source.syntax import ADDRESS_OF, Function, Node, Program, tree
 
 K = CursorKind
 # Of CXBinaryOperatorKind and CXUnaryOperatorKind.
 _DIVISIONS, _COMPARISONS, _SHORT_CIRCUITS, _ASSIGN = (4, 5, 24, 25), range(10, 17), (20, 21), 22
-_STEPS, _ADDRESS_OF, _DEREFERENCE = (1, 2, 3, 4), 5, 6
+_STEPS, _DEREFERENCE = (1, 2, 3, 4), 6
 
 _ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
 _VECTORS = (TypeKind.EXTVECTOR, TypeKind.VECTOR)
@@ -127,7 +127,7 @@ class _Flow:
         kind, children = node.kind, node.children
         if kind == K.DECL_REF_EXPR:
             return self._graph.address(self._variable(node.cursor.referenced))
-        if kind == K.UNARY_OPERATOR and _unary_operator(node) == _DEREFERENCE:
+        if kind == K.UNARY_OPERATOR and node.operator == _DEREFERENCE:
             return self._value(children[0])
         if kind == K.ARRAY_SUBSCRIPT_EXPR:
             base, index = reversed(children) if children[1].is_pointer else children
@@ -164,16 +164,14 @@ class _Flow:
     def _sampler(self, node: Node) -> Value:
         """The mark of a number that becomes a sampler, unless it is known to keep coordinates in range."""
         operand = node.children[0]
-        if node.kind != K.UNEXPOSED_EXPR or operand.kind == K.DECL_REF_EXPR:
-            return NOTHING
         if node.type_kind != TypeKind.OCLSAMPLER or operand.type_kind == TypeKind.OCLSAMPLER:
             return NOTHING
         bits = libclang.integer_value(operand.cursor) or 0
         return NOTHING if bits & SAMPLER_ADDRESS_BITS else frozenset([self._graph.cell(_UNCLAMPED)])
 
     def _unary(self, node: Node) -> Value:
-        operator, (operand,) = _unary_operator(node), node.children
-        if operator == _ADDRESS_OF:
+        operator, (operand,) = node.operator, node.children
+        if operator == ADDRESS_OF:
             return self._place(operand)
         if operator == _DEREFERENCE:
             return self._contents(node)
@@ -183,7 +181,7 @@ class _Flow:
         return self._value(operand)
 
     def _binary(self, node: Node) -> Value:
-        operator, (left, right) = libclang.library().clang_getCursorBinaryOperatorKind(node.cursor), node.children
+        operator, (left, right) = node.operator, node.children
         if operator in _SHORT_CIRCUITS:
             return self._graph.number(self._choice(left, [right]))
         value = self._value(right)
@@ -286,7 +284,3 @@ class _Flow:
         for pointer in pointers:
             self._store(pointer, result)
         return result
-
-
-def _unary_operator(node: Node) -> int:
-    return int(libclang.library().clang_getCursorUnaryOperatorKind(node.cursor))

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from clang.cindex import Cursor, CursorKind, TypeKind
 
 from lwstune.source import built_ins, libclang
-from lwstune.source.syntax import Function, Node, Program, place
+from lwstune.source.syntax import ADDRESS_OF, Function, Node, Program, place
 
 K = CursorKind
 _HARMLESS_KINDS = {
@@ -68,13 +68,20 @@ def _search(program: Program, function: Function) -> Reach:
         found.findings += _attributes(declaration)
     unused_results: set[Node] = set()
     valued_blocks: set[Node] = set()  # as in ({ ...; value; })
+    untouched: set[Node] = set()  # objects of which only the address is taken
     for node in function.tree.walk():
+        if node.kind == K.UNARY_OPERATOR and node.operator == ADDRESS_OF:
+            untouched.update(node.children)
+        elif node in untouched and node.kind in (K.PAREN_EXPR, K.MEMBER_REF_EXPR):
+            untouched.update(child for child in node.children if not child.is_pointer)
         if node.kind == K.StmtExpr:
             valued_blocks.update(node.children)
         elif node not in valued_blocks:
             unused_results.update(_statements(node))
         if node.kind == K.CALL_EXPR:
             found.findings += _call(program, node, node in unused_results, found)
+        elif node.kind in _ACCESSES:
+            found.findings += () if node in untouched else _access(node)
         elif node.kind not in _HARMLESS_KINDS and node is not function.tree:
             found.findings += _observations(node)
     return found
@@ -126,16 +133,18 @@ def _observations(node: Node) -> Iterator[Finding]:
         variable = cursor.referenced
         if variable is not None and variable.kind == K.VAR_DECL and _is_shared_variable(variable):
             yield _at(cursor, f"depends on the order of work-items: shares the variable {variable.spelling}")
-    elif node.kind in _ACCESSES:
-        accessed = cursor.type.get_canonical()
-        if accessed.is_volatile_qualified() and _SHARED.search(accessed.spelling) and not node.is_pointer:
-            yield _at(cursor, "depends on the order of work-items: uses volatile global memory")
     elif node.kind == K.CSTYLE_CAST_EXPR:
         yield from _cast(node)
     elif node.kind in (K.ASM_STMT, K.MS_ASM_STMT):
         yield _at(cursor, "has inline assembly")
     else:
         yield _at(cursor, f"has syntax that is not judged ({node.kind.name if node.kind else 'unknown'})", False)
+
+
+def _access(node: Node) -> Iterator[Finding]:
+    accessed = node.cursor.type.get_canonical()
+    if accessed.is_volatile_qualified() and _SHARED.search(accessed.spelling.rpartition("*")[2]):
+        yield _at(node.cursor, "depends on the order of work-items: uses volatile global memory")
 
 
 def _cast(node: Node) -> Iterator[Finding]:

@@ -11,6 +11,8 @@ from lwstune.source import libclang
 from lwstune.source.markers import UNNAMED
 from lwstune.source.prelude import prelude
 
+ADDRESS_OF = 5  # of CXUnaryOperatorKind
+
 _MAIN, _PRELUDE = "/lwstune/main.cl", "/lwstune/prelude.h"
 _FLAGS = (
     *("-x", "cl", "-nostdinc", "-cl-no-stdinc", "-Xclang", "-fdeclare-opencl-builtins", "-include", _PRELUDE),
@@ -43,6 +45,13 @@ class Node:
     @property
     def is_pointer(self) -> bool:
         return bool(self.type_kind == TypeKind.POINTER)
+
+    @property
+    def operator(self) -> int:
+        """A CXUnaryOperatorKind or a CXBinaryOperatorKind."""
+        if self.kind == CursorKind.UNARY_OPERATOR:
+            return int(libclang.library().clang_getCursorUnaryOperatorKind(self.cursor))
+        return int(libclang.library().clang_getCursorBinaryOperatorKind(self.cursor))
 
     def walk(self) -> Iterator["Node"]:
         """This node and all below it, in the order of the text."""
