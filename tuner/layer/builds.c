@@ -1,0 +1,52 @@
+#include "builds.h"
+
+#include <stdlib.h>
+
+#include "files.h"
+
+Build *build_new(void) {
+    Build *build = calloc(1, sizeof *build);
+    if (build) {
+        atomic_init(&build->references, 1);
+    }
+    return build;
+}
+
+Build *build_finish(Build *build, bool whole) {
+    if (!whole || build->source.failed || build->options.words.failed || build->options.folders.failed) {
+        build_release(build);
+        return NULL;
+    }
+    build->code = digest_of(text_string(&build->source), build->source.length);
+    return build;
+}
+
+Build *build_retain(Build *build) {
+    if (build) {
+        atomic_fetch_add(&build->references, 1);
+    }
+    return build;
+}
+
+void build_release(Build *build) {
+    if (build && atomic_fetch_sub(&build->references, 1) == 1) {
+        text_free(&build->source);
+        options_free(&build->options);
+        free(build);
+    }
+}
+
+void source_path(Text *path, const char *folder, Digest code) {
+    text_format(path, "%s/sources/", folder);
+    text_add_hex(path, &code, sizeof code);
+    text_add(path, ".cl");
+}
+
+bool build_save_source(const Build *build, const char *folder) {
+    Text path = {0};
+    source_path(&path, folder, build->code);
+    bool saved =
+        !path.failed && (is_file(path.data) || write_file(path.data, build->source.data, build->source.length));
+    text_free(&path);
+    return saved;
+}

@@ -1,0 +1,32 @@
+// Which size a plan gives a launch. Nothing here is remembered, locks, or calls the driver.
+#pragma once
+
+#include "launches.h"
+#include "sizes.h"
+
+typedef struct {
+    Outcome outcome;
+    Size local; // if CHANGED
+} Choice;
+
+// All that follows from a launch without its scalars.
+typedef struct {
+    const PlanRow *rows; // those with its key
+    uint32_t row_count;
+    const PlanRow *first; // the one that wins if its pins hold, or NULL
+    Choice otherwise;     // if no row applies
+    Size global;
+    Size own;
+    Limits limits;
+} Shape;
+
+// Sets the kernel's `planned` or `unplanned`.
+void look_up_kernel(const Plan *plan, Kernel *kernel);
+bool plan_has_device(const Plan *plan, const Device *device);
+// Fills in a Shape whose limits are set.
+void find_shape(const Plan *plan, const Launch *launch, const Kernel *kernel, const Signature *signatures,
+                Shape *shape);
+bool pins_hold(const Plan *plan, const PlanRow *row, const Kernel *kernel);
+// The row to prefer among those whose pins hold, or NULL. With no `kernel`, pins are ignored.
+const PlanRow *best_row(const Plan *plan, const Shape *shape, const Kernel *kernel);
+Choice choice_of(const Shape *shape, const PlanRow *row);

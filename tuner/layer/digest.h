@@ -1,0 +1,16 @@
+// Hashes.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+// The first half of a SHA-256: what docs/keys.md calls a digest.
+typedef struct {
+    uint8_t bytes[16];
+} Digest;
+
+Digest digest_of(const void *data, size_t length);
+// Many times quicker, and not proof against an adversary. It names recorded buffers.
+Digest fingerprint_of(const void *data, size_t length);
+// The CRC-32 of zlib.
+uint32_t checksum_of(const void *data, size_t length);

@@ -1,0 +1,25 @@
+// What the environment asks of the library, and the one lock over its tables.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    const char *plan;    // LWSTUNE_PLAN
+    const char *journal; // LWSTUNE_JOURNAL: the folder where launches are counted, and perhaps recorded
+    const char *cache;   // the folder where binaries are traced to their source
+    uint64_t max_bytes;  // LWSTUNE_RECORD: the cap on recorded buffers
+    bool recording;
+    bool rebuild;        // LWSTUNE_REBUILD=1
+    bool keep_own_sizes; // LWSTUNE_KEEP_OWN_SIZES=1
+    bool nearest;        // unless LWSTUNE_NEAREST=0
+} Settings;
+
+extern Settings settings;
+
+void settings_read(void);
+// Never call the driver while holding it: the driver's threads may call back into the program, and so into us.
+void lock(void);
+void unlock(void);
+// Prints the first warning of the process, and no other.
+void warn_once(const char *subject, const char *problem);
