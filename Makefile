@@ -4,13 +4,23 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 GATE := tuning_db/baseline.toml --baseline tuning_db/baseline.jsonl
 
-.PHONY: tune test lint check baseline bench device
+LAYER := $(wildcard tuner/layer/*)
+C_FILES := $(wildcard tuner/layer/*.[ch] tests/layer/*.[ch] benchmarks/*.c) examples/plain_app.c
+
+.PHONY: tune test test-layer lint lint-layer check baseline bench device
 
 tune: device  ## set up everything, and tune the smoke suite
 	$(BIN)/lwstune tune smoke
 
 test: device $(VENV)/.dev  ## run the tests on a real OpenCL device
 	$(BIN)/pytest -q -n 2 --dist worksteal
+
+test-layer: device $(VENV)/.dev  ## the C library under sanitizers, a fuzzer, and qemu for Arm
+	$(BIN)/pytest -q -n 2 tests/check_layer_builds.py
+
+lint-layer:
+	clang-format --dry-run --Werror $(C_FILES)
+	ls tuner/layer/*.c | xargs -P 2 -I FILE clang-tidy --quiet FILE -- -std=gnu11 -D_GNU_SOURCE
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -34,7 +44,7 @@ device: $(VENV)/.installed
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml | $(BIN)/python
+$(VENV)/.installed: pyproject.toml setup.py $(LAYER) | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 

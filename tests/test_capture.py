@@ -1,7 +1,9 @@
+import json
 import signal
 import subprocess
 import sys
 import tomllib
+from functools import partial
 
 import numpy as np
 import pytest
@@ -59,6 +61,22 @@ k(queue, (210,), None, out.data, np.int32(1 + len(sys.argv[1:])))
 """
 
 
+WITHOUT_LIBRARY = """
+from lwstune.capture import native
+native.LIBRARY = native.LIBRARY.with_name("absent")
+"""
+
+
+@pytest.fixture(params=["library", "hooks"])
+def either_cli(request, cli, tmp_path):
+    """The command as installed with a C compiler, and without one."""
+    if request.param == "library":
+        return cli
+    (tmp_path / "no-compiler").mkdir()
+    (tmp_path / "no-compiler" / "sitecustomize.py").write_text(WITHOUT_LIBRARY)
+    return partial(cli, PYTHONPATH=str(tmp_path / "no-compiler"))
+
+
 @pytest.fixture
 def app(tmp_path, session):
     def write(body, first_line=""):
@@ -68,7 +86,8 @@ def app(tmp_path, session):
     return write
 
 
-def test_every_kind_of_launch_is_recorded_tuned_and_hit(cli, app, tmp_path):
+def test_every_kind_of_launch_is_recorded_tuned_and_hit(either_cli, app, tmp_path):
+    cli = either_cli
     (tmp_path / "inc").mkdir()
     (tmp_path / "inc" / "gain.h").write_text("#define GAIN 2")
     command = *app(EVERYTHING), "--db", "two words"
@@ -87,7 +106,8 @@ def test_every_kind_of_launch_is_recorded_tuned_and_hit(cli, app, tmp_path):
     assert shares == sorted(shares, reverse=True) and sum(shares) == pytest.approx(100, abs=1)
     assert {path.suffix for path in (tmp_path / "rec").rglob("*.*")} == {".toml", ".cl", ".npy"}
 
-    assert {row["status"] for row in cli("tune", "rec/suite.toml", "--mode", "rapid", "--json").json} == {"tuned"}
+    statuses = [row["status"] for row in cli("tune", "rec", "--mode", "rapid", "--json").json]
+    assert sorted(statuses) == ["skipped"] * 2 + ["tuned"] * 4  # pyopencl's own kernels choose their sizes
     ran = cli("run", "--", *command, status=5)
     assert ran.out == plain.stdout and "lwstune: 53 of" in ran.err
     assert all("chose its own" in line for line in ran.err.splitlines() if "missed" in line)
@@ -96,10 +116,13 @@ def test_every_kind_of_launch_is_recorded_tuned_and_hit(cli, app, tmp_path):
     assert "may hold your edits" in cli("record", "-o", "rec", "--", *command, status=2).err
 
 
-def test_only_launches_that_passed_none_change_and_only_to_divisors(cli, app, store, queue, tmp_path):
-    command = app(PROBE)
+def test_a_kernel_that_is_not_blind_keeps_its_own_size_and_gets_only_divisors(either_cli, app, store, queue, tmp_path):
+    cli, command = either_cli, app(PROBE)
     cli("record", "-o", "rec", "--", sys.executable, "-m", "app")
-    (workload,) = (w for w in load_suites([str(tmp_path / "rec")]) if w.kernel == "k" and w.default_size is None)
+    workload, own = sorted(
+        (w for w in load_suites([str(tmp_path / "rec")]) if w.kernel == "k"), key=lambda w: w.default_size or ()
+    )
+    store.merge(made_up(own, identify(queue.device), (3,), group_blind=False))
     store.merge(made_up(workload, identify(queue.device), (7,)))
     store.merge(made_up(workload, identify(queue.device), (64,), day=2, guarded=True))
     ran = cli("run", "--", *command, "another loop bound")
@@ -109,18 +132,42 @@ def test_only_launches_that_passed_none_change_and_only_to_divisors(cli, app, st
     )
     assert one_line.stdout == "7 7 5 " and "lwstune: 3 of" in one_line.stderr
 
+    store.merge(made_up(own, identify(queue.device), (3,), day=3, group_blind=False, override=True))
+    both_ways = cli("run", "--summary", "summary.json", "--", *app(PROBE, "import lwstune; lwstune.apply()"))
+    assert both_ways.out == "7 7 3 " and both_ways.err.count("launches hit") == 1
+    assert json.loads((tmp_path / "summary.json").read_text()) == {"launches": 4, "changed": 4, "kept": 0, "missed": 0}
 
-def test_what_cannot_be_captured_is_skipped_with_its_reason(cli, app, tmp_path):
+
+def test_a_typical_launch_is_kept_from_a_worker_that_is_killed(either_cli, app, tmp_path):
+    body = """
+source = "kernel void k(global const int *on, global int *y, int step) { y[get_global_id(0)] = on[get_global_id(0)]; }"
+k, y = cl.Program(context, source).build().k, cl.Buffer(context, cl.mem_flags.READ_WRITE, 1024)
+for step in range(5):
+    on = cla.to_device(queue, np.arange(256, dtype=np.int32) * min(step, 1))
+    k(queue, (256,), None, on.data, y, np.int32(step))
+queue.finish()
+os.kill(os.getpid(), 9)
+"""
+    python, script = app(body, "import os")
+    twice = "sh", "-c", '"$0" "$1"; "$0" "$1"; true', python, script
+    assert "10 launches as 1 workloads" in either_cli("record", "-o", "rec", "--", *twice).err
+    (workload,) = load_suites([str(tmp_path / "rec")])
+    np.testing.assert_array_equal(np.load(workload.memories[0].file), np.arange(256))
+    assert sorted([workload.args[2].value, *workload.args[2].other_values]) == [0, 1, 2, 3, 4]
+    assert workload.share == 1 and "0 of 10 launches hit" in either_cli("run", "--", *twice).err
+
+
+def test_what_cannot_be_captured_is_skipped_with_its_reason(either_cli, app, tmp_path):
     body = """
 program = cl.Program(context, "kernel void k(global int *x) { x[get_global_id(0)] = 1; }").build()
 k, gate = program.k, cl.UserEvent(context)
 for size in (2**20, 64):
     k(queue, (64,), None, cl.Buffer(context, cl.mem_flags.READ_WRITE, 4 * size), wait_for=[gate])
 gate.set_status(0)
-cl.Program(context, context.devices, program.binaries).build().k(queue, (1,), None, cl.Buffer(context, 1, 4)).wait()
+k(queue, (1,), None, cl.SVM(cl.csvm_empty(context, 1, np.int32))).wait()
 """
-    ran = cli("record", "-o", "rec", "--max-size", 1, "--", *app(body))
-    assert "size cap of 1 MiB" in ran.err and "not built from source" in ran.err
+    ran = either_cli("record", "-o", "rec", "--max-size", 1, "--", *app(body))
+    assert "size cap of 1 MiB" in ran.err and "shared virtual memory" in ran.err
     assert len(tomllib.loads((tmp_path / "rec" / "suite.toml").read_text())["workload"]) == 1
 
 

@@ -1,21 +1,28 @@
-"""Giving a program's launches their stored sizes."""
+"""Giving a pyopencl program's launches their stored sizes, from inside it."""
 
 import atexit
+import os
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from pathlib import Path
 
-from lwstune.capture import hooks
+from lwstune.capture import hooks, journal
+from lwstune.capture.summary import OWN_SIZE, Outcome, Summary
 from lwstune.opencl.live import Site
 from lwstune.opencl.site_sizes import UNSEEN, SiteSizes
 from lwstune.runtime.dbfile import PathLike
-from lwstune.runtime.hit import Hit
+from lwstune.runtime.hit import Hit, miss
 from lwstune.runtime.tunings import Tunings, open_tunings
+from lwstune.workload.key import Size
 
-_OWN_SIZE = "the program chose its own local size"
-_site_sizes = lru_cache(maxsize=4096)(SiteSizes)
+_KEEPS_OWN = miss(OWN_SIZE)
+
+
+@lru_cache(maxsize=4096)
+def _sizes_of(site: Site, own_size: Size | None, tunings: Tunings) -> SiteSizes:
+    return SiteSizes(replace(site, default_size=own_size), tunings)
 
 
 class Applier:
@@ -24,63 +31,73 @@ class Applier:
     def __init__(self, tunings: Tunings) -> None:
         self.tunings = tunings
         self.hits = 0
+        self.changed = 0  # of the hits
         self.misses: defaultdict[tuple[str, str], int] = defaultdict(int)
+        self.journal: journal.Writer | None = None
+        self._keep_own_sizes = os.environ.get("LWSTUNE_KEEP_OWN_SIZES") == "1"
+        self._served_beneath = os.environ.get("LWSTUNE_PLAN_OF")  # by the C library, under `lwstune run`
 
-    def choose(
-        self,
-        site: Site | str,
-        kernel: Any,
-        queue: Any,
-        global_size: Any,
-        local_size: Any,
-        args: Sequence[Any],
-        keywords: dict[str, Any],
-    ) -> Any:
-        if isinstance(site, str):
-            self.misses[kernel.function_name, site if local_size is None else _OWN_SIZE] += 1
-            return local_size
-        reason = _OWN_SIZE
-        if local_size is None:
-            offset = keywords.get("global_offset") if keywords else None
-            sizes = _site_sizes(site, self.tunings)
+    def choose(self, call: hooks.Call) -> object:
+        own_size = None
+        if isinstance(call.site, str):
+            name, hit = call.kernel.function_name, miss(call.site) if call.local_size is None else _KEEPS_OWN
+        else:
+            name = call.site.name
             try:
-                hit = sizes.recall(queue, tuple(global_size), args, offset)
-            except UNSEEN:
-                hit = self._resolve(sizes, kernel, queue, global_size, args, offset)
-            if hit.status != "miss":
-                self.hits += 1
-                return hit.local_size
-            reason = hit.reason
-        self.misses[site.name, reason] += 1
-        return local_size
+                own_size = call.own_size
+                hit = self._look_up(call, call.site, own_size)
+            except (*UNSEEN, ValueError) as error:  # pyopencl will judge the launch itself
+                hit = miss(str(error))
+        if hit.status == "miss":
+            reason = hit.reason.removesuffix(f" (read {self.tunings.path})")
+            self.misses[name, reason] += 1
+            if self.journal:
+                self.journal.add(self.journal.named_counter(name, reason))
+            return call.local_size
+        changed = hit.local_size != own_size
+        self.hits += 1
+        self.changed += changed
+        if self.journal:
+            self.journal.add(self.journal.named_counter(name), Outcome.CHANGED if changed else Outcome.KEPT)
+        return call.local_size if self._served_beneath == self.tunings.path else hit.local_size
 
-    def _resolve(self, sizes: SiteSizes, *launch: Any) -> Hit:
+    def _look_up(self, call: hooks.Call, site: Site, own_size: Size | None) -> Hit:
+        if own_size and (
+            self._keep_own_sizes
+            or call.keywords.get("g_times_l")
+            or not self.tunings.may_replace_own_size(site.name, site.code, site.options)
+        ):
+            return _KEEPS_OWN
+        sizes, offset = _sizes_of(site, own_size, self.tunings), call.keywords.get("global_offset")
         try:
-            return sizes.resolve(*launch)
-        except UNSEEN as error:  # pyopencl will judge the launch itself
-            return Hit("miss", reason=str(error))
+            return sizes.recall(call.queue, tuple(call.global_size), call.args, offset)
+        except UNSEEN:
+            return sizes.resolve(call.kernel, call.queue, call.global_size, call.args, offset)
 
     def summary(self) -> str:
-        total = self.hits + sum(self.misses.values())
-        lines = [f"lwstune: {self.hits} of {total} launches hit a stored size in {self.tunings.path}"]
-        for (name, reason), count in sorted(self.misses.items(), key=lambda item: -item[1]):
-            lines.append(f"  {count} missed in {name}: {reason.removesuffix(f' (read {self.tunings.path})')}")
-        return "\n".join(lines)
+        return "\n".join(Summary(self.changed, self.hits - self.changed, self.misses).lines(self.tunings.path))
 
 
 _active: list[Applier] = []
 
 
 def apply(tunings: Tunings | PathLike | None = None, *, report: bool = True) -> Applier:
-    """From now on, launches that leave the local size to the driver get the stored one.
+    """From now on, launches get the stored size. A program's own is replaced only where that is known to be safe.
 
     Call it before building programs. With `report`, the counts go to standard error at exit.
     """
     if not _active:
         _active.append(applier := Applier(open_tunings(tunings)))
         hooks.install(applier.choose)
-        if report:
+        if report and "LWSTUNE_JOURNAL" not in os.environ:  # or else `lwstune run` reports, for all processes
             atexit.register(lambda: print(applier.summary(), file=sys.stderr))
     elif tunings is not None:
         _active[0].tunings = open_tunings(tunings)
     return _active[0]
+
+
+def apply_for_run(tunings: str, folder: str) -> None:
+    """What `lwstune run` does to a program where there is no C library."""
+    applier = apply(tunings)
+    if os.path.isdir(folder):  # a process may outlive `run`
+        applier.journal = journal.Writer(Path(folder))

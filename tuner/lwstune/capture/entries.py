@@ -39,8 +39,9 @@ def suite_entry(workload: Workload) -> dict[str, Any]:
                 args.append({"sampler": filter_mode, "addressing": addressing, "normalized": normalized})
             case Local(nbytes):
                 args.append({"local": nbytes})
-            case Scalar(dtype, value):
-                args.append({"dtype": dtype, "value": value})
+            case Scalar(dtype, value, varies, other_values):
+                varying = {"varies": True, "other_values": other_values} if varies else {}
+                args.append({"dtype": dtype, "value": value, **varying})
             case _:
                 args.append({"null": True})
     optional = {
@@ -48,5 +49,6 @@ def suite_entry(workload: Workload) -> dict[str, Any]:
         "local_size": workload.default_size,
         "global_offset": workload.global_offset,
     }
-    entry = {"kernel": workload.kernel, "global_size": workload.global_size}
-    return entry | {key: value for key, value in (optional | {"buffers": buffers}).items() if value} | {"args": args}
+    entry: dict[str, Any] = {"kernel": workload.kernel, "global_size": workload.global_size}
+    entry |= {key: value for key, value in (optional | {"buffers": buffers}).items() if value}
+    return entry | {"args": args}

@@ -1,8 +1,8 @@
-"""Patching pyopencl so that an observer sees every launch with its source and arguments."""
+"""Patching pyopencl so that an observer sees every launch: for `apply`, and where there is no C library."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, wraps
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -12,12 +12,39 @@ from lwstune.errors import InputError
 from lwstune.opencl.live import Site
 from lwstune.source.includes import resolve_includes
 from lwstune.source.options import split_options
+from lwstune.workload.key import Size
 
 UNSET: Any = object()
 
-# (site, or why there is none; kernel; queue; global size; local size; arguments; keywords) -> local size.
-# It may add to the keywords' `wait_for`.
-Before = Callable[[Site | str, Any, Any, Any, Any, Sequence[Any], dict[str, Any]], Any]
+
+class Call(NamedTuple):
+    """A launch, as the program asked for it."""
+
+    site: Site | str  # or why there is none
+    kernel: Any
+    queue: Any
+    global_size: Any
+    local_size: Any
+    args: Sequence[Any]
+    keywords: dict[str, Any]  # an observer may add to their `wait_for`
+
+    @property
+    def own_size(self) -> Size | None:
+        return None if self.local_size is None else tuple(map(int, self.local_size))
+
+    @property
+    def extents(self) -> Size:
+        """In work-items."""
+        if self.local_size is not None and self.keywords.get("g_times_l"):
+            return tuple(groups * local for groups, local in zip(self.global_size, self.local_size, strict=True))
+        return tuple(self.global_size)
+
+    @property
+    def offset(self) -> Any:
+        return self.keywords.get("global_offset")
+
+
+Before = Callable[[Call], Any]  # returns the local size to launch with
 
 _programs: dict[int, tuple[str, tuple[str, ...]] | str] = {}  # by handle; a new build overwrites a reused one
 _site = lru_cache(maxsize=4096)(Site)  # programs often make a kernel, or build its source, anew for each launch
@@ -67,7 +94,7 @@ def install(before: Before) -> None:
             pending = [event for arg in args for event in getattr(arg, "events", ())]
             keywords["wait_for"] = [*(keywords.get("wait_for") or ()), *pending]
         if len(values) == notes.count:  # or else pyopencl has its own error to raise
-            local_size = before(notes.site, kernel, queue, global_size, local_size, values, keywords)
+            local_size = before(Call(notes.site, kernel, queue, global_size, local_size, values, keywords))
         return plain_call(kernel, queue, global_size, local_size, *args, **keywords)
 
     def enqueue_nd_range_kernel(
@@ -85,7 +112,7 @@ def install(before: Before) -> None:
         if notes.count and notes.args is None:
             site = "its arguments were not given by set_args or set_arg"
         keywords = {"global_offset": global_work_offset, "wait_for": wait_for, "g_times_l": g_times_l}
-        local_size = before(site, kernel, queue, global_work_size, local_work_size, args, keywords)
+        local_size = before(Call(site, kernel, queue, global_work_size, local_work_size, args, keywords))
         return plain_enqueue(
             queue,
             kernel,
@@ -99,6 +126,21 @@ def install(before: Before) -> None:
 
     _patch(cl.Kernel, "__call__", call)
     _patch(cl, "enqueue_nd_range_kernel", enqueue_nd_range_kernel)
+
+
+def after_waiting(then: Callable[[], None]) -> None:
+    """Call `then` whenever the program may just have waited for the device."""
+
+    def watched(plain: Callable[..., Any]) -> Callable[..., Any]:
+        def wait(*args: Any, **keywords: Any) -> Any:
+            result = plain(*args, **keywords)
+            then()
+            return result
+
+        return wait
+
+    for owner, name in ((cl.CommandQueue, "finish"), (cl, "enqueue_copy"), (cl, "wait_for_events")):
+        _patch(owner, name, watched(getattr(owner, name)))
 
 
 def _patch(owner: object, name: str, replacement: Callable[..., Any]) -> None:

@@ -1,142 +1,130 @@
-"""Inside the recorded program: copying each distinct launch, and counting them."""
+"""Recording through the pyopencl hooks, for an installation without the C library. It writes the same journal."""
 
 import atexit
-import json
-import os
 import threading
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
 
-from lwstune.capture import hooks
-from lwstune.capture.entries import suite_entry
+from lwstune.capture import hooks, journal
 from lwstune.errors import InputError, LwstuneError
 from lwstune.opencl.live import Site
-from lwstune.opencl.programs import Parameter, compile_context, parameters
 from lwstune.opencl.snapshot import Snapshot
-from lwstune.workload.device import DeviceId, identify
-from lwstune.workload.key import Launch
-from lwstune.workload.sizes import round_up
+from lwstune.workload.arguments import Argument, Buffer, Image, Scalar
+from lwstune.workload.device import identify
 
-MAX_LAUNCHES = 1000
+_MAX_LAUNCHES = 1000
+_MAX_VALUES = 16
+_SAMPLED_LAUNCHES = (1, 2, 4, 16, 64)  # the first is often not like the rest
 
 
-@dataclass(eq=False)
-class _Captured:
-    site: Site
-    launch: Launch
-    device: DeviceId
-    signature: list[Parameter] | None
-    entry: dict[str, Any] | None = None
-    varying: set[int] = field(default_factory=set)
+@dataclass
+class _Distinct:
+    counter: int
     count: int = 0
+    values: dict[int, set[bytes]] = field(default_factory=dict)
+
+
+def _as_sampled(arg: Argument) -> dict[str, Any]:
+    if isinstance(arg, Buffer | Image):
+        return {"region": arg.memory, "start": getattr(arg, "offset", 0)}
+    return {"value": arg.packed.hex()} if isinstance(arg, Scalar) else {}
 
 
 class Recorder:
     """It never waits for the device while the program runs, which could deadlock on a user event."""
 
-    def __init__(self, folder: str, max_bytes: int) -> None:
-        self._folder, self._max_bytes = Path(folder), max_bytes
-        self._bytes = 0
-        self._captured: dict[tuple[str, str], _Captured] = {}
-        self._skipped: Counter[str] = Counter()
-        self._copying: list[tuple[_Captured, Snapshot]] = []
+    def __init__(self, folder: Path, max_bytes: int) -> None:
+        self._journal = journal.Writer(folder)
+        # Later samples have a cap of their own, so that they take no room from another launch's first.
+        self._room = {"first": max_bytes, "later": max_bytes}
+        self._distinct: dict[tuple[str, str], _Distinct] = {}
+        self._copying: list[tuple[int, Snapshot]] = []
         self._lock = threading.RLock()
+        for name in ("sources", "data"):
+            (folder / name).mkdir(exist_ok=True)
 
-    def before(
-        self,
-        site: Site | str,
-        kernel: Any,
-        queue: Any,
-        global_size: Any,
-        local_size: Any,
-        args: Sequence[Any],
-        keywords: dict[str, Any],
-    ) -> Any:
+    def before(self, call: hooks.Call) -> Any:
         with self._lock:
             try:
-                if isinstance(site, str):
-                    raise InputError(site)
-                self._capture(site, queue, global_size, local_size, args, keywords).count += 1
-            except (LwstuneError, cl.Error, TypeError, ValueError, MemoryError) as error:
-                self._skipped[f"{kernel.function_name}: {error}"] += 1
-            if self._save_copies():
-                self.write_manifest()  # now, in case the program never reaches a clean exit
-        return local_size
+                counter = self._observe(call)
+            except (LwstuneError, cl.Error, TypeError, ValueError, MemoryError, OSError) as error:
+                counter = self._journal.named_counter(call.kernel.function_name, str(error))
+            self._journal.add(counter)
+            self.save_copies()
+        return call.local_size
 
-    def _capture(
-        self, site: Site, queue: Any, global_size: Any, local_size: Any, args: Sequence[Any], keywords: dict[str, Any]
-    ) -> _Captured:
-        if any(arg is hooks.UNSET for arg in args):
+    def _observe(self, call: hooks.Call) -> int:
+        if isinstance(call.site, str):
+            raise InputError(call.site)
+        if any(arg is hooks.UNSET for arg in call.args):
             raise InputError("some arguments were not given by set_args or set_arg")
-        own_size = None if local_size is None else tuple(map(int, local_size))
-        if own_size and keywords.get("g_times_l"):
-            global_size = [groups * local for groups, local in zip(global_size, own_size, strict=True)]
-        described = site.describe(args)
-        launch = site.launch(global_size, described, keywords.get("global_offset"))._replace(default_size=own_size)
-        if captured := self._captured.get((launch.code, launch.key)):
-            captured.varying |= {index for index, _ in set(launch.scalars) ^ set(captured.launch.scalars)}
-            return captured
-        if round_up(launch.global_size, own_size) != launch.global_size:
-            raise InputError("its local size does not divide its global size")
-        if len(self._captured) >= MAX_LAUNCHES:
-            raise InputError(f"the recording already has {MAX_LAUNCHES} distinct launches")
-        signature = parameters(compile_context(queue.context).kernel(site.source, site.options, site.name))
-        snapshot = Snapshot(args, described, signature)
-        if self._bytes + snapshot.nbytes > self._max_bytes:
-            raise InputError(
-                f"its buffers would pass the size cap of {self._max_bytes / 2**20:g} MiB; raise --max-size"
-            )
-        snapshot.start(queue, keywords.get("wait_for"))
-        self._bytes += snapshot.nbytes
-        keywords["wait_for"] = [*(keywords.get("wait_for") or ()), *snapshot.events]
-        captured = self._captured[launch.code, launch.key] = _Captured(site, launch, identify(queue.device), signature)
-        self._copying.append((captured, snapshot))
-        return captured
+        described = call.site.describe(call.args)
+        distinct = self._find(call, call.site, described)
+        self._write_new_values(distinct, described)
+        distinct.count += 1
+        if distinct.count in _SAMPLED_LAUNCHES:
+            self._copy(call, distinct, Snapshot(call.args, described, None))
+        return distinct.counter
 
-    def _save_copies(self, wait: bool = False) -> bool:
-        """Write out the copies that have arrived. Returns whether there were any."""
-        arrived = [pair for pair in self._copying if wait or pair[1].arrived]
-        for captured, snapshot in arrived:
-            self._copying.remove((captured, snapshot))
-            try:
-                captured.entry = suite_entry(snapshot.save(self._folder, captured.site, captured.launch))
-            except (cl.Error, OSError) as error:
-                self._skipped[f"{captured.site.name}: {error}"] += captured.count
-        return bool(arrived)
+    def _find(self, call: hooks.Call, site: Site, described: tuple[Argument, ...]) -> _Distinct:
+        launch = site.launch(call.extents, described, call.offset)._replace(default_size=call.own_size)
+        if (key := (launch.code, launch.key)) not in self._distinct:
+            if len(self._distinct) >= _MAX_LAUNCHES:
+                raise InputError("limit")
+            self._save_once(f"sources/{launch.code}.cl", site.source.encode())
+            sizes = launch.global_size, launch.arguments, launch.default_size, launch.global_offset
+            line = {"type": "launch", "identity": [launch.kernel, launch.options, *sizes], "code": launch.code}
+            self._distinct[key] = _Distinct(self._journal.new_counter(line | {"device": identify(call.queue.device)}))
+        return self._distinct[key]
 
-    def finish(self) -> None:
+    def _write_new_values(self, distinct: _Distinct, described: Sequence[Argument]) -> None:
+        for position, arg in enumerate(described):
+            seen = distinct.values.setdefault(position, set())
+            if isinstance(arg, Scalar) and len(seen) < _MAX_VALUES and arg.packed not in seen:
+                seen.add(arg.packed)
+                self._journal.write(distinct.counter, {"type": "values", "values": {position: arg.packed.hex()}})
+
+    def _copy(self, call: hooks.Call, distinct: _Distinct, snapshot: Snapshot) -> None:
+        turn = "first" if distinct.count == 1 else "later"
+        if snapshot.nbytes > self._room[turn]:
+            self._journal.write(distinct.counter, {"type": "failure", "reason": "cap"})
+            return
+        self._room[turn] -= snapshot.nbytes
+        snapshot.start(call.queue, call.keywords.get("wait_for"))
+        call.keywords["wait_for"] = [*(call.keywords.get("wait_for") or ()), *snapshot.events]
+        self._copying.append((distinct.counter, snapshot))
+
+    def _save_once(self, name: str, contents: Any) -> None:
+        if not (path := self._journal.folder / name).exists():
+            path.write_bytes(contents)
+
+    def _save_region(self, contents: Any) -> dict[str, Any]:
+        name = sha256(contents).hexdigest()[:32] if contents.any() else ""
+        if name:
+            self._save_once(f"data/{name}", contents)
+        return {"start": 0, "length": contents.nbytes, "file": name}
+
+    def save_copies(self, wait: bool = False) -> None:
+        """Write out the copies that have arrived."""
         with self._lock:
-            self._save_copies(wait=True)
-            self.write_manifest()
-
-    def write_manifest(self) -> None:
-        launches = [
-            {
-                "key": "/".join(key),
-                "entry": captured.entry,
-                "source": captured.site.source,
-                "names": [parameter.name for parameter in captured.signature or ()],
-                "varying": sorted(captured.varying),
-                "count": captured.count,
-                "device": captured.device,
-            }
-            for key, captured in self._captured.items()
-            if captured.entry is not None
-        ]
-        draft = self._folder / f"{os.getpid()}.draft"
-        try:
-            draft.write_text(json.dumps({"launches": launches, "skipped": self._skipped}))
-            draft.replace(draft.with_suffix(".json"))
-        except OSError as error:  # such as a process that outlives the recording; the program must go on
-            self._skipped[f"the recording could not be written: {error}"] += 1
+            for counter, snapshot in [pair for pair in self._copying if wait or pair[1].arrived]:
+                self._copying.remove((counter, snapshot))
+                try:
+                    regions = [self._save_region(contents) for contents in snapshot.contents()]
+                except (cl.Error, OSError) as error:
+                    self._journal.write(counter, {"type": "failure", "reason": str(error)})
+                    continue
+                arguments = [_as_sampled(arg) for arg in snapshot.args]
+                self._journal.write(counter, {"type": "sample", "ns": 0, "arguments": arguments, "regions": regions})
 
 
 def record(folder: str, max_bytes: int) -> None:
-    recorder = Recorder(folder, max_bytes)
+    recorder = Recorder(Path(folder), max_bytes)
     hooks.install(recorder.before)
-    atexit.register(recorder.finish)
+    hooks.after_waiting(recorder.save_copies)  # a worker of a pool is ended without its exit handlers
+    atexit.register(recorder.save_copies, wait=True)

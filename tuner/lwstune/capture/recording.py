@@ -1,157 +1,149 @@
-"""Outside the program: starting it with a hook, and writing what it recorded as a suite."""
+"""`record`: running a program, and writing what it launched as a suite."""
 
-import json
 import os
-import shutil
-import signal
-import subprocess
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
 
-import tomlkit
+from lwstune.capture import journal, native, process
+from lwstune.capture.launches import OVER_CAP, Launches, read_launches
+from lwstune.capture.samples import as_workload
+from lwstune.capture.shares import Notify, replayed_times
+from lwstune.capture.signatures import examine
+from lwstune.capture.suite_file import Entry, array_name, save_files, write_suite
+from lwstune.errors import CannotRun, InputError
+from lwstune.source.binary import binary_of
+from lwstune.source.markers import Origin, stamp
+from lwstune.suite import load_suites
+from lwstune.textfile import write_error
+from lwstune.workload.device import DeviceId
+from lwstune.workload.key import code_of
+from lwstune.workload.problem import Workload
 
-from lwstune.capture.entries import DATA_FOLDER
-from lwstune.capture.shares import Notify, device_times
-from lwstune.errors import InputError
-from lwstune.textfile import replace_text
-from lwstune.workload.key import digest
+SUITE_NAME = "suite.toml"
 
 
-class Recording(NamedTuple):
+@dataclass(frozen=True)
+class Options:
+    max_bytes: int
+    overwrite: bool = False
+    rebuild: bool = False  # refuse binaries of unknown source, so that a program with a cache builds its source
+
+
+@dataclass(frozen=True)
+class Recording:
     exit_status: int  # the program's; negative for a signal
-    workloads: int
-    launches: int
+    was_seen: bool
+    entries: Sequence[Entry]  # in the suite's order
     skipped: Counter[str]
 
+    def notes(self) -> list[str]:
+        notes = [f"skipped {count} of {reason}" for reason, count in self.skipped.items()]
+        if not self.entries:
+            why = "" if self.skipped else f": {native.why_no_launches(self.was_seen)}"
+            return [*notes, f"recorded no launches, so wrote no suite{why}"]
+        launches = sum(entry.recorded.count for entry in self.entries)
+        notes.append(f"recorded {launches} launches as {len(self.entries)} workloads")
+        if share := sum(entry.workload.share or 0 for entry in self.entries):
+            free = sum(entry.workload.share or 0 for entry in self.entries if entry.can_change)
+            notes[-1] += f", {share:.0%} of the device time. `run` could change {free:.0%} of it"
+        if binaries := sum(e.recorded.count for e in self.entries if binary_of(e.workload.source) is not None):
+            notes.append(
+                f"{binaries} launches came from binaries, so only those that pass no local size can be tuned. "
+                "If the program builds from source when its cached binary is refused, add --rebuild"
+            )
+        return notes
 
-def _hooked(command: Sequence[str], module: str, function: str, **settings: object) -> dict[str, str]:
-    if shutil.which(command[0]) is None:
-        raise InputError(f"{command[0]}: no such program; give the whole command after --, as in `-- python app.py`")
-    search_path = [str(Path(__file__).parent / "startup"), *filter(None, [os.environ.get("PYTHONPATH")])]
-    hook = json.dumps([f"lwstune.capture.{module}", function, settings])
-    return {**os.environ, "PYTHONPATH": os.pathsep.join(search_path), "LWSTUNE_HOOK": hook}
 
-
-def run_tuned(command: Sequence[str], database: str) -> NoReturn:
-    """Become the program, so that its streams, signals and exit status are simply its own."""
-    environment = _hooked(command, "apply", "apply", tunings=database)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execvpe(command[0], list(command), environment)
-
-
-def record(command: Sequence[str], folder: Path, max_bytes: int, overwrite: bool, notify: Notify) -> Recording:
-    if (folder / "suite.toml").exists() and not overwrite:
-        raise InputError(
-            f"{folder / 'suite.toml'} exists, and may hold your edits; name another folder, or pass --force"
-        )
+def record(command: Sequence[str], folder: Path, options: Options, notify: Notify) -> Recording:
+    if (folder / SUITE_NAME).exists() and not options.overwrite:
+        raise InputError(f"{folder / SUITE_NAME} exists, and may hold your edits; name another folder, or pass --force")
+    process.require_program(command)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(dir=folder.absolute(), prefix=".recording-")
+        scratch = tempfile.TemporaryDirectory(dir=folder.absolute(), prefix=".recording-", ignore_cleanup_errors=True)
     except OSError as error:
-        raise InputError(f"{folder}: cannot be written ({error.strerror}); choose another folder") from None
+        raise write_error(folder, error, "choose another folder") from None
     with scratch as name:
-        status = _wait_for(command, _hooked(command, "recorder", "record", folder=name, max_bytes=max_bytes))
-        launches, skipped = _merge(sorted(Path(name).glob("*.json")))
-        launches = _keep_within(launches, Path(name), folder, max_bytes, skipped)
-    if launches:
-        _write_sources(folder, launches)
-        _write_suite(folder, launches, device_times(folder, launches, notify), skipped)
-    return Recording(status, len(launches), sum(launch["count"] for launch in launches), skipped)
+        status = process.wait_for(command, _environment(Path(name), options))
+        was_seen, launches = journal.was_seen(Path(name)), read_launches(Path(name), options.max_bytes)
+        entries = _within_cap(_entries(launches, Path(name)), options.max_bytes, launches.skipped)
+        tables = save_files(entries, folder)
+    times = [entry.recorded.ns for entry in entries]
+    total = sum(recorded.ns for recorded in launches.recorded) + launches.skipped_ns
+    if entries and not total:
+        times = replayed_times(folder, [entry.recorded for entry in entries], tables, notify)
+        total = sum(times)
+    ranked = []
+    for ns, entry, table in sorted(zip(times, entries, tables, strict=True), key=lambda triple: -triple[0]):
+        workload = replace(entry.workload, program=_name_of(command), share=float(f"{ns / total:.4g}") if ns else None)
+        weight = {"program": workload.program} | ({"share": workload.share} if ns else {})
+        ranked.append((entry._replace(workload=workload), table | weight))
+    if ranked:
+        write_suite(folder / SUITE_NAME, ranked, launches.skipped)
+    return Recording(status, was_seen, [entry for entry, _ in ranked], launches.skipped)
 
 
-def _wait_for(command: Sequence[str], environment: dict[str, str]) -> int:
-    with subprocess.Popen(command, env=environment) as process:
-        # The terminal sends Ctrl-C to the program too. We outlast it, to save what it recorded.
-        handlers = {signal.SIGINT: lambda *_: None, signal.SIGTERM: lambda *_: process.terminate()}
-        previous = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+def workloads_by_device(recording: Recording, folder: Path, devices: Sequence[DeviceId]) -> dict[int, list[Workload]]:
+    """The recording's workloads, by the position among `devices` of each one that they ran on."""
+    positions = {device.kind: index for index, device in reversed(list(enumerate(devices)))}
+    # Of two installed versions of one driver, the one that the program used.
+    exact = {device: index for index, device in reversed(list(enumerate(devices)))}
+    found = defaultdict(list)
+    for entry, workload in zip(recording.entries, load_suites([str(folder / SUITE_NAME)]), strict=True):
+        for device in entry.recorded.devices:
+            if device.kind not in positions:
+                raise CannotRun(f"the program ran on {device}, which `lwstune devices` does not find")
+            found[exact.get(device, positions[device.kind])].append(workload)
+    return found
+
+
+def _environment(scratch: Path, options: Options) -> dict[str, str]:
+    if not native.has_library():
+        return native.with_hooks(scratch, "recorder", "record", folder=str(scratch), max_bytes=options.max_bytes)
+    rebuild = {"LWSTUNE_REBUILD": "1"} if options.rebuild else {}
+    return native.with_library(scratch, {"LWSTUNE_RECORD": str(min(options.max_bytes, 2**60)), **rebuild})
+
+
+def _name_of(command: Sequence[str]) -> str:
+    """The program and its script. Its other arguments may be private, and this name is exported."""
+    scripts = [word for word in command[1:2] if os.path.isfile(word)]
+    return " ".join(os.fsencode(Path(word).name).decode(errors="replace") for word in [command[0], *scripts])
+
+
+def _read_source(scratch: Path, code: str) -> str:
+    try:
+        text = (scratch / "sources" / f"{code}.cl").read_text("utf-8")
+    except OSError:
+        raise InputError("its source could not be saved") from None
+    # Reading has made any lone carriage return a newline, but it must be filed under the program's code.
+    return text if code_of(text) == code else stamp(text, code, [Origin("", None, code)])
+
+
+def _entries(launches: Launches, scratch: Path) -> list[Entry]:
+    """Those that took the most time come first. The others are added to `launches.skipped`."""
+    entries, read_source = [], cache(_read_source)
+    for recorded in sorted(launches.recorded, key=lambda recorded: (-recorded.ns, -recorded.count)):
         try:
-            return process.wait()
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+            source = read_source(scratch, recorded.launch.code)
+            analysis = examine(source, recorded.launch, recorded.devices[0])
+            entries.append(Entry(as_workload(recorded, source, analysis, scratch / "data"), recorded, analysis))
+        except InputError as error:
+            launches.skipped[f"{recorded.launch.kernel}: {error}"] += recorded.count
+    return entries
 
 
-def _merge(manifests: Sequence[Path]) -> tuple[list[dict[str, Any]], Counter[str]]:
-    """The launches of all the program's processes, the most frequent first."""
-    merged: dict[str, dict[str, Any]] = {}
-    skipped: Counter[str] = Counter()
-    for path in manifests:
-        manifest = json.loads(path.read_text())
-        skipped.update(manifest["skipped"])
-        for launch in manifest["launches"]:
-            first = merged.setdefault(launch["key"], launch)
-            if first is not launch:
-                pairs = enumerate(zip(first["entry"]["args"], launch["entry"]["args"], strict=True))
-                first["varying"] += launch["varying"] + [i for i, (a, b) in pairs if a.get("value") != b.get("value")]
-                first["count"] += launch["count"]
-    return sorted(merged.values(), key=lambda launch: -launch["count"]), skipped
-
-
-def _keep_within(
-    launches: list[dict[str, Any]], scratch: Path, folder: Path, max_bytes: int, skipped: Counter[str]
-) -> list[dict[str, Any]]:
-    """Move the data into place. Each process kept to the cap, but together they may not have."""
-    kept, room = [], max_bytes
-    for launch in launches:
-        tables = [*launch["entry"]["args"], *launch["entry"].get("buffers", {}).values()]
-        files = [
-            path for name in {Path(t["file"]).name for t in tables if "file" in t} if (path := scratch / name).exists()
-        ]
-        needed = sum(path.stat().st_size for path in files)
-        if needed > room:
-            skipped[f"{launch['entry']['kernel']}: its buffers would pass the size cap; raise --max-size"] += launch[
-                "count"
-            ]
-            continue
-        room -= needed
-        kept.append(launch)
-        (folder / DATA_FOLDER).mkdir(exist_ok=True)
-        for path in files:
-            path.replace(folder / DATA_FOLDER / path.name)
+def _within_cap(entries: list[Entry], max_bytes: int, skipped: Counter[str]) -> list[Entry]:
+    kept = []
+    arrays: dict[str, int] = {}
+    for entry in entries:
+        needed = arrays | {array_name(memory): memory.nbytes for memory in entry.workload.memories if memory.file}
+        if sum(needed.values()) > max_bytes:
+            skipped[f"{entry.workload.kernel}: {OVER_CAP.format(cap=max_bytes / 2**20)}"] += entry.recorded.count
+        else:
+            arrays = needed
+            kept.append(entry)
     return kept
-
-
-def _inline(table: dict[str, Any]) -> Any:
-    inline = tomlkit.inline_table()
-    inline.update({key: _inline(value) if isinstance(value, dict) else value for key, value in table.items()})
-    return inline
-
-
-def _write_sources(folder: Path, launches: list[dict[str, Any]]) -> None:
-    names: dict[str, str] = {}
-    for launch in launches:
-        name = f"{launch['entry']['kernel'][:100]}-{digest(launch['source'])[:8]}.cl"
-        launch["entry"] = {"source": names.setdefault(launch["source"], name), **launch["entry"]}
-    for source, name in names.items():
-        with replace_text(folder / name) as file:
-            file.write(source)
-
-
-def _write_suite(folder: Path, launches: list[dict[str, Any]], times: list[float], skipped: Counter[str]) -> None:
-    document, entries = tomlkit.document(), tomlkit.aot()
-    document.add(tomlkit.comment("Recorded by lwstune, in order of device time. Edit or delete entries as you like."))
-    for reason, count in skipped.items():
-        document.add(tomlkit.comment(f"Skipped {count} of {''.join(c if c.isprintable() else ' ' for c in reason)}"))
-    for ns, launch in sorted(zip(times, launches, strict=True), key=lambda pair: -pair[0]):
-        entry = launch["entry"]
-        table = tomlkit.table()
-        table.add(tomlkit.comment(f"{ns / sum(times):.1%} of device time" if ns else "Could not be timed"))
-        table.add(tomlkit.comment(f"Launches: {launch['count']}"))
-        for key, value in entry.items():
-            if key != "args":
-                table[key] = _inline(value) if key == "buffers" else value
-        args = tomlkit.array()
-        for index, arg in enumerate(entry["args"]):
-            varies = {"varies": True} if index in launch["varying"] else {}
-            args.add_line(
-                _inline(arg | varies), indent="  ", comment=launch["names"][index] if launch["names"] else None
-            )
-        args.add_line(indent="")
-        table["args"] = args
-        entries.append(table)
-    document["workload"] = entries
-    with replace_text(folder / "suite.toml") as file:
-        file.write(tomlkit.dumps(document))

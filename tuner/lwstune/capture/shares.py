@@ -1,31 +1,32 @@
-"""Each recorded launch's device time, from a replay: the program's own queues seldom have profiling on."""
+"""Device times from a replay, for a recording that has none: the pyopencl hooks cannot time a program's queues."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from lwstune.capture.launches import Recorded
 from lwstune.errors import LwstuneError
+from lwstune.measure.devices import choose
+from lwstune.measure.lock import exclusive
+from lwstune.measure.runner import time_today
+from lwstune.measure.session import DeviceSession
+from lwstune.suite import load_entry
 
 Notify = Callable[[str], None]
 
 
-def device_times(folder: Path, launches: Sequence[dict[str, Any]], notify: Notify) -> list[float]:
+def replayed_times(
+    folder: Path, launches: Sequence[Recorded], tables: Sequence[dict[str, Any]], notify: Notify
+) -> list[float]:
     """One launch's time in ns, times their number. 0 where it cannot be replayed; `tune` will say why."""
-    # Here, so that `run`, which shares a module with `record`, starts the program at once.
-    from lwstune.measure.devices import choose
-    from lwstune.measure.lock import exclusive
-    from lwstune.measure.runner import time_today
-    from lwstune.measure.session import DeviceSession
-    from lwstune.suite import load_entry
-
     times = [0.0] * len(launches)
     with DeviceSession() as session, suppress(LwstuneError):
         devices = session.devices()
-        for index, launch in enumerate(launches):
-            device = next((d for d in devices if list(d.id) == launch["device"]), None) or choose(devices, None)
+        for index, (recorded, table) in enumerate(zip(launches, tables, strict=True)):
+            device = next((d for d in devices if d.id in recorded.devices), None) or choose(devices, None)
             session.use(device)
             with exclusive(device, notify), suppress(LwstuneError):
-                (workload,) = load_entry(launch["entry"], folder, "")
-                times[index] = launch["count"] * time_today(session, workload)
+                (workload,) = load_entry(table, folder, "")
+                times[index] = recorded.count * time_today(session, workload)
     return times

@@ -32,8 +32,8 @@ def _text_output(file: Path) -> Iterator[TextIO]:
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["jsonl", "acl", "t4"], case_sensitive=False),
-    help="Default: acl for a .csv file, else jsonl.",
+    type=click.Choice(["jsonl", "acl", "t4", "plan"], case_sensitive=False),
+    help="Default: acl for a .csv file, plan for a .plan file, else jsonl.",
 )
 @click.option(
     "--suite", "suites", multiple=True, type=options.TEXT, help="Only this suite's workloads. May be repeated."
@@ -54,13 +54,15 @@ def _text_output(file: Path) -> Iterator[TextIO]:
 def export(
     file: Path, form: str | None, suites: tuple[str, ...], slim: bool, db: str | None, device: str | None, **acl: Any
 ) -> None:
-    """Write tunings as JSON Lines, as ACL's acl_tuner.csv, or as T4 results."""
-    from lwstune.store import acl_export, acl_file, exchange, jsonl, t4
+    """Write tunings as JSON Lines, as ACL's acl_tuner.csv, as T4 results, or as a plan for the C library."""
+    from lwstune.store import acl_export, acl_file, exchange, jsonl, plan, t4
     from lwstune.store.database import read_store
     from lwstune.store.selection import Selection
     from lwstune.suite import load_suites
 
-    form = form or ("acl" if file.suffix.lower() == ".csv" else "jsonl")
+    form = form or {".csv": "acl", ".plan": "plan"}.get(file.suffix.lower(), "jsonl")
+    if form == "plan" and str(file) == "-" and sys.stdout.isatty():
+        raise InputError("a plan is not text; name a file with -o")
     if form != "acl" and any(acl.values()):
         raise InputError("--target, --compute-units and --replace-imported belong to --format acl; add that")
     selection = Selection(options.stored_name(device), load_suites(suites) if suites else None)
@@ -72,6 +74,8 @@ def export(
         with _text_output(file) as stream:
             if form == "jsonl":
                 jsonl.write(exchange.entries(store, selection, slim), stream)
+            elif form == "plan":
+                stream.buffer.write(plan.encode(plan.plan_rows(store, selection)))
             elif form == "t4":
                 t4.write(filter(selection, store.tunings(served=True, full=not slim)), stream)
             else:

@@ -1,22 +1,30 @@
-"""`record` and `run`."""
+"""`optimize`, `record`, `run` and `layer`. Standard output is the program's, so they speak on standard error."""
 
-import os
-import signal
+import json
+import shlex
 import sys
+from contextlib import ExitStack, closing, redirect_stdout
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from lwstune.capture import native, process
 from lwstune.cli import options, output
+from lwstune.errors import CannotRun
 from lwstune.runtime.dbfile import database_path
+from lwstune.textfile import refuse_overwriting, replace_text
+
+if TYPE_CHECKING:
+    from lwstune.capture.recording import Recording
+    from lwstune.tuning.jobs import Options
 
 _PASS_THROUGH = {"allow_interspersed_args": False}
+_OPTIMIZE_BUDGET_S = 60
+_FOLDER = click.Path(file_okay=False, path_type=Path)
 _command = click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
-
-
-@click.command(context_settings=_PASS_THROUGH)
-@click.option("-o", "--output", "folder", required=True, type=click.Path(file_okay=False, path_type=Path))
-@click.option(
+_max_size = click.option(
     "--max-size",
     type=options.Positive(),
     default=1024,
@@ -24,49 +32,126 @@ _command = click.argument("command", nargs=-1, required=True, type=click.UNPROCE
     metavar="MIB",
     help="The cap on recorded buffers.",
 )
-@click.option("--force", is_flag=True, help="Replace the folder's suite.toml.")
-@click.option("--db", hidden=True, expose_value=False)
-@_command
-def record(folder: Path, max_size: float, force: bool, command: tuple[str, ...]) -> None:
-    """Run a pyopencl program and write its launches as a suite.
+_rebuild = click.option(
+    "--rebuild", is_flag=True, help="Refuse the program's cached binaries, so that it builds its source."
+)
 
-    \b
-    lwstune record -o DIR -- python app.py
-    """
+
+def _record(command: tuple[str, ...], folder: Path, max_size: float, force: bool, rebuild: bool) -> "Recording":
     from lwstune.capture import recording
 
-    result = recording.record(command, folder, int(max_size * 2**20), force, output.notify)
-    for reason, count in result.skipped.items():
-        output.notify(f"lwstune: skipped {count} of {reason}")
-    if result.workloads:
-        output.notify(
-            f"lwstune: recorded {result.launches} launches as {result.workloads} workloads. "
-            f"Next: lwstune tune {folder / 'suite.toml'}"
-        )
-    else:
-        output.notify(
-            "lwstune: recorded no launches, so wrote no suite. "
-            "It sees Python programs on pyopencl, started without -I, -E or -S."
-        )
-    if (number := -result.exit_status) > 0:  # die as the program did
-        if number != signal.SIGKILL:
-            signal.signal(number, signal.SIG_DFL)
-        os.kill(os.getpid(), number)
-    sys.exit(result.exit_status)
+    result = recording.record(command, folder, recording.Options(int(max_size * 2**20), force, rebuild), output.notify)
+    for note in result.notes():
+        output.notify(f"lwstune: {note}")
+    return result
+
+
+def _tune(recording: "Recording", folder: Path, db: str | None, search: "Options") -> None:
+    """On each device that the program used."""
+    from lwstune.capture.recording import workloads_by_device
+    from lwstune.cli.results import report_outcomes
+    from lwstune.measure.session import DeviceSession
+    from lwstune.tuning.placement import Placement, tune_at
+
+    with DeviceSession() as session, redirect_stdout(sys.stderr):
+        for index, workloads in workloads_by_device(recording, folder, [d.id for d in session.devices()]).items():
+            with closing(tune_at(Placement(db, str(index)), session, workloads, search, output.notify)) as outcomes:
+                report_outcomes(outcomes, workloads, len(workloads), as_json=False)
 
 
 @click.command(context_settings=_PASS_THROUGH)
+@click.option(
+    "--total-budget",
+    type=options.Positive(),
+    default=_OPTIMIZE_BUDGET_S,
+    show_default=True,
+    metavar="SECONDS",
+    help="The most tuning for all launches together, shared by their device time.",
+)
+@options.mode
+@_max_size
+@_rebuild
 @options.database
 @_command
-def run(db: str | None, command: tuple[str, ...]) -> None:
-    """Run a pyopencl program with the stored sizes.
+def optimize(max_size: float, rebuild: bool, db: str | None, command: tuple[str, ...], **search: Any) -> None:
+    """Run any OpenCL program once, tune what it launched, and say how to run it faster.
 
     \b
-    lwstune run -- python app.py
+    lwstune optimize -- ./app
     """
-    from lwstune.capture import recording
+    from lwstune.store.database import refuse_unusable
+    from lwstune.tuning.jobs import Options
 
-    recording.run_tuned(command, database_path(db))
+    refuse_unusable(db)
+    with TemporaryDirectory(prefix="lwstune-optimize-") as name:
+        result = _record(command, Path(name), max_size, False, rebuild)
+        if any(entry.can_change for entry in result.entries):
+            _tune(result, Path(name), db, Options(**search))
+            line = shlex.join(["lwstune", "run", *(["--db", db] if db else []), "--", *command])
+            output.notify(f"To run it with these sizes: {line}")
+        elif result.entries:
+            output.notify("Nothing to tune: the program chose each size, and no kernel is group-blind.")
+        elif not result.exit_status:
+            raise CannotRun("there is nothing to tune")
+    process.end_like(result.exit_status)
 
 
-COMMANDS = (record, run)
+@click.command(context_settings=_PASS_THROUGH)
+@click.option("-o", "--output", "folder", required=True, type=_FOLDER)
+@_max_size
+@_rebuild
+@click.option("--force", is_flag=True, help="Replace the folder's suite.toml.")
+@click.option("--db", hidden=True, expose_value=False)
+@_command
+def record(folder: Path, max_size: float, rebuild: bool, force: bool, command: tuple[str, ...]) -> None:
+    """Run any OpenCL program and write its launches as a suite.
+
+    \b
+    lwstune record -o DIR -- ./app
+    """
+    result = _record(command, folder, max_size, force, rebuild)
+    if result.entries:
+        output.notify(f"Next: lwstune tune {shlex.quote(str(folder / 'suite.toml'))}")
+    process.end_like(result.exit_status)
+
+
+@click.command(context_settings=_PASS_THROUGH)
+@click.option("--summary", "file", type=options.FILE, help="Write the counts of launches there, as JSON.")
+@click.option("--keep-own-sizes", is_flag=True, help="Change only launches that pass no local size.")
+@options.database
+@_command
+def run(file: Path | None, keep_own_sizes: bool, db: str | None, command: tuple[str, ...]) -> None:
+    """Run any OpenCL program with the stored sizes.
+
+    \b
+    lwstune run -- ./app
+    """
+    from lwstune.capture import running
+
+    database = database_path(db)
+    refuse_overwriting({"--summary": file}, [("the database", database)])
+    with ExitStack() as stack:
+        stream = stack.enter_context(replace_text(file)) if file else None  # a bad path is refused before the run
+        result = running.run(command, database, keep_own_sizes, output.notify)
+        if stream:
+            print(json.dumps(result.summary.totals), file=stream)
+    for line in result.summary.lines(database):
+        output.notify(line)
+    if not result.summary.totals["launches"]:
+        output.notify(f"  {native.why_no_launches(result.was_seen)}")
+    process.end_like(result.exit_status)
+
+
+@click.command()
+@click.option("--drop-in", is_flag=True, help="Print instead a folder for LD_LIBRARY_PATH, for loaders without layers.")
+@click.option("--db", hidden=True, expose_value=False)
+def layer(drop_in: bool) -> None:
+    """Print the path of the C library, which serves a plan with no Python.
+
+    \b
+    OPENCL_LAYERS=$(lwstune layer) LWSTUNE_PLAN=app.plan ./app
+    """
+    output.say(str(native.drop_in_folder(native.user_cache() / "lwstune") if drop_in else native.library()))
+
+
+COMMANDS = (optimize, record, run, layer)

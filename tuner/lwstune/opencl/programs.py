@@ -12,6 +12,7 @@ import pyopencl as cl
 
 from lwstune.errors import InputError, LwstuneError
 from lwstune.source.analysis import analyse
+from lwstune.source.binary import binary_of
 from lwstune.source.facts import Analysis, Macro, Target
 from lwstune.source.probe import Probe
 from lwstune.workload.dtypes import BY_C_NAME, DType
@@ -63,6 +64,11 @@ class CompileContext:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)  # NVIDIA's log is never empty
+                if (binary := binary_of(source)) is not None:
+                    devices = self.context.devices
+                    program = cl.Program(self.context, devices, [binary] * len(devices))
+                    program.build(list(options))
+                    return program
                 program = cl.Program(self.context, source)
                 program.build([*options, "-cl-kernel-arg-info"], cache_dir=self._cache_dir)
                 return program

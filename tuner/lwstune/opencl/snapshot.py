@@ -18,6 +18,8 @@ from lwstune.workload.images import CHANNEL_TYPES, CHANNELS
 from lwstune.workload.key import Launch
 from lwstune.workload.problem import Workload, name_launch
 
+_HOST_MAY_NOT_READ = cl.mem_flags.HOST_NO_ACCESS | cl.mem_flags.HOST_WRITE_ONLY
+
 
 class _Region(NamedTuple):
     handle: Any
@@ -27,7 +29,7 @@ class _Region(NamedTuple):
 
 
 class Snapshot:
-    """Arguments that share a buffer go on sharing one. Nothing here blocks until `save`."""
+    """Arguments that share a buffer go on sharing one. Nothing here blocks until `contents` or `save`."""
 
     def __init__(
         self, args: Sequence[Any], described: Sequence[Argument], signature: Sequence[Parameter] | None
@@ -74,15 +76,25 @@ class Snapshot:
             if isinstance(handle, cl.Image):
                 where = {"origin": (0,) * len(image_size(handle)), "region": image_size(handle)}
             target = host.reshape(-1).view(np.uint8)[:nbytes]
-            self.events.append(cl.enqueue_copy(queue, target, handle, is_blocking=False, wait_for=wait_for, **where))
+            ready = wait_for
+            if handle.flags & _HOST_MAY_NOT_READ:
+                readable = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, nbytes)
+                where |= {"offset": 0} if isinstance(handle, cl.Image) else {"byte_count": nbytes}
+                ready = [cl.enqueue_copy(queue, readable, handle, wait_for=wait_for, **where)]
+                handle, where = readable, {}
+            self.events.append(cl.enqueue_copy(queue, target, handle, is_blocking=False, wait_for=ready, **where))
             self._contents.append(host)
+
+    def contents(self) -> list[NDArray[Any]]:
+        """What each memory held. It waits for the copies."""
+        for event in self.events:
+            event.wait()
+        return self._contents
 
     def save(self, folder: Path, site: Site, launch: Launch) -> Workload:
         """Files are named by their contents, so equal ones are stored once. Zeros need no file."""
-        for event in self.events:
-            event.wait()
         memories = []
-        for region, host in zip(self._regions, self._contents, strict=True):
+        for region, host in zip(self._regions, self.contents(), strict=True):
             if not host.reshape(-1).view(np.uint8).any():
                 memories.append(replace(region.memory, fill=0))
                 continue

@@ -109,6 +109,14 @@ class Reader:
         query = "SELECT 1 FROM tunings WHERE kernel = ? AND code = ? AND size_sensitive"
         return self._db.execute(query, [kernel, code]).fetchone() is not None
 
+    def may_replace_own_size(self, kernel: str, code: str, options: tuple[str, ...]) -> bool:
+        """Whether some tuning may take the place of a program's own size, and none that could be served may not."""
+        query = (
+            "SELECT max(group_blind OR override), min(coalesce(group_blind, 0) OR override OR default_size = 'null') "
+            "FROM tunings WHERE kernel = ? AND code = ? AND options = ? AND standing > 0"
+        )
+        return all(self._db.execute(query, [kernel, code, compact_json(options)]).fetchone())
+
     def neighbours(self, launch: Launch, device: DeviceId, blind_only: bool = False) -> list[Neighbour]:
         """Launches of this code with a size of their own, and about as many work-items."""
         found = []
@@ -163,6 +171,9 @@ class _Format1Reader(Reader):
             "WHERE kernel = ? AND code = ? AND variant = '' AND status != 'ok'"
         )
         return self._db.execute(query, [kernel, code]).fetchone() is not None
+
+    def may_replace_own_size(self, kernel: str, code: str, options: tuple[str, ...]) -> bool:
+        return False
 
 
 def _row(columns: Sequence[Any]) -> Row:

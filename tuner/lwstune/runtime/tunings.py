@@ -124,6 +124,13 @@ class Tunings:
         found = self._read(lambda reader: reader.pinned(kernel, code))
         return self._remember(key, set() if isinstance(found, str) else found)
 
+    def may_replace_own_size(self, kernel: str, code: str, options: tuple[str, ...]) -> bool:
+        """Whether `resolve` may be asked about a launch whose program chose a size, knowing nothing of lwstune."""
+        key = "own size", kernel, code, options
+        if (known := self._memo.get(key)) is not None:
+            return bool(known)
+        return self._remember(key, self._read(lambda reader: reader.may_replace_own_size(*key[1:])) is True)
+
     @property
     def locked(self) -> bool:
         """Whether a writer's lock has just hidden the true answers, so that none may be remembered."""

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from threading import Lock
 
+from lwstune.source.binary import binary_of
 from lwstune.source.facts import Analysis, Target
 from lwstune.source.loading import load_failure
 from lwstune.source.probe import Probe
@@ -18,6 +19,8 @@ def analyse(
 
     `probe` is asked only if the result hangs on macros that `target` does not tell.
     """
+    if binary_of(source) is not None:
+        return Analysis(False, False, "only a binary was seen")
     if failure := load_failure():
         return Analysis(False, False, failure)
     from clang.cindex import TranslationUnitLoadError

@@ -27,8 +27,11 @@ def _start() -> None:
 class _AfterPyopencl(importlib.abc.MetaPathFinder):
     """Importing pyopencl ourselves would be too early for the variables that a program sets for it."""
 
+    # The program may import pyopencl by way of lwstune, whose half-loaded modules we cannot use.
+    _unfinished = 0
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != "pyopencl":
+        if name != "pyopencl" and not name.startswith("lwstune."):
             return None
         specs = (finder.find_spec(name, path) for finder in sys.meta_path if finder is not self)
         spec: Any = next(filter(None, specs), None)
@@ -36,9 +39,14 @@ class _AfterPyopencl(importlib.abc.MetaPathFinder):
             execute = spec.loader.exec_module
 
             def exec_module(module: ModuleType) -> None:
-                execute(module)
-                sys.meta_path.remove(self)
-                _start()
+                self._unfinished += 1
+                try:
+                    execute(module)
+                finally:
+                    self._unfinished -= 1
+                if not self._unfinished and "pyopencl" in sys.modules and self in sys.meta_path:
+                    sys.meta_path.remove(self)
+                    _start()
 
             spec.loader.exec_module = exec_module
         return spec

@@ -1,0 +1,87 @@
+"""The library under sanitizers, a fuzzer and qemu. `make test-layer` runs these; they need more than `make test`."""
+
+import os
+import subprocess
+import sys
+from functools import cache
+
+import pytest
+
+import stand_in
+from lwstune.capture import journal
+from lwstune.capture.launches import read_launches
+from lwstune.store import plan
+from stand_in import HERE, LAYER, MIXED_LAUNCHES
+
+WARNINGS = "-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Werror"
+ADDRESS = "-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"
+# The compiler, its flags, and what runs the result. The Arm builds meet only the stand-in driver.
+BUILDS = {
+    "address": ("gcc", ADDRESS, []),
+    "thread": ("gcc", "-O1 -g -fsanitize=thread", ["setarch", "-R"]),
+    "arm64": ("aarch64-linux-gnu-gcc", "-O2", ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]),
+    "arm32": ("arm-linux-gnueabihf-gcc", "-O2", ["qemu-arm", "-L", "/usr/arm-linux-gnueabihf"]),
+}
+
+
+@pytest.fixture(scope="session")
+def libraries(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("libraries")
+
+    @cache
+    def build(name):
+        compiler, flags, _ = BUILDS[name]
+        settings = f"CC={compiler}", f"CFLAGS={flags} {WARNINGS}", f"OUT={folder / name}.so"
+        subprocess.run(["make", "-s", "-C", LAYER, *settings], check=True)
+        return folder / f"{name}.so"
+
+    return build
+
+
+@pytest.mark.parametrize("name", BUILDS)
+def test_it_serves_and_records_from_four_threads_on_the_stand_in(name, libraries, tmp_path):
+    compiler, flags, runner = BUILDS[name]
+    client, environment = stand_in.build(tmp_path, libraries(name), flags=flags.split(), compiler=compiler)
+    (tmp_path / "plan").write_bytes(plan.encode(stand_in.mixed_rows()))
+
+    def launch(folder, **settings):
+        (tmp_path / folder).mkdir()
+        command = [*runner, client, "4", "200", *MIXED_LAUNCHES]
+        settings["LWSTUNE_JOURNAL"] = str(tmp_path / folder)
+        done = subprocess.run(command, env=environment | settings, capture_output=True, text=True)
+        assert (done.returncode, done.stderr) == (0, "")
+        return list(map(int, done.stdout.split()))
+
+    assert launch("served", LWSTUNE_PLAN=str(tmp_path / "plan")) == list(MIXED_LAUNCHES.values())
+    assert sum(sum(counted.values) for counted in journal.read(tmp_path / "served")) == 800 * len(MIXED_LAUNCHES)
+    assert launch("recorded", LWSTUNE_RECORD="1000000") == [int(text.split(",")[1]) for text in MIXED_LAUNCHES]
+    found = read_launches(tmp_path / "recorded", 1000000)
+    assert not found.skipped and sum(launch.ns for launch in found.recorded) == 1000 * 800 * len(MIXED_LAUNCHES)
+
+
+@pytest.mark.parametrize("script", ["every_argument.py", "every_program.py"])
+def test_it_records_on_a_real_driver_under_the_address_sanitizer(script, libraries, tmp_path):
+    runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
+    settings = {
+        "LD_PRELOAD": f"{runtime}:libstdc++.so.6",  # it must find the C++ runtime's functions as it starts
+        "ASAN_OPTIONS": "detect_leaks=0",  # Python and the driver leak; the test on the stand-in looks for ours
+        "OPENCL_LAYERS": str(libraries("address")),
+        "LWSTUNE_JOURNAL": str(tmp_path),
+        "LWSTUNE_RECORD": "10000000",
+        "XDG_CACHE_HOME": str(tmp_path),
+    }
+    subprocess.run([sys.executable, HERE / script], cwd=tmp_path, env=os.environ | settings, check=True)
+    found = read_launches(tmp_path, 10000000)
+    assert len(found.recorded) >= 3 and not found.skipped
+
+
+def test_the_plan_reader_survives_fuzzing(tmp_path):
+    flags = "-O1", "-g", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all", "-fno-strict-aliasing"
+    sources = [path for path in LAYER.glob("*.c") if path.name != "drop_in.c"]
+    fuzzer = stand_in.compile_c(tmp_path / "fuzzer", HERE / "fuzz_plan.c", *sources, *flags, compiler="clang")
+    (corpus := tmp_path / "corpus").mkdir()
+    (corpus / "seed").write_bytes(plan.encode(stand_in.mixed_rows()))
+    command = ["setarch", "-R", fuzzer, "-seed=1", "-max_total_time=15", "-max_len=2048", corpus]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-4000:]
+    assert len(list(corpus.iterdir())) > 20  # it found paths that the seed does not take

@@ -1,0 +1,59 @@
+// What the programs that run on the stand-in share. They need no OpenCL headers, so they cross-compile.
+#pragma once
+
+#include "opencl.h"
+
+#define FUNCTION(returns, name, count, ...) TYPE_##returns name(__VA_ARGS__);
+#define WINDOWS_ONLY(name)
+#include "functions.def"
+
+typedef struct {
+    Handle queue, program, kernel, buffer;
+} Client;
+
+// tests/stand_in.py has the same source, and the kernel's eight arguments.
+static inline Client client_open(void) {
+    Handle platform, device;
+    clGetPlatformIDs(1, &platform, NULL);
+    clGetDeviceIDs(platform, UINT32_MAX, 1, &device, NULL);
+    Handle context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+    const char *source = "kernel void k() {}";
+    Client client = {.queue = clCreateCommandQueue(context, device, 0, NULL),
+                     .program = clCreateProgramWithSource(context, 1, &source, NULL, NULL),
+                     .buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, 64, NULL, NULL)};
+    clBuildProgram(client.program, 0, NULL, "-D N=1", NULL, NULL);
+    client.kernel = clCreateKernel(client.program, "k", NULL);
+    return client;
+}
+
+static inline void client_new_kernel(Client *client) {
+    clReleaseKernel(client->kernel);
+    client->kernel = clCreateKernel(client->program, "k", NULL);
+}
+
+// A `local` of 0 passes none.
+static inline cl_int client_launch(const Client *client, size_t global, size_t local, cl_int mode) {
+    for (cl_uint i = 0; i < 4; i++) {
+        clSetKernelArg(client->kernel, i, sizeof(Handle), &client->buffer);
+    }
+    for (cl_uint i = 4; i < 7; i++) {
+        clSetKernelArg(client->kernel, i, sizeof mode, &mode);
+    }
+    clSetKernelArg(client->kernel, 7, 24, (cl_int[6]){-1, (cl_int)global, 3});
+    return clEnqueueNDRangeKernel(client->queue, client->kernel, 1, NULL, &global, local ? &local : NULL, 0, NULL,
+                                  NULL);
+}
+
+// The local size of the last launch.
+static inline cl_uint client_width(const Client *client) {
+    cl_uint width = 0;
+    clEnqueueReadBuffer(client->queue, client->buffer, true, 0, sizeof width, &width, 0, NULL, NULL);
+    return width;
+}
+
+static inline void client_close(const Client *client) {
+    clReleaseProgram(client->program);
+    clReleaseKernel(client->kernel);
+    clReleaseMemObject(client->buffer);
+    clReleaseCommandQueue(client->queue);
+}

@@ -1,0 +1,60 @@
+// A libFuzzer target: reads a plan, and serves a launch from each kernel of one that is accepted.
+#include <stdlib.h>
+#include <string.h>
+
+#include "choices.h"
+#include "settings.h"
+
+enum { CHECKSUM_AT = 12, LENGTH_AT = 16, HEADER_BYTES = 24, ARGUMENTS = 8, MAX_KERNELS = 4 };
+
+static void serve(const Plan *plan, const PlanKernel *planned, size_t global) {
+    Device device = {.compute_units = 2, .max_extents = {256, 256, 64}};
+    text_add(&device.platform, "Stand-in");
+    text_add(&device.model, "Stand-in device");
+    Build build = {.code = planned->code};
+    text_add(&build.options.words, plan->strings + planned->options);
+    Kernel *kernel = calloc(1, sizeof(Kernel) + ARGUMENTS * sizeof(Argument));
+    *kernel = (Kernel){.build = &build, .name = strdup(plan->strings + planned->name), .argument_count = ARGUMENTS};
+    Signature signatures[ARGUMENTS];
+    for (int i = 0; i < ARGUMENTS; i++) {
+        kernel->arguments[i] = (Argument){.given = SCALAR, .size = 4};
+        signatures[i] = (Signature){.kind = SCALAR, .size = 4};
+    }
+    look_up_kernel(plan, kernel);
+    if (kernel->planned) {
+        Shape shape = {.limits = {.device = &device, .max_items = 256, .multiple = 4}};
+        find_shape(plan, &(Launch){.dimensions = 1, .global = &global}, kernel, signatures, &shape);
+        // No mutation finds a key, so every row is offered as well.
+        shape.rows = plan->rows + planned->first_row;
+        shape.row_count = planned->row_count;
+        Choice choice = choice_of(&shape, best_row(plan, &shape, kernel));
+        const size_t *local = choice.local.axes;
+        if (choice.outcome == CHANGED && local[0] &&
+            (global % local[0] || local[0] > 256 || local[1] * local[2] != 1)) {
+            abort();
+        }
+    }
+    free(kernel->name);
+    free(kernel);
+    text_free(&build.options.words);
+    text_free(&device.platform);
+    text_free(&device.model);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length) {
+    settings.nearest = true;
+    Plan plan;
+    uint8_t *copy = memcpy(malloc(length), data, length);
+    plan_parse(&plan, copy, length);
+    if (length >= HEADER_BYTES) { // or else the checksum would stop nearly every mutation
+        memcpy(copy + LENGTH_AT, &(uint32_t){(uint32_t)length}, sizeof(uint32_t));
+        memcpy(copy + CHECKSUM_AT, &(uint32_t){checksum_of(copy + LENGTH_AT, length - LENGTH_AT)}, sizeof(uint32_t));
+    }
+    if (!plan_parse(&plan, copy, length)) {
+        for (uint32_t i = 0; i < plan.kernel_count && i < MAX_KERNELS; i++) {
+            serve(&plan, &plan.kernels[i], 960);
+        }
+    }
+    free(copy);
+    return 0;
+}

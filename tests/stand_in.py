@@ -1,0 +1,63 @@
+"""Building the stand-in driver with a program on top of it, and making plans for them."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from lwstune.store.plan import PlanRow
+from lwstune.workload.device import DeviceId
+from lwstune.workload.key import code_of
+from lwstune.workload.results import Tuning
+
+HERE = Path(__file__).parent / "layer"
+LAYER = HERE.parent.parent / "tuner" / "layer"
+DEVICE = DeviceId("Stand-in", "Stand-in device", 2, "1 | 1 | 1")
+
+
+def compile_c(output, *words, compiler="cc"):
+    subprocess.run([compiler, "-D_GNU_SOURCE", f"-I{LAYER}", f"-I{HERE}", *words, "-o", output], check=True)
+    return output
+
+
+def build(folder, library, program=HERE / "client.c", flags=(), compiler="cc"):
+    """Returns the program, and the environment in which `library` is its drop-in."""
+    for name in ("driver", "drop-in"):
+        (folder / name).mkdir()
+    driver = folder / "driver" / "libOpenCL.so.1"
+    shared = "-shared", "-fPIC", "-Wl,-soname,libOpenCL.so.1"
+    compile_c(driver, HERE / "stand_in.c", *shared, *flags, compiler=compiler)
+    (folder / "drop-in" / driver.name).symlink_to(library)
+    client = compile_c(folder / "client", program, driver, "-pthread", *flags, compiler=compiler)
+    return client, os.environ | {"LD_LIBRARY_PATH": f"{folder / 'drop-in'}:{driver.parent}"}
+
+
+def tuning(global_size, local_size, own=None, mode=None, **changes):
+    """A tuning of the launch in client.h. With a `mode`, it holds only for that value, and for part of the struct."""
+    fields = {
+        **DEVICE._asdict(),
+        "config_id": f"k_{global_size}",
+        "kernel": "k",
+        "code": code_of("kernel void k() {}"),
+        "options": ("-DN=1",),
+        "arguments": ("buffer 64",) * 4 + ("scalar 4",) * 3 + ("scalar 24",),
+        "scalars": () if mode is None else ((4, mode), (5, mode), (6, mode), (7, (-1, None, 3, 0, 0, 0))),
+        "global_size": (global_size,),
+        "local_size": local_size and (local_size,),
+        "default_size": own and (own,),
+        "time_ns": 1000,
+        "default_time_ns": 2000,
+        "mode": "normal",
+        "effort": 20,
+        "tuned_at": "2026-01-01T00:00:00.000000Z",
+        "group_blind": False,
+    }
+    return Tuning(**fields | changes)
+
+
+def mixed_rows():
+    """Rows that take every path through the library; MIXED_LAUNCHES says what they give."""
+    by_mode = [PlanRow(tuning(960, 2 * mode, mode=mode)) for mode in range(1, 7)]
+    return [*by_mode, PlanRow(tuning(4096, 64, own=4), is_model=True), PlanRow(tuning(26, 13))]
+
+
+MIXED_LAUNCHES = {"960,0,1": 2, "960,0,5": 10, "4096,4,0": 64, "8192,2,0": 64, "26,0,0": 0, "4099,1,0": 1}

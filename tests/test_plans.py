@@ -1,0 +1,137 @@
+"""What the C library does with a plan. The driver is a stand-in, so that a test can choose what it refuses."""
+
+import struct
+import subprocess
+import zlib
+
+import pytest
+
+import stand_in
+from lwstune.capture import native
+from lwstune.capture.summary import read_summary
+from lwstune.store import plan
+from stand_in import MIXED_LAUNCHES, tuning
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    return stand_in.build(tmp_path_factory.mktemp("stand-in"), native.library())
+
+
+@pytest.fixture
+def launch(client, tmp_path):
+    """Gives the local sizes that the driver got, and the library's warnings."""
+
+    def run(contents, *launches, **settings):
+        (tmp_path / "app.plan").write_bytes(contents)
+        environment = client[1] | {"LWSTUNE_PLAN": str(tmp_path / "app.plan")} | settings
+        done = subprocess.run([client[0], "2", "3", *launches], env=environment, capture_output=True, text=True)
+        assert done.returncode == 0
+        return list(map(int, done.stdout.split())), done.stderr
+
+    return run
+
+
+@pytest.fixture
+def served(store, launch):
+    def run(tunings, *launches, **settings):
+        store.merge(tunings)
+        return launch(plan.encode(plan.plan_rows(store)), *launches, **settings)[0]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("facts", "own_size_replaced", "untuned_shape_fitted"),
+    [
+        ({"group_blind": True}, True, True),
+        ({"group_blind": True, "size_sensitive": True}, True, False),
+        ({"group_blind": False}, False, False),
+        ({"group_blind": False, "guarded": True}, False, False),
+        ({"group_blind": False, "override": True}, True, False),
+        ({"group_blind": None}, False, False),
+    ],
+)
+def test_only_what_is_proven_free_changes(served, facts, own_size_replaced, untuned_shape_fitted):
+    tunings = [tuning(4096, 64, own=4, **facts), tuning(960, 48, **facts)]
+    assert served(tunings, "960,0,0", "4096,4,0", "8192,4,0", "1440,0,0") == [
+        48,
+        64 if own_size_replaced else 4,
+        *([64, 48] if untuned_shape_fitted else [4, 0]),
+    ]
+
+
+def test_own_sizes_and_guesses_can_be_switched_off(served):
+    tunings, launches = [tuning(4096, 64, own=4, group_blind=True)], ("4096,4,0", "8192,0,0")
+    assert served(tunings, *launches, LWSTUNE_KEEP_OWN_SIZES="1") == [4, 64]
+    assert served(tunings, *launches, LWSTUNE_NEAREST="0") == [64, 0]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        tuning(960, 480),  # over the kernel's limit
+        tuning(960, 128, guarded=True),  # it would need the global size rounded up
+        tuning(960, 48, parameters=(("TILE", 4),)),
+        tuning(960, 48, options=("-DN=2",), group_blind=True),
+        tuning(960, 48, code="0" * 32, group_blind=True),
+        tuning(960, 48, mode=7),
+        tuning(480, None, group_blind=True),  # nothing beat the driver there, so nothing is guessed from it
+    ],
+)
+def test_a_row_that_does_not_fit_changes_nothing(served, row):
+    assert served([row], "960,0,0") == [0]
+
+
+def test_rows_are_preferred_by_the_serving_rule(served):
+    stale = tuning(960, 8, driver="older", effort=99)
+    assert served([stale], "960,0,0") == [8]
+    assert served([tuning(960, 16, config_id="a"), tuning(960, 32, config_id="b", effort=30)], "960,0,0") == [32]
+    assert served([tuning(960, 480, config_id="c", effort=40)], "960,0,0") == [32]
+
+
+def test_each_outcome_is_counted_once_with_its_reason(launch, tmp_path):
+    contents = plan.encode([*stand_in.mixed_rows(), plan.PlanRow(tuning(64, 8, own=8))])
+    sizes, _ = launch(contents, *MIXED_LAUNCHES, "64,8,0", "960,2,1", LWSTUNE_JOURNAL=str(tmp_path))
+    assert sizes == [*MIXED_LAUNCHES.values(), 8, 2]
+    summary = read_summary(tmp_path)
+    assert summary.totals == {"launches": 48, "changed": 24, "kept": 12, "missed": 12}
+    assert sorted(reason[-24:] for _, reason in summary.misses) == [
+        " refused the stored size",
+        "an be fitted to this one",
+    ]
+
+
+def _with_section(contents, tag):
+    """The same plan with one more, empty, section."""
+    directory = b"".join(
+        struct.pack("<4sII", name, offset + 12, length)
+        for name, offset, length in struct.iter_unpack("<4sII", contents[24:84])
+    )
+    checked = struct.pack("<II", len(contents) + 12, 6) + directory + struct.pack("<4sII", tag, 0, 0) + contents[84:]
+    return contents[:12] + struct.pack("<I", zlib.crc32(checked)) + checked
+
+
+GOOD = plan.encode([plan.PlanRow(tuning(960, 48))])
+
+
+@pytest.mark.parametrize(
+    ("contents", "warning"),
+    [
+        (b"", "not a plan"),
+        (b'{"type": "tuning"}' * 9, "not a plan"),
+        (GOOD[:-1], "damaged"),
+        (GOOD.replace(struct.pack("<I", 48), struct.pack("<I", 40)), "damaged"),
+        (GOOD[:8] + struct.pack("<I", plan.VERSION + 1) + GOOD[12:], "newer"),
+        (_with_section(GOOD, b"MUST"), "newer"),
+        (plan.encode([plan.PlanRow(tuning(960, 48, compute_units=3), is_model=True)]), "another device"),
+        (plan.encode([plan.PlanRow(tuning(960, 48, model="Other", kernel="other"))]), "another device"),
+    ],
+)
+def test_an_unusable_plan_changes_nothing_with_one_warning(launch, contents, warning):
+    sizes, printed = launch(contents, "960,0,0", "1920,0,0")
+    assert sizes == [0, 0] and printed.count("\n") == 1 and warning in printed and "app.plan" in printed
+
+
+def test_a_section_that_may_be_ignored_is(launch):
+    assert launch(_with_section(GOOD, b"note"), "960,0,0") == ([48], "")

@@ -1,0 +1,91 @@
+"""Starting a program so that its OpenCL calls are seen: by the C library, or without one by the pyopencl hooks."""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from lwstune.errors import CannotRun, LwstuneError
+from lwstune.textfile import write_error
+from lwstune.workload.key import digest
+
+LIBRARY = Path(__file__).absolute().with_name("liblwstune.so")
+NO_LIBRARY = (
+    "lwstune was installed without its C library, so it sees only Python programs on pyopencl; "
+    "install a C compiler (on Debian: apt-get install gcc libc6-dev), and then install lwstune again"
+)
+# Those of an outer `run` or `record`, or of a shipped plan, must not reach the program.
+_SETTINGS = ("LWSTUNE_PLAN", "LWSTUNE_JOURNAL", "LWSTUNE_RECORD", "LWSTUNE_HOOK", "LWSTUNE_PLAN_OF")
+
+
+def has_library() -> bool:
+    return LIBRARY.is_file()
+
+
+def library() -> Path:
+    if not has_library():
+        raise CannotRun(NO_LIBRARY)
+    return LIBRARY
+
+
+def user_cache() -> Path:
+    """As the library finds it."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+
+
+def drop_in_folder(parent: Path) -> Path:
+    """A folder in which the library goes by libOpenCL's names."""
+    folder = parent / f"drop-in-{digest(str(library()))[:12]}"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for name in ("libOpenCL.so", "libOpenCL.so.1"):
+            with suppress(FileExistsError):
+                (folder / name).symlink_to(LIBRARY)
+    except OSError as error:
+        raise write_error(folder, error, "set XDG_CACHE_HOME to another folder") from None
+    return folder
+
+
+def _environment(settings: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _SETTINGS} | dict(settings)
+
+
+def _put_first(environment: dict[str, str], name: str, path: Path) -> None:
+    others = [entry for entry in environment.get(name, "").split(":") if entry != str(path)]
+    environment[name] = ":".join([str(path), *others] if any(others) else [str(path)])
+
+
+def with_library(journal: Path, settings: Mapping[str, str]) -> dict[str, str]:
+    """An environment that opens both doors. Whichever a program comes through, a launch is seen once."""
+    environment = _environment({"LWSTUNE_JOURNAL": str(journal), **settings})
+    try:
+        drop_in = drop_in_folder(user_cache() / "lwstune")
+    except LwstuneError:
+        drop_in = drop_in_folder(journal)
+    _put_first(environment, "LD_LIBRARY_PATH", drop_in)
+    # The first layer is the nearest to the driver, so the user's own see the program's calls unchanged.
+    _put_first(environment, "OPENCL_LAYERS", LIBRARY)
+    # pyopencl caches binaries for drivers that do not, and those that it cached before cannot be traced.
+    if any((user_cache() / "pyopencl").glob("pyopencl-compiler-cache-*/*/binary")):
+        environment["PYOPENCL_NO_CACHE"] = "1"
+    return environment
+
+
+def with_hooks(journal: Path, module: str, function: str, /, **arguments: object) -> dict[str, str]:
+    """An environment in which Python calls this function of lwstune.capture when it imports pyopencl."""
+    hook = json.dumps([f"lwstune.capture.{module}", function, arguments])
+    environment = _environment({"LWSTUNE_JOURNAL": str(journal), "LWSTUNE_HOOK": hook})
+    _put_first(environment, "PYTHONPATH", Path(__file__).parent / "startup")
+    return environment
+
+
+def why_no_launches(was_seen: bool) -> str:
+    if was_seen:
+        return "the program used OpenCL, but launched no kernel"
+    if not has_library():
+        return f"the program was not seen to import pyopencl. {NO_LIBRARY}"
+    return (
+        "the program was not seen to use OpenCL. If it does, it may clear its environment, run in a container, "
+        "or name a libOpenCL without layers by its full path; docs/programs.md has the cures"
+    )

@@ -1,0 +1,58 @@
+"""What a recorded kernel's source says of it. The program's own calls give only bytes."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from typing import cast
+
+import pyopencl as cl
+
+from lwstune.opencl.programs import BuildError, analyse_on, compile_context, parameters
+from lwstune.source.analysis import analyse
+from lwstune.source.binary import binary_of
+from lwstune.source.facts import Analysis, Field, Kind, Layout, Parameter
+from lwstune.workload.device import DeviceId, identify
+from lwstune.workload.key import Launch
+
+
+@cache
+def _context_on(wanted: DeviceId) -> cl.Context | None:
+    with suppress(cl.Error):
+        for platform in cl.get_platforms():
+            for device in platform.get_devices():
+                if identify(device).kind == wanted.kind:
+                    return cl.Context([device])
+    return None
+
+
+def _from_driver(context: cl.Context, source: str, launch: Launch) -> list[Parameter]:
+    """Empty where the driver keeps no signatures. It knows no typedef or struct."""
+    try:
+        found = parameters(compile_context(context).kernel(source, launch.options, launch.kernel)) or []
+    except BuildError:
+        return []
+    layouts = [p.dtype and Layout(p.dtype.size * p.lanes, (Field(0, p.dtype.name, p.lanes),)) for p in found]
+    return [
+        Parameter(p.name, cast(Kind, p.kind), p.type_name, layout) for p, layout in zip(found, layouts, strict=True)
+    ]
+
+
+def _lacks_type(parameter: Parameter) -> bool:
+    return parameter.kind in ("buffer", "scalar") and parameter.layout is None
+
+
+def _is_typed(analysis: Analysis) -> bool:
+    return analysis.parameters is not None and not any(map(_lacks_type, analysis.parameters))
+
+
+def examine(source: str, launch: Launch, device: DeviceId) -> Analysis:
+    """Its parameters are None unless there is one for each argument."""
+    analysis = analyse(source, launch.options, launch.kernel)
+    # Only the device knows its own macros, and asking it takes a build.
+    if not (analysis.judged and _is_typed(analysis)) and binary_of(source) is None and (context := _context_on(device)):
+        analysis = analyse_on(context, source, launch.options, launch.kernel)
+        if not _is_typed(analysis) and (reported := _from_driver(context, source, launch)):
+            pairs = zip(analysis.parameters or reported, reported, strict=False)
+            analysis = replace(analysis, parameters=tuple(other if _lacks_type(one) else one for one, other in pairs))
+    fits = analysis.parameters is not None and len(analysis.parameters) == len(launch.arguments)
+    return analysis if fits else replace(analysis, parameters=None)
