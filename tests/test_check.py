@@ -197,7 +197,7 @@ def test_unpaired_code_passes_only_on_expected_files_and_the_stored_time(
         ("float s", "value = 2", "o[i] = a[i] * s;", "ok"),
         ("float s", "value = 2", "o[i] = 0;", "wrong_output"),
         ("global float *s", "shape = [64], fill = 2", "o[i] = a[i] * s[i];", "ok"),
-        ("global float *s", "shape = [64], fill = 0", "o[i] = a[i] * 2; s[i] = 1;", "inconclusive"),
+        ("global float *s", "shape = [64], fill = 0", "o[i] = a[i] * 2; s[i] = 0;", "inconclusive"),
     ],
 )
 def test_code_with_an_appended_argument_is_compared(session, store, tmp_path, parameter, argument, body, verdict):

@@ -110,7 +110,11 @@ UNVERIFIABLE = {
     "`n` varies and steers": (f"{A_O}, int n", "o[i] = n == 7 ? a[j] : a[i];", [RANDOM, ZEROS, VARYING]),
     "`s` holds a float of 0": (f"{A_O}, float s", "o[i] = a[(i + (int)(s * j)) % 256];", [RANDOM, ZEROS, FLOAT_ZERO]),
     "on test data it writes past": (A_O, "o[i] = a[j]; if (a[i] < 0) o[256] = 1;", [RANDOM, ZEROS]),
-    "on test data the process died": (A_O, "o[i] = a[j]; if (a[i] < 0) o[(size_t)1 << 44] = 1;", [RANDOM, ZEROS]),
+    "even at today's size; check the kernel": (
+        A_O,
+        "o[i] = a[j]; if (a[i] < 0) o[(size_t)1 << 44] = 1;",
+        [RANDOM, ZEROS],
+    ),
 }
 
 
@@ -154,19 +158,26 @@ def test_a_blind_kernel_is_checked_too_and_probe_data_never_fail_it(session, tmp
 
 
 @pytest.mark.parametrize(
-    ("fault", "guarded", "sensitive"),
+    ("fault", "guarded", "items", "sensitive"),
     [
-        ("0", True, False),
-        ("0", False, True),
-        ("get_local_size(0) == 1", True, True),
-        ("get_local_size(0) % 3 == 0", True, True),
+        ("0", "true", 8192, False),
+        ("0", "false", 8192, True),
+        ("0", "true", 32, True),
+        ("get_local_size(0) == 1", "true", 8192, True),
+        ("get_local_size(0) % 3 == 0", "true", 8192, True),
     ],
 )
-def test_sizes_may_be_guessed_only_if_all_of_a_diverse_set_are_right(session, tmp_path, fault, guarded, sensitive):
-    body = f"if (i < 256) o[i] = a[i] + ({fault});"
-    result = measure(session, workload_of(tmp_path, A_O, body, [ZEROS, ZEROS], f"guarded = {str(guarded).lower()}"))
+def test_sizes_may_be_guessed_only_if_a_diverse_set_is_right(session, tmp_path, fault, guarded, items, sensitive):
+    source = f"""kernel void k({A_O}, int n) {{
+        int i = get_group_id(0) * get_local_size(0) + get_local_id(0);
+        if (i < n) o[i] = a[i] + ({fault});
+    }}"""
+    zeros = ZEROS.replace("256", str(items))
+    args = f'[{zeros}, {zeros}, {{ dtype = "s32", value = {items} }}]'
+    (workload,) = write_suite(tmp_path, source, f"global_size = [{items}]\nguarded = {guarded}\nargs = {args}")
+    result = measure(session, workload)
     assert (result.size_sensitive, result.kept_because) == (sensitive, "")
-    assert "get_local_id" in result.group_reason
+    assert "get_group_id" in result.group_reason
 
 
 def test_every_stored_size_that_is_wrong_is_recorded_whatever_the_budget(session, tmp_path):

@@ -121,9 +121,10 @@ def test_with_witnesses_every_size_that_ran_is_verified(wrong):
 
 
 def test_the_witnesses_are_small_large_wide_tall_and_uneven():
-    extremes = extreme_sizes(sizes.candidates((64, 48), True, LIMITS), (64, 48))
-    assert {(1, 1), (16, 16), (64, 1), (1, 64)} < set(extremes)
+    extremes = extreme_sizes((64, 48), LIMITS)
+    assert {(1, 1), (16, 16), (256, 1), (1, 256)} < set(extremes)
     assert any(64 % x and 48 % y for x, y in extremes)
+    assert extreme_sizes((15, 15), LIMITS) == []  # too small to show what a full group does
 
 
 @pytest.mark.parametrize(("seconds_a_look", "rounds"), [(0, [4, 4, 8, 14]), (0.4, [4, 4, 8]), (5, [4, 4])])

@@ -7,7 +7,7 @@ from lwstune.errors import LwstuneError
 from lwstune.measure.evidence import why_check_cannot_fail
 from lwstune.measure.launch import Refused
 from lwstune.measure.launcher import Launcher
-from lwstune.measure.memory import Allocator
+from lwstune.measure.memory import Allocator, Block
 from lwstune.measure.outputs import Reference
 from lwstune.measure.probes import DataSet, given_data, quick_probes, thorough_probes, why_data_hide_errors
 from lwstune.measure.protocol import Code, CodeComparison, Load, Loaded, Timed, Trial, Verdict
@@ -39,7 +39,7 @@ class LoadedWorkload:
 
     def describe(self) -> Loaded:
         codes: list[Code] = ["today"] if self._baseline is None else ["today", "baseline"]
-        written = self._given.written
+        written = self._outputs()
         return Loaded(
             limits={code: self._launcher.limits(code) for code in codes},
             unexpected=self._given.unexpected(),
@@ -111,10 +111,18 @@ class LoadedWorkload:
                 return CodeComparison(difference=self._naming_data(problem, reference))
         if not any(reference.written for reference in references):
             return CodeComparison(not_compared="the baseline's kernel changes no buffer on these data")
-        for block in self._given.written:
+        for block in self._outputs():
             if block not in blocks and not block.memory.expected:
                 return CodeComparison(not_compared=f"the baseline's kernel has no {self._launcher.name_of(block)}")
         return CodeComparison()
+
+    def _outputs(self) -> list[Block]:
+        """The blocks that today's kernel changes, and those that it may be overwriting with what they hold."""
+        return [
+            block
+            for block, role in zip(self._launcher.blocks, self._launcher.roles.memories, strict=True)
+            if block in self._given.written or (role.use.written and self._analysis.judged)
+        ]
 
     def _reference(self, trial: Trial, data: DataSet) -> Reference:
         return Reference(self._launcher, self._stopwatch.run, trial, data)

@@ -44,7 +44,7 @@ class Result:
     time_ns: int
     default_time_ns: int
     candidates: tuple[Candidate, ...]
-    all_verified: bool  # every candidate and every witness is known to be right
+    all_verified: bool  # there were witnesses, and they and all candidates are known to be right
     cut_short: bool
 
 
@@ -104,9 +104,9 @@ class _Search:
         """Check every config that ran. If all are right, go on to the witnesses, until one is wrong."""
         verdicts = [self.ledger.passes(config) for config in list(self.ledger.samples)]
         untried = [config for config in witnesses if config not in self.ledger.samples]
-        return all(verdicts) and all(
-            self.ledger.rounds([config], 1, self.by(1.0)) and self.ledger.passes(config) for config in untried
-        )
+        if not (witnesses and all(verdicts)):
+            return False
+        return all(self.ledger.rounds([config], 1, self.by(1.0)) and self.ledger.passes(config) for config in untried)
 
     def waves(self) -> Iterator[list[Config]]:
         problem, mode = self.problem, self.mode
@@ -245,17 +245,20 @@ class _Search:
         if default not in series:  # the budget left no time for a final round, so screening must do
             shortest = min(len(self.ledger.samples[config]) for config in entrants)
             series = {config: self.ledger.samples[config][-shortest:] for config in entrants}
-        winner = default
-        for tier in (stored, finalists):
-            challengers = [config for config in tier if config in entrants and _beats(series[config], series[default])]
-            best = min(
-                challengers,
-                key=lambda config: paired_ratio(series[config], series[challengers[0]], 0.5),
-                default=winner,
-            )
+        tiers = [[config for config in tier if config in entrants] for tier in (stored, finalists)]
+        return _winner(default, tiers, series), series
+
+
+def _winner(default: Config, tiers: Sequence[Sequence[Config]], series: Mapping[Config, list[int]]) -> Config:
+    """The best of a tier must beat the default and the winner of the tiers before it."""
+    winner = default
+    for tier in tiers:
+        challengers = [config for config in tier if _beats(series[config], series[default])]
+        if challengers:
+            best = min(challengers, key=lambda config: paired_ratio(series[config], series[challengers[0]], 0.5))
             if winner == default or _beats(series[best], series[winner]):
                 winner = best
-        return winner, series
+    return winner
 
 
 def _beats(times: list[int], rival: list[int]) -> bool:

@@ -124,8 +124,8 @@ def _search(job: Job, runner: WorkloadRunner, compiled: set[Config], deadline: f
         problem = replace(problem, configs=(), stored=(), seeds=())
     elif workload.guarded and not runner.analysis.group_blind:
         # If no size of such a kernel fails, a shape that was never tuned may be served any legal one.
-        legal = [config.local_size for config in problem.configs if config.local_size]
-        problem = replace(problem, witnesses=[Config(size) for size in extreme_sizes(legal, workload.global_size)])
+        extremes = extreme_sizes(workload.global_size, runner.limits["today"])
+        problem = replace(problem, witnesses=[Config(size) for size in extremes])
     mode = mode_for(job.options.mode, workload.global_size)
     return search(problem, _TodaysCode(runner, deadline), mode, max(deadline - time.monotonic(), 0))
 
@@ -137,13 +137,13 @@ def _yardstick_ns(runner: WorkloadRunner) -> int | None:
     return None
 
 
-def _size_sensitive(runner: WorkloadRunner, result: Result, guarded: bool) -> bool:
+def _size_sensitive(runner: WorkloadRunner, result: Result) -> bool:
     """Whether no size may be guessed for another shape of this code."""
     if runner.died_unexplained or any(candidate.status != "ok" for candidate in result.candidates):
         return True
     if runner.analysis.group_blind:
         return False
-    return not (guarded and result.all_verified and len(result.candidates) > 1)
+    return not result.all_verified
 
 
 def _kept_because(runner: WorkloadRunner, result: Result) -> str:
@@ -187,7 +187,7 @@ def measure(session: DeviceSession, device: DeviceInfo, job: Job, upcoming: Sequ
         cache="cold" if options.cold_cache else "warm",
         group_blind=runner.analysis.group_blind,
         group_reason=runner.analysis.reason,
-        size_sensitive=_size_sensitive(runner, result, workload.guarded),
+        size_sensitive=_size_sensitive(runner, result),
         kept_because=_kept_because(runner, result),
         candidates=result.candidates,
     )
