@@ -4,7 +4,7 @@
         --gputools SITE/gputools --clesperanto SITE/pyclesperanto_prototype --suite RECORDING
 
 Each file gets one typical set of the macros that its project's host code would pass. Only programs that the device
-builds are counted.
+builds are counted, but for hashcat's: a CPU driver takes a minute over each, so all are taken to build.
 """
 
 import argparse
@@ -69,15 +69,23 @@ def clesperanto_file(package: Path, path: Path):
     return resolve_includes(whole, [], name=path.name), ()
 
 
-def survey(context: cl.Context, title: str, programs) -> None:
+def built_kernels(context: cl.Context, source: str, options: tuple[str, ...]) -> list[str]:
+    return CompileContext(context).program(source, options).kernel_names.split(";")
+
+
+def hashcat_kernels(context: cl.Context, source: str, options: tuple[str, ...]) -> list[str]:
+    return list(dict.fromkeys(re.findall(r"^KERNEL_FQ void (\w+)", source, re.MULTILINE)))
+
+
+def survey(context: cl.Context, title: str, programs, kernels_of=built_kernels) -> None:
     verdicts, unjudged, first_times, times, failed = Counter(), Counter(), [], [], 0
     for source, options in programs:
         try:
-            names = CompileContext(context).program(source, options).kernel_names
+            names = kernels_of(context, source, options)
         except BuildError:
             failed += 1
             continue
-        for index, name in enumerate(filter(None, names.split(";"))):
+        for index, name in enumerate(filter(None, names)):
             start = time.perf_counter()
             analysis = analyse_on(context, source, options, name)
             times.append(time.perf_counter() - start)
@@ -113,7 +121,8 @@ def main() -> None:
         if folder := getattr(arguments, project):
             files = sorted(path for path in folder.rglob("*.cl") if not path.name.startswith(("inc_", "preamble")))
             chosen = random.Random(0).sample(files, min(arguments.sample or len(files), len(files)))
-            survey(context, f"{project}, {len(chosen)} of {len(files)} files", map(read, chosen))
+            kernels_of = hashcat_kernels if project == "hashcat" else built_kernels
+            survey(context, f"{project}, {len(chosen)} of {len(files)} files", map(read, chosen), kernels_of)
     for suite in arguments.suite:
         survey(context, suite, dict.fromkeys((each.source, each.options) for each in load_suites([suite])))
 

@@ -273,8 +273,23 @@ def test_a_type_that_the_device_chooses_is_not_guessed():
     assert analyse(source, (), "k", Target(macros=(Macro("cl_khr_fp64", False),))).parameters[0].dtype == "f32"
 
 
+@pytest.mark.parametrize(
+    "types",
+    [
+        "#ifdef X\n#define P __attribute__((packed))\n#else\n#define P\n#endif\nstruct s { char c; float f; } P;",
+        "struct s { char c;\n#ifdef X\nint more;\n#endif\nfloat f; };",
+        "enum {\n#ifdef X\nA,\n#endif\nB, N };\ntypedef int row[N];\nstruct s { row r; };",
+    ],
+)
+def test_a_layout_that_the_device_chooses_is_not_guessed(types):
+    source = kernel("", types, "struct s settings")
+    assert analyse(source, (), "k").parameters is None
+    assert analyse(source, ("-DX",), "k").parameters[0].layout.is_struct
+
+
 def test_a_suite_gets_the_true_types(tmp_path):
-    source = kernel("", TYPES, "global real *x, global real *filled, settings s")
+    header = f"#ifndef TYPES_H\n#define TYPES_H\n{TYPES}\n#ifdef WIDE\nvoid f(void) {{}}\n#endif\n#endif"
+    source = kernel("", header, "global real *x, global real *filled, settings s")
     entry = f"""global_size = [4]
     args = [{{ dtype = "u8", shape = [16] }}, {{ dtype = "u8", shape = [16], fill = 1 }},
             {{ dtype = "u8", value = {list(range(12))} }}]"""

@@ -8,7 +8,8 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import pairwise
 
 from lwstune.source.directives import (
     BRANCHING,
@@ -23,6 +24,7 @@ from lwstune.source.directives import (
     without_comments,
 )
 from lwstune.source.facts import Macro
+from lwstune.source.macro_history import simple_test
 
 Span = tuple[int, int]
 Questions = dict[str, bool]  # the names to ask a compiler about, and for each whether its value counts
@@ -32,6 +34,7 @@ _UNASKABLE = re.compile(r"__(LINE|COUNTER|INCLUDE_LEVEL)__|__(has|is)_\w+|define
 _HARMLESS_PRAGMA = re.compile(r"OPENCL\b|(no)?unroll\b|(clang|GCC) +(diagnostic|loop)\b|once\b|message\b|STDC\b")
 _UNFOLLOWED = re.compile(r"\?\?[=/<>]|\bpop_macro\b")
 _LIKE_A_MACRO = re.compile(r"__\w+|cl_\w+|[A-Z][A-Z0-9]*_\w+")
+_DECLARATION_END = re.compile("[;{]")
 _WORD = re.compile(r"\w+")
 
 
@@ -64,6 +67,17 @@ def scan(source: bytes) -> Text:
     odd = _UNFOLLOWED.search(uncommented) or re.search(r"\?\?/(?=[ \t]*\n)", raw)
     unfollowed = Doubt(f"uses {odd[0]}", odd.start()) if odd else None
     return Text(LITERAL.sub(lambda match: " " * len(match[0]), code), directives, definitions, unfollowed)
+
+
+def include_guards(source: str) -> set[str]:
+    """The names that an #ifndef tests only to define them, as nothing or as 1."""
+    pairs = pairwise(find_directives(without_comments(source)))
+    return {
+        test[0]
+        for first, second in pairs
+        if first.keyword in OPENING and second.keyword == "define" and (test := simple_test(first))
+        if test[1] and second.operand.split() in ([test[0]], [test[0], "1"])
+    }
 
 
 @dataclass
@@ -108,11 +122,27 @@ class Conditionals:
         if self._everywhere:
             return self._everywhere
         code = self._text.code
-        # A body ends where libclang saw it end only if no branch and no macro can move a brace.
-        movable = [code[start:end] for (start, end), _ in self._branches]
-        movable += [each.body for definitions in self._definitions.values() for each in definitions]
-        if all(map(_balanced, movable)):
+        if self._braces_are_fixed:
             code = _blank(code, [(a, b) for a, b in unrelated_bodies if code[a : a + 1] + code[b - 1 : b] == "{}"])
+        return self._doubt_in(code, functions)
+
+    def declaration_doubt(self, declarations: Iterable[Span]) -> Doubt | None:
+        """The same for some declarations alone, each with any attributes or macros up to its neighbours."""
+        code, gaps, position = self._text.code, [], 0
+        for start, end in sorted(declarations):
+            gaps.append((position, max(position, code.rfind(";", 0, start) + 1, code.rfind("}", 0, start) + 1)))
+            closing = _DECLARATION_END.search(code, end)
+            position = max(position, closing.start() if closing else end)
+        return self._everywhere or self._doubt_in(_blank(code, [*gaps, (position, len(code))]), ())
+
+    @cached_property
+    def _braces_are_fixed(self) -> bool:
+        """A body ends where libclang saw it end only if no branch and no macro can move a brace."""
+        movable = [self._text.code[start:end] for (start, end), _ in self._branches]
+        movable += [each.body for definitions in self._definitions.values() for each in definitions]
+        return all(map(_balanced, movable))
+
+    def _doubt_in(self, code: str, functions: Iterable[str]) -> Doubt | None:
         for (start, end), doubt in self._branches:
             if code[start:end].strip():
                 return doubt

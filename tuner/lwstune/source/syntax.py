@@ -1,6 +1,5 @@
 """A program's syntax tree, from libclang. Offsets count the bytes of the source in UTF-8."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -14,6 +13,7 @@ from lwstune.source.prelude import prelude
 ADDRESS_OF = 5  # of CXUnaryOperatorKind
 
 _MAIN, _PRELUDE = "/lwstune/main.cl", "/lwstune/prelude.h"
+_OPEN_NO_HEADERS = 0x400  # CXTranslationUnit_SingleFileParse
 _FLAGS = (
     *("-x", "cl", "-nostdinc", "-cl-no-stdinc", "-Xclang", "-fdeclare-opencl-builtins", "-include", _PRELUDE),
     *("-ferror-limit=0", "-fno-spell-checking", "-Wno-everything", "-Werror=unknown-attributes"),
@@ -116,13 +116,20 @@ class Program:
         defined = declaration.get_definition()
         return None if defined is None else self.functions.get(libclang.identity(defined))
 
-    def kernels(self) -> dict[str, Function]:
-        calling_kernel = re.compile(r"\b__kernel\b|\bopencl_kernel\b|\bkernel\b")
-        return {
-            function.name: function
-            for function in self.functions.values()
-            if any(calling_kernel.search(libclang.declaration_text(each)) for each in self.declarations[function.name])
-        }
+    def signature_spans(self, function: Function) -> list[tuple[int, int]]:
+        """The function's head, and the declaration of every type and constant that its parameters rest on."""
+        spans, seen = [(function.span[0], function.body_span[0])], set()
+        waiting = list(function.cursor.get_arguments())
+        while waiting:
+            for node in tree(waiting.pop()).walk():
+                named = node.cursor.referenced if node.kind in (CursorKind.TYPE_REF, CursorKind.DECL_REF_EXPR) else None
+                if named is not None and named.kind == CursorKind.ENUM_CONSTANT_DECL:
+                    named = named.semantic_parent
+                if named is not None and (named := named.get_definition()) is not None and _in_text(named.location):
+                    waiting += [named] * (libclang.identity(named) not in seen)
+                    seen.add(libclang.identity(named))
+                    spans.append(_span(named))
+        return spans
 
     def place(self, offset: int) -> str:
         """Such as "blur.cl:12"."""
@@ -170,7 +177,7 @@ def predefined_macros(standard: str, address_bits: int) -> dict[str, str]:
 
 def included_name(directives: str) -> str | None:
     """The name of the file that a text's #include asks for, whether or not it exists."""
-    options = TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
+    options = TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD | _OPEN_NO_HEADERS
     unit = Index.create().parse(_MAIN, ["-x", "c", "-nostdinc", "-undef", "-w"], [(_MAIN, directives)], options)
     kind = CursorKind.INCLUSION_DIRECTIVE.value
     return next((each.spelling for each in libclang.children(unit.cursor) if each._kind_id == kind), None)

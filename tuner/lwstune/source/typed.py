@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from lwstune.source.analysis import analyse
-from lwstune.source.facts import Analysis, Layout, Parameter
+from lwstune.source.conditionals import include_guards
+from lwstune.source.facts import Analysis, Layout, Macro, Parameter, Target
 from lwstune.workload.arguments import Argument, Buffer, Memory, Scalar
 from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.problem import Workload
@@ -14,7 +15,7 @@ def with_types(workload: Workload, analysis: Analysis | None = None) -> Workload
     has_bytes = any(memory.dtype == "u8" for memory in workload.memories)
     if workload.built_in or not (has_bytes or any(map(_may_be_struct, workload.args))):
         return workload
-    parameters = (analysis or analyse(workload.source, workload.options, workload.kernel)).parameters
+    parameters = analysis.parameters if analysis else _parameters(workload)
     if parameters is None or len(parameters) != len(workload.args):
         return workload
     pairs = list(zip(workload.args, parameters, strict=True))
@@ -34,6 +35,12 @@ def open_lanes(scalar: Scalar, layout: Layout) -> tuple[int, ...]:
             integers[field.offset : field.offset + length] = b"\1" * length
     width = DTYPES[scalar.dtype].size
     return tuple(lane for lane in range(layout.size // width) if not any(integers[lane * width : (lane + 1) * width]))
+
+
+def _parameters(workload: Workload) -> tuple[Parameter, ...] | None:
+    """A driver that defined one of the include guards would be left without the type, not with another."""
+    guards = tuple(Macro(name, defined=False) for name in sorted(include_guards(workload.source)))
+    return analyse(workload.source, workload.options, workload.kernel, Target(macros=guards)).parameters
 
 
 def _may_be_struct(arg: Argument) -> bool:

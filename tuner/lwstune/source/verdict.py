@@ -99,11 +99,10 @@ def _parameters(
     program: Program, conditionals: Conditionals, kernel: Function, sure: bool
 ) -> tuple[Parameter, ...] | None:
     if not sure:
-        bodies = [function.body_span for function in program.functions.values()]
         broken = any(
             error.function is None or (error.function is kernel and error.offset <= kernel.body_span[0])
             for error in program.errors
         )
-        if broken or conditionals.doubt(bodies, ()):
+        if broken or conditionals.declaration_doubt(program.signature_spans(kernel)):
             return None
     return tuple(map(read_parameter, kernel.cursor.get_arguments()))
