@@ -49,10 +49,11 @@ def hashcat_file(path: Path):
 
 def clesperanto_file(package: Path, path: Path):
     """With the macros that the library writes for an argument that is a float buffer."""
-    text, rank = path.read_text(), 2 if "2d" in path.name else 3
-    position = "int2" if rank == 2 else "int4"
+    text = path.read_text()
     macros = []
-    for key in sorted(set(re.findall(r"\bIMAGE_(\w+?)_TYPE\b", text))):
+    for key in sorted(set(re.findall(r"\b(?:IMAGE|POS)_(\w+?)(?:_PIXEL)?_TYPE\b", text))):
+        rank = 2 if "2d" in path.name or ("projection" in path.name and key.startswith("dst")) else 3
+        position = "int2" if rank == 2 else "int4"
         where = "GET_IMAGE_WIDTH(a), GET_IMAGE_HEIGHT(a), GET_IMAGE_DEPTH(a), a, b, c"
         macros += [
             f"CONVERT_{key}_PIXEL_TYPE clij_convert_float_sat",

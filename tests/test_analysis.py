@@ -115,6 +115,13 @@ def test_options_and_the_device_decide_a_branch(queue):
     assert analyse(source, ("-DLEAST=3",), "k", old).group_blind
 
 
+def test_options_are_read_as_a_driver_reads_them():
+    assert analyse(kernel("y[i] = ID;"), ('-DID="get_local_id(0) + 1"',), "k").reason.startswith("calls get_local_id")
+    halved = kernel("y[i] = ((float2)i * 0.5).x;")
+    assert analyse(halved, ("-cl-single-precision-constant",), "k").group_blind
+    assert analyse(halved, (), "k", Target(has_double=False)).group_blind
+
+
 def test_the_compiler_is_asked_once_and_only_when_needed():
     builds = []
     probe = Probe(lambda text, options: builds.append(text) or ["lwstune_probe"])

@@ -75,6 +75,7 @@ DEFAULTED = "#ifndef N\n#define N a\n#endif\n#define S(x) #x\n#define Q(x) S(x)\
         (CHOSEN, ("-DLEAST=9000",), 2),
         (DEFAULTED, (), 1),
         (DEFAULTED, ("-DN=lib/3",), 3),
+        (DEFAULTED, ('-DN="lib/3"',), 3),
         ('#if 0\n#include NOTHING\n#endif\n#ifdef X\n#include X\n#endif\n/* */ # \\\ninclude "b.h"\n', (), 2),
         ('#include "self.h"\n', (), 4),
         ('#include "latin.h"\n', (), 0xEB),

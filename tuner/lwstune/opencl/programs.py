@@ -94,7 +94,8 @@ def device_target(device: cl.Device) -> Target:
         "__IMAGE_SUPPORT__": device.image_support,
         "__ENDIAN_LITTLE__": device.endian_little,
     }
-    return Target(device.address_bits, tuple(Macro(name, True, 1) for name, holds in promised.items() if holds))
+    macros = tuple(Macro(name, True, 1) for name, holds in promised.items() if holds)
+    return Target(device.address_bits, macros, has_double=bool(promised["cl_khr_fp64"]))
 
 
 @lru_cache(maxsize=8)

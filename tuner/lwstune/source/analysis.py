@@ -32,7 +32,7 @@ def analyse(
         try:
             while True:
                 known = {macro.name: macro for macro in target.macros} | (probe.known(options) if probe else {})
-                analysis, questions = judge(source, options, kernel, target.address_bits, known)
+                analysis, questions = judge(source, options, kernel, target, known)
                 if probe is None or not probe.ask(questions, options):
                     return analysis
         except TranslationUnitLoadError:

@@ -63,7 +63,7 @@ def option_definitions(options: Iterable[str]) -> dict[str, Definition]:
     defined: dict[str, Definition] = {}
     for option in options:
         if option.startswith("-D"):
-            head, equals, body = option[2:].partition("=")
+            head, equals, body = option[2:].replace('"', "").partition("=")  # drivers take quotes as a shell does
             definition = read_definition(f"{head} {body if equals else 1}")
             defined[definition.name] = definition
         elif option.startswith("-U"):

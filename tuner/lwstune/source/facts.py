@@ -19,6 +19,7 @@ class Macro:
 class Target:
     address_bits: int = 64
     macros: tuple[Macro, ...] = ()
+    has_double: bool = True
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ class Dialect:
     standard: str = "CL1.2"
     address_bits: int = 64
     directives: str = ""  # obeyed before the text
+    single_precision: bool = False  # 0.5 is a float
 
 
 @dataclass(eq=False, slots=True)
@@ -186,6 +187,7 @@ def included_name(directives: str) -> str | None:
 def _parse(text: bytes, dialect: Dialect) -> TranslationUnit:
     target = "spir64" if dialect.address_bits == 64 else "spir"
     flags = [*_FLAGS, "-target", target, f"-cl-std={dialect.standard}"]
+    flags += ["-cl-single-precision-constant"] * dialect.single_precision
     files = [(_MAIN, text), (_PRELUDE, prelude() + dialect.directives)]
     return Index.create().parse(_MAIN, flags, files, TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD)
 

@@ -7,19 +7,19 @@ from functools import lru_cache
 
 from lwstune.source.conditionals import Conditionals, Doubt, Questions, scan
 from lwstune.source.directives import option_definitions
-from lwstune.source.facts import Analysis, Macro, Parameter
+from lwstune.source.facts import Analysis, Macro, Parameter, Target
 from lwstune.source.flow import argument_uses
 from lwstune.source.grouping import reach
 from lwstune.source.layouts import read_parameter
 from lwstune.source.syntax import Dialect, Function, Program, predefined_macros
 
 _STANDARDS = ("CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0")
-# Options that cannot change what the text means, beyond the macros that they set. Drivers differ on quotes in a -D.
-_PLAIN_OPTION = re.compile(r"""-D\w[^\n"'\\]*|-U\w+|-cl-[\w=.-]+|-[wg]|-W[\w=-]+|-O\w?|-nv-[\w=-]+|-fno-bin-\w+""")
+# Options that cannot change what the text means, beyond the macros that they set. Drivers differ on ' and \ in a -D.
+_PLAIN_OPTION = re.compile(r"""-D\w[^\n'\\]*|-U\w+|-cl-[\w=.-]+|-[wg]|-W[\w=-]+|-O\w?|-nv-[\w=-]+|-fno-bin-\w+""")
 
 
 def judge(
-    source: str, options: tuple[str, ...], kernel: str, address_bits: int, known: Mapping[str, Macro]
+    source: str, options: tuple[str, ...], kernel: str, target: Target, known: Mapping[str, Macro]
 ) -> tuple[Analysis, Questions]:
     """The analysis, and the questions whose answers could improve it."""
     standard = next((each.partition("=")[2].upper() for each in options[::-1] if each.startswith("-cl-std=")), None)
@@ -31,7 +31,9 @@ def judge(
         text = re.sub(rb"\r\n?", b"\n", text).replace(b"\0", b" ")
 
     def parse_as(standard: str) -> Program:
-        return parse(text, Dialect(standard, address_bits, _directives(options, standard, address_bits, known)))
+        directives = _directives(options, standard, target.address_bits, known)
+        single = "-cl-single-precision-constant" in options or not target.has_double
+        return parse(text, Dialect(standard, target.address_bits, directives, single))
 
     program = parse_as(standard or "CL1.2")
     if program.errors and standard is None:  # drivers then accept anything from 1.2 to their newest
