@@ -7,7 +7,7 @@ GATE := tuning_db/baseline.toml --baseline tuning_db/baseline.jsonl
 LAYER := $(wildcard tuner/layer/*)
 C_FILES := $(wildcard tuner/layer/*.[ch] tests/layer/*.[ch] benchmarks/*.c) examples/plain_app.c
 
-.PHONY: tune test test-layer lint lint-layer check baseline bench device
+.PHONY: tune test test-layer test-release lint lint-layer check baseline bench device
 
 tune: device  ## set up everything, and tune the smoke suite
 	$(BIN)/lwstune tune smoke
@@ -21,6 +21,9 @@ test-layer: device $(VENV)/.dev  ## the C library under sanitizers, a fuzzer, an
 lint-layer:
 	clang-format --dry-run --Werror $(C_FILES)
 	ls tuner/layer/*.c | xargs -P 2 -I FILE clang-tidy --quiet FILE -- -std=gnu11 -D_GNU_SOURCE
+
+test-release: device $(VENV)/.dev  ## release 0.1, taken from git, against this tree
+	$(BIN)/pytest -q tests/release/against_0_1.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -7,12 +7,12 @@ import msgspec
 from lwstune.families import multiply
 from lwstune.workload.device import DeviceId
 from lwstune.workload.problem import Workload
-from lwstune.workload.results import Candidate, Tuning
+from lwstune.workload.results import Candidate, Tuning, workload_fields
 
 
 def tuning_for(workload: Workload, device: DeviceId) -> Tuning:
     return Tuning(
-        **workload.launch._asdict(),
+        **workload_fields(workload),
         **device._asdict(),
         local_size=(1, 1, 1),
         time_ns=1000,

@@ -2,13 +2,16 @@
 
 import ipaddress
 import os
+import signal
 import subprocess
 import sys
+import time
 from collections import Counter
 
 import numpy as np
 import psutil
 import pytest
+from distributed import Client
 
 from lwstune.tuning.all_devices import schedule
 from support import board, write_suite
@@ -61,6 +64,13 @@ def test_a_killed_workers_task_runs_elsewhere_and_a_lost_kind_ends_the_run(start
         assert sockets and all(ipaddress.ip_address(socket.laddr.ip).is_loopback for socket in sockets)
 
     tuner = start("tune", "k.toml", "--scheduler", address, until="[4]")
+    # Frozen, it keeps the task that it is given, and the run cannot end until another worker takes that over.
+    doomed.send_signal(signal.SIGSTOP)
+    with Client(address) as client:
+        where = doomed.line.split()[-1]
+        while not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.workers[where].processing)):
+            assert tuner.poll() is None, "the run ended before the worker was given a task"
+            time.sleep(0.02)
     doomed.kill()
     assert tuner.wait() == 0
     stored = Counter((tuning.config_id, tuning.compute_units) for tuning in store.tunings())
@@ -71,6 +81,11 @@ def test_a_killed_workers_task_runs_elsewhere_and_a_lost_kind_ends_the_run(start
     assert "2 compute units" in tuner.stderr.read().split("are left:")[1]
     assert tuner.wait() == 3
     assert sum(tuning.compute_units == 1 for tuning in store.tunings()) == 32
+
+    tuner = start("tune", "k.toml", "--scheduler", address, "--force", until="[2]")
+    scheduler.kill()
+    said = tuner.stderr.read()
+    assert tuner.wait() == 3 and "the scheduler was lost" in said and "Traceback" not in said
 
 
 def test_tls_settings_pass_through(start, cli, tmp_path):

@@ -1,3 +1,5 @@
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -83,3 +85,34 @@ def test_errors_say_what_is_wrong(queue):
         add.tune(queue, (64,), x, x, 1, 0, budget=-1)
     with pytest.raises(LwstuneError, match="past the end"):
         add.tune(queue, (128,), x, x, 1, 0)
+
+
+def test_a_discarded_kernel_leaves_nothing_behind(queue):
+    x, add = on(queue, np.zeros(64, np.float32)), Kernel(queue.context, ADD, "add")
+    add(queue, (64,), x, x, 1, 0)
+    site = weakref.ref(add._site)
+    del add
+    gc.collect()
+    assert site() is None
+
+
+def test_a_miss_over_an_integer_names_it_and_the_cure(queue, store, tmp_path):
+    (workload,) = write_suite(tmp_path, PROBE, PROBE_ENTRY)
+    store.merge(made_up(workload, identify(queue.device), (2, 64)))
+    hit = Kernel(queue.context, PROBE, "k").lookup(queue, (1024, 1024), on(queue, np.zeros(2, np.int32)), 7)
+    assert "`rows`" in hit.reason and "varying=" in hit.reason
+
+
+def test_tune_gives_the_sizes_tried_and_rejected(queue):
+    source = """kernel void k(global float *x, int step) {
+        if (step != 3 || get_local_size(0) != 8) x[get_global_id(0)] = get_global_id(0); }"""
+    kernel = Kernel(queue.context, source, "k", guarded=True, local_size=(4,), varying=["step"])
+    x = on(queue, np.zeros(8, np.float32))
+    for _ in ("tuned", "cached"):
+        hit = kernel.tune(queue, (8,), x, 0, other_values={"step": [3]})
+        assert hit == kernel.lookup(queue, (8,), x, 0) and len(hit) == 6
+        assert not hit.kept_because and not hit.group_blind and "get_local_size" in hit.group_reason
+        assert {(2,), (4,), (8,)} <= {candidate.local_size for candidate in hit.candidates}
+        assert (8,) in [candidate.local_size for candidate in hit.rejected if candidate.status == "wrong_output"]
+    with pytest.raises(InputError, match="other_values: 'x'"):
+        kernel.tune(queue, (8,), x, 0, other_values={"x": [3]})

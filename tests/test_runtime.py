@@ -1,17 +1,22 @@
+import itertools
 import sqlite3
 import subprocess
 import sys
 import warnings
 from contextlib import closing
+from pathlib import Path
 
 import msgspec
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from lwstune import Tunings, TuningWarning
 from lwstune.families import multiply
+from lwstune.runtime import matching
 from lwstune.runtime import tunings as runtime
 from lwstune.store.database import open_store
-from lwstune.workload import sizes
+from lwstune.workload import fitting, sizes
 from lwstune.workload.device import identify
 from support import board, made_up
 
@@ -185,3 +190,65 @@ def test_answers_are_remembered_until_refresh(store):
     tunings.refresh()
     with warnings.catch_warnings(action="error"):
         assert tunings.lookup(board(), ID)[:3] == ("exact", None, (7, 13, 2))
+
+
+def test_a_fork_waits_for_another_threads_lookup(store):
+    """The child would inherit SQLite's mutexes in whatever state that thread had them."""
+    store.merge(made_up(WORKLOAD, board(), (4, 4, 1)))
+    program = f"""
+import os, threading, time
+from lwstune import Tunings
+from records import board
+inside, left = threading.Event(), []
+def slow_query(reader):
+    inside.set()
+    time.sleep(0.2)
+    left.append(True)
+threading.Thread(target=Tunings()._read, args=[slow_query]).start()
+inside.wait()
+if not os.fork():
+    print(left, Tunings().lookup(board(), {ID!r}).status, flush=True)
+    os._exit(0)
+os.wait()
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=Path(__file__).parent, text=True, timeout=60)
+    assert printed == "[True] exact\n"
+
+
+def test_lookups_and_the_c_query_read_no_history(store):
+    """Counted in steps of SQLite's virtual machine, which no other process can disturb."""
+
+    def steps():
+        count = itertools.count()
+        store.connection.set_progress_handler(lambda: next(count) < 0, 1)
+        assert matching.by_config_id(store.reader, board().id, LIMITS, "k", None)[0].status == "exact"
+        query = "SELECT * FROM best_sizes WHERE platform = ? AND model = ? AND compute_units = ? AND config_id = 'k'"
+        assert len(store.connection.execute(query, board().id.kind).fetchall()) == 1
+        store.connection.set_progress_handler(None, 1)
+        return next(count)
+
+    def history(runs):
+        for run in runs:
+            when = f"2026-01-01T00:00:00.{run:06}Z"
+            changes = {"config_id": "k", "built_in": False, "tuned_at": when, "code": str(run // 3)}
+            yield made_up(WORKLOAD, board(driver="r1" if run % 3 == 2 else str(run)), (4, 4, 1), **changes)[0]
+
+    store.merge(history(range(9)))
+    few = steps()
+    store.merge(history(range(9, 300)))
+    assert steps() <= 1.1 * few
+
+
+@given(
+    st.lists(st.integers(1, 3000), min_size=1, max_size=3),
+    st.booleans(),
+    st.booleans(),
+    st.lists(st.tuples(st.integers(1, 64), st.integers(1, 16)), min_size=1, max_size=4),
+)
+def test_the_quick_fit_is_as_good_as_trying_every_candidate(extents, guarded, is_cpu, models):
+    extents, limits = tuple(extents), sizes.Limits(256, (256, 256, 64), 4, is_cpu, 32)
+    wishes = [fitting.resemble(model, (512, 512), extents, limits) for model in models]
+    pool = sizes.candidates(extents, guarded, limits)
+    quick, thorough = fitting.fit(extents, guarded, limits, wishes), fitting.best_fit(pool, wishes)
+    assert quick in pool
+    assert sum(wish(quick) for wish in wishes) == pytest.approx(sum(wish(thorough) for wish in wishes))

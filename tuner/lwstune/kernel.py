@@ -1,32 +1,45 @@
 """Your own kernel in Python: tune it once, and every call uses the stored size."""
 
-import sys
-import tempfile
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
-from lwstune.errors import CannotRun, InputError, LwstuneError
-from lwstune.families.plan import check_choice
-from lwstune.opencl.live import Site
+from lwstune.errors import CannotRun, InputError
+from lwstune.opencl.live import Site, describe
 from lwstune.opencl.programs import compile_context, parameters
 from lwstune.opencl.site_sizes import UNSEEN, SiteSizes
 from lwstune.opencl.snapshot import Snapshot
 from lwstune.runtime.dbfile import PathLike
-from lwstune.runtime.hit import Hit
+from lwstune.runtime.hit import Hit, TunedHit
 from lwstune.runtime.tunings import Tunings, open_tunings
 from lwstune.source.includes import resolve_includes
 from lwstune.source.options import split_options
-from lwstune.workload.arguments import Local, Scalar
+from lwstune.workload.acl import spell_config_id
+from lwstune.workload.arguments import Argument, Local, Scalar
+from lwstune.workload.dtypes import DTYPES
+from lwstune.workload.problem import Workload
 from lwstune.workload.sizes import round_up
 
 _enqueue: Callable[..., cl.Event] = cl.enqueue_nd_range_kernel
+
+
+class TuneKeywords(TypedDict, total=False):
+    """The first five are as for `lwstune tune`."""
+
+    mode: str
+    budget: float | None
+    timeout: float | None
+    force: bool
+    cold_cache: bool
+    tolerance: float | None
+    config_id: str | None
+    other_values: Mapping[str | int, Iterable[int]]  # of integers that vary, at which outputs are checked too
 
 
 class Kernel:
@@ -60,7 +73,7 @@ class Kernel:
         default_size = None if local_size is None else tuple(map(int, local_size))
         self._site = Site(source, flags, name, declared or None, guarded, default_size)
         self._count = kernel.num_args
-        self._varying = self._positions([varying] if isinstance(varying, str) else varying)
+        self._varying = self._positions([varying] if isinstance(varying, str) else varying, "varying")
         self._required = kernel.get_work_group_info(
             cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, context.devices[0]
         )
@@ -110,51 +123,44 @@ class Kernel:
         queue: cl.CommandQueue,
         global_size: Sequence[int],
         *args: Any,
-        mode: str = "normal",
-        budget: float | None = None,
-        timeout: float | None = None,
-        force: bool = False,
-        cold_cache: bool = False,
-        tolerance: float | None = None,
-        config_id: str | None = None,
         global_offset: Sequence[int] | None = None,
-    ) -> Hit:
+        **keywords: Unpack[TuneKeywords],
+    ) -> TunedHit:
         """Find and store the best size, working on copies in a child process. Raises if that fails."""
-        from lwstune import tuning
-        from lwstune.measure.session import DeviceSession
-        from lwstune.search.modes import MODES
-        from lwstune.store.database import open_store
+        from lwstune.source.typed import with_types
+        from lwstune.tuning.in_program import options_from, tune_for_program
 
-        mode_name: Any = check_choice(mode, MODES, "mode")
-        options = tuning.Options(mode_name, budget, timeout or tuning.Options.timeout, force, cold_cache)
+        if unknown := keywords.keys() - TuneKeywords.__optional_keys__:
+            raise TypeError(f"Kernel.tune() got an unexpected keyword argument {min(unknown)!r}")
+        options = options_from(keywords)
         values, arrays = self._unwrap(args)
-        described = tuple(
-            replace(arg, varies=True) if index in self._varying and isinstance(arg, Scalar) else arg
-            for index, arg in enumerate(self._site.describe(values))
-        )
+        described = self._describe(values, keywords.get("other_values") or {})
         launch = self._site.launch(global_size, described, global_offset)
-        snapshot = Snapshot(values, described, self._signature)
-        with (
-            DeviceSession() as session,
-            tempfile.TemporaryDirectory() as folder,
-            open_store(self.tunings.path, create=True) as store,
-        ):
+
+        def copy_into(folder: Path) -> Workload:
+            snapshot = Snapshot(values, described, self._signature)
             queue.finish()
             snapshot.start(queue, [event for array in arrays for event in array.events])
-            workload = snapshot.save(Path(folder), self._site, launch)
-            workload = replace(workload, tolerance=tolerance, config_id=config_id or workload.config_id)
-            del snapshot
-            address = _address(queue.device)
-            device = next((device for device in session.devices() if device.address == address), None)
-            if device is None:
-                raise CannotRun(f"a new process does not find {queue.device.name}; a sub-device cannot be tuned")
-            (outcome,) = tuning.tune(
-                session, device, store, [workload], options, lambda text: print(text, file=sys.stderr)
-            )
-        if outcome.status == "failed":
-            raise LwstuneError(f"{workload.config_id}: {outcome.note}")
+            workload = snapshot.save(folder, self._site, launch)
+            config_id = spell_config_id(keywords.get("config_id") or workload.config_id)
+            return with_types(replace(workload, tolerance=keywords.get("tolerance"), config_id=config_id))
+
+        tuning = tune_for_program(copy_into, _address(queue.device), self.tunings.path, options)
         self.tunings.refresh()
-        return self.lookup(queue, global_size, *args, global_offset=global_offset)
+        return TunedHit.of(self.lookup(queue, global_size, *args, global_offset=global_offset), tuning)
+
+    def _describe(self, values: Sequence[Any], other_values: Mapping[str | int, Iterable[int]]) -> tuple[Argument, ...]:
+        described = list(self._site.describe(values))
+        for index in self._varying:
+            if isinstance(arg := described[index], Scalar):
+                described[index] = replace(arg, varies=True)
+        for name, others in other_values.items():
+            (index,) = self._positions([name], "other_values")
+            if not (isinstance(arg := described[index], Scalar) and arg.varies):
+                raise InputError(f"other_values: {name!r} is not an integer that varies; name it in Kernel's varying=")
+            scalars = [describe(value, np.dtype(DTYPES[arg.dtype].numpy)) for value in others]
+            described[index] = replace(arg, other_values=tuple(s.value for s in scalars if isinstance(s, Scalar)))
+        return tuple(described)
 
     def _launch(
         self, queue: cl.CommandQueue, global_size: Sequence[int], args: Sequence[Any], wait_for: Any, offset: Any
@@ -207,17 +213,19 @@ class Kernel:
             self._own.kernel = kernel
         return self._own.kernel
 
-    def _positions(self, wanted: Iterable[str | int]) -> set[int]:
+    def _positions(self, wanted: Iterable[str | int], keyword: str) -> set[int]:
         known: dict[str | int, int] = {index: index for index in range(self._count)}
         known |= {parameter.name: index for index, parameter in enumerate(self._signature or ())}
         try:
             return {known[name] for name in wanted}
         except KeyError as error:
             raise InputError(
-                f"varying: {self._site.name} has no parameter {error}; give its name or position"
+                f"{keyword}: {self._site.name} has no parameter {error}; give its name or position"
             ) from None
 
 
-def _address(device: cl.Device) -> tuple[int, int] | None:
+def _address(device: cl.Device) -> tuple[int, int]:
     devices = device.platform.get_devices()
-    return (cl.get_platforms().index(device.platform), devices.index(device)) if device in devices else None
+    if device not in devices:
+        raise CannotRun(f"a new process does not find {device.name}; a sub-device cannot be tuned")
+    return cl.get_platforms().index(device.platform), devices.index(device)

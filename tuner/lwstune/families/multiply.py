@@ -2,9 +2,10 @@
 
 import struct
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lwstune.errors import InputError
 from lwstune.families import epilogue as fused
@@ -54,27 +55,36 @@ class _Arithmetic(NamedTuple):
     policies: tuple[str, ...] = ()  # those that have an effect
 
 
+@dataclass(frozen=True)
+class Numerics:
+    """The options that say how a product is computed."""
+
+    other_dtype: object = None
+    out_dtype: object = None
+    scale: float = 1.0
+    overflow: str = "saturate"
+    rounding: str = "to_zero"
+    quantization: Quantization | None = None
+    other_quantization: Quantization | None = None
+    out_quantization: Quantization | None = None
+    is_complex: bool = False
+
+
 def plan(
     dtype: object,
     shape: Sequence[int],
     *,
     other_shape: Sequence[int] | None = None,
-    other_dtype: object = None,
-    out_dtype: object = None,
-    scale: float = 1.0,
-    overflow: str = "saturate",
-    rounding: str = "to_zero",
     activation: fused.StepLike | None = None,
     epilogue: Sequence[fused.StepLike] = (),
     channel_axis: int = -1,
-    quantization: Quantization | None = None,
-    other_quantization: Quantization | None = None,
-    out_quantization: Quantization | None = None,
     in_place: bool = False,
-    is_complex: bool = False,
+    **numerics: Any,
 ) -> Plan:
-    """Shapes are in NumPy order; a complex tensor's leaves out the (re, im) pair."""
-    a_type, b_type, out_type = _types(dtype, other_dtype, out_dtype)
+    """Shapes are in NumPy order; a complex tensor's leaves out the (re, im) pair. `numerics` are those of Numerics."""
+    how = Numerics(**numerics)
+    is_complex = how.is_complex
+    a_type, b_type, out_type = _types(dtype, how.other_dtype, how.out_dtype)
     a_shape = check_shape(shape, "shape")
     b_shape = a_shape if other_shape is None else check_shape(other_shape, "other_shape")
     out_shape = _broadcast(a_shape, b_shape)
@@ -85,8 +95,7 @@ def plan(
         raise InputError(f"activation, epilogue: these need a floating-point output, not {out_type.name}")
     if is_complex and (per_channel or not out_type.is_float):
         raise InputError("dtype, epilogue: complex multiply takes f16 or f32, and no per-channel step")
-    quantizations = quantization, other_quantization, out_quantization
-    arithmetic = _arithmetic(a_type, b_type, out_type, scale, overflow, rounding, quantizations, is_complex)
+    arithmetic = _arithmetic(a_type, b_type, out_type, how)
 
     lanes = 1 if is_complex else _lanes(out[0], out_type)
     axis = _channel_dimension(channel_axis, out_shape) if per_channel else 0
@@ -152,25 +161,17 @@ def _types(dtype: object, other_dtype: object, out_dtype: object) -> tuple[DType
     return a, b, out
 
 
-def _arithmetic(
-    a: DType,
-    b: DType,
-    out: DType,
-    scale: float,
-    overflow: str,
-    rounding: str,
-    quantizations: Sequence[Quantization | None],
-    is_complex: bool,
-) -> _Arithmetic:
-    overflow = check_choice(overflow, OVERFLOWS, "overflow")
-    rounding = check_choice(rounding, ROUNDINGS, "rounding")
-    (scale,) = struct.unpack("f", struct.pack("f", check_float32(scale, "scale")))
+def _arithmetic(a: DType, b: DType, out: DType, how: Numerics) -> _Arithmetic:
+    overflow = check_choice(how.overflow, OVERFLOWS, "overflow")
+    rounding = check_choice(how.rounding, ROUNDINGS, "rounding")
+    quantizations = how.quantization, how.other_quantization, how.out_quantization
+    (scale,) = struct.unpack("f", struct.pack("f", check_float32(how.scale, "scale")))
     if scale < 0:
         raise InputError(f"scale: must be 0 or more, not {scale:g}")
     if not a.is_quantized and any(quantizations):
         raise InputError(f"quantization: {a.name} is not a quantized type; leave it out or change dtype")
     if out.is_float:
-        return _Arithmetic(*(("complex", ("-DCOMPLEX",)) if is_complex else ("float", ("-DREAL",))), (scale,))
+        return _Arithmetic(*(("complex", ("-DCOMPLEX",)) if how.is_complex else ("float", ("-DREAL",))), (scale,))
     if out.is_quantized:
         if overflow == "wrap":
             raise InputError("overflow: a quantized output always saturates; use 'saturate'")

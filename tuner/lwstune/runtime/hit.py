@@ -1,8 +1,11 @@
 """The answer to a lookup."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from lwstune.workload.key import Size
+
+if TYPE_CHECKING:
+    from lwstune.workload.results import Candidate, Tuning
 
 
 class Hit(NamedTuple):
@@ -14,6 +17,23 @@ class Hit(NamedTuple):
     reason: str = ""
     time_ns: int | None = None
     default_time_ns: int | None = None
+
+
+class TunedHit(Hit):
+    """What `Kernel.tune` returns: a Hit, and what the search behind it found."""
+
+    candidates: "tuple[Candidate, ...]" = ()  # every size tried, each with its samples, status and reason
+    rejected: "tuple[Candidate, ...]" = ()
+    group_blind = False
+    group_reason = ""  # why it is not
+    kept_because = ""  # why no other size could be used, if none could
+
+    @classmethod
+    def of(cls, hit: Hit, tuning: "Tuning") -> "TunedHit":
+        tuned = cls(*hit)
+        tuned.candidates, tuned.rejected, tuned.kept_because = tuning.candidates, tuning.rejected, tuning.kept_because
+        tuned.group_blind, tuned.group_reason = bool(tuning.group_blind), tuning.group_reason
+        return tuned
 
 
 def miss(reason: str) -> Hit:

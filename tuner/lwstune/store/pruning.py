@@ -30,7 +30,10 @@ class Pruning:
         return [
             tuning
             for tuning, standing, _, _ in store.stored()
-            if standing <= self.up_to and self.selection(tuning) and (cutoff is None or tuning.tuned_at < cutoff)
+            # A withdrawn row stays, or importing an earlier export would serve its size again.
+            if (Standing.CURRENT if tuning.withdrawn else standing) <= self.up_to
+            and self.selection(tuning)
+            and (cutoff is None or tuning.tuned_at < cutoff)
         ]
 
 

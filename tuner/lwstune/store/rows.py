@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from lwstune.runtime.reader import size_from
+from lwstune.runtime.serving import Standing
 from lwstune.workload.acl import split_acl_key
 from lwstune.workload.key import Size, compact_json
 from lwstune.workload.results import AclRow, Candidate, Tuning
@@ -35,6 +36,7 @@ def tuning_row(tuning: Tuning, device_id: int) -> Row:
 
 
 def tuning_from(row: Row, candidates: list[Row]) -> Tuning:
+    Standing(row["standing"])  # raises if it is none
     fields = {name: row[name] for name in _FIELDS_IN_COLUMNS}
     fields |= {name: msgspec.json.decode(row[name]) for name in _JSON_COLUMNS}
     fields |= {"global_size": _gather("global", row), "local_size": _gather("local", row)}

@@ -17,7 +17,9 @@ _ROUNDED = ", ".join(
 
 @migrations()
 def format_1(db: Database) -> None:
-    db.executescript(f"""
+    _execute(
+        db,
+        f"""
         CREATE TABLE devices (
             id INTEGER PRIMARY KEY,
             platform TEXT NOT NULL, model TEXT NOT NULL, compute_units INTEGER NOT NULL,
@@ -67,14 +69,17 @@ def format_1(db: Database) -> None:
             );
         PRAGMA application_id = {APPLICATION_ID};
         PRAGMA user_version = 1;
-    """)
+    """,
+    )
 
 
 @migrations()
 def format_2(db: Database) -> None:
     _add_columns(db)
     db.register_function(spell_config_id, deterministic=True)
-    statements = f"""
+    _execute(
+        db,
+        f"""
         DROP VIEW best_sizes;
         DROP INDEX tunings_by_launch;
         DROP INDEX tunings_by_kernel;
@@ -93,10 +98,15 @@ def format_2(db: Database) -> None:
         CREATE VIEW best_sizes AS
             {_sizes_under("config_id", alias=False)} UNION ALL {_sizes_under("alias", alias=True)};
         PRAGMA user_version = 2
-    """
-    for statement in statements.split(";"):
-        db.execute(statement)
+    """,
+    )
     update_standings(db.conn, db.execute("SELECT DISTINCT config_id, device_id, launch_key FROM tunings").fetchall())
+
+
+def _execute(db: Database, script: str) -> None:
+    """Inside a transaction, `executescript` takes 20 ms to find where the statements end."""
+    for statement in script.split(";"):
+        db.execute(statement)
 
 
 def _add_columns(db: Database) -> None:

@@ -1,5 +1,6 @@
 """Handing workloads to a fleet, once for each kind of device. Only this process writes the database."""
 
+import logging
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,8 @@ from distributed.client import ClosedClientError
 from lwstune.errors import CannotRun, InputError, LwstuneError
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.lock import Notify
+from lwstune.source.analysis import analyse
+from lwstune.source.facts import Analysis
 from lwstune.store.database import Store
 from lwstune.tuning.jobs import Options, Outcome
 from lwstune.tuning.measuring import check_fit
@@ -44,6 +47,7 @@ def tune_fleet(
 
     Raises CannotRun, after the last outcome, if work was left undone.
     """
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs a traceback for what we report below
     try:
         client = Client(address, timeout=min(patience + 1, CONNECT_TIMEOUT_S))  # type: ignore[no-untyped-call]
     except (ValueError, TypeError) as error:
@@ -58,6 +62,11 @@ def tune_fleet(
             if isinstance(error, LwstuneError) or not (isinstance(error, _LOST) or client.status != "running"):
                 raise
             raise CannotRun("the scheduler was lost; start it and run again to tune what is left") from None
+
+
+def _analyse_here(workload: Workload) -> Analysis:
+    """With no device to ask about its macros, more kernels are in doubt, and so measured again or left alone."""
+    return analyse(workload.source, workload.options, workload.kernel)
 
 
 class _Coordinator:
@@ -119,7 +128,7 @@ class _Coordinator:
                 for workload in self.workloads:
                     check_fit(workload, device)
                 self.notify(f"Tuning for {device.id}")
-                run = SuiteRun(self.store, device.id, self.workloads, self.options)
+                run = SuiteRun(self.store, device.id, self.workloads, self.options, _analyse_here)
                 self.kinds[device.id] = _Kind(run, deque(run.order))
             self.kinds[device.id].workers += 1
             self.kinds[device.id].last_seen = self.last_roll_call

@@ -28,8 +28,8 @@ def tune(
     for workload in workloads:
         check_fit(workload, device)
     session.use(device)
-    run = SuiteRun(store, device.id, workloads, options)
-    pending = [workload for workload in run.order if not run.is_cached(workload)]
+    run = SuiteRun(store, device.id, workloads, options, session.analyse)
+    pending = [workload for workload in run.order if run.needs_measuring(workload)]
     with exclusive(device, notify) if pending else nullcontext():
         run.start_clock()
         check_signatures(session, pending)

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from math import inf
@@ -12,8 +12,10 @@ import msgspec
 
 from lwstune.runtime.matching import rows_for
 from lwstune.runtime.nearest import most_similar
-from lwstune.runtime.serving import Row, Standing
+from lwstune.runtime.serving import Row
 from lwstune.search.modes import MODES
+from lwstune.source.facts import Analysis
+from lwstune.tuning.choosing import run_may_change
 from lwstune.tuning.jobs import Job, Options, Outcome
 from lwstune.workload.device import DeviceId
 from lwstune.workload.problem import Workload
@@ -22,17 +24,20 @@ from lwstune.workload.results import TIMESTAMP_FORMAT, Failure, Source, Tuning
 if TYPE_CHECKING:
     from lwstune.store.database import Store
 
+Analyser = Callable[[Workload], Analysis]
+
 _IMPORTED_SEEDS = 3
 _USEFUL_BUDGET_S = 3.0  # under a total budget, a few searches that can finish beat many that cannot
 
 
 class SuiteRun:
-    def __init__(self, store: "Store", device: DeviceId, workloads: Sequence[Workload], options: Options) -> None:
-        self._store, self._device, self._options = store, device, options
-        self._began = datetime.now(UTC).strftime(TIMESTAMP_FORMAT)
-        self._codes = defaultdict(set)  # two kernels of one name and shape differ only in these
+    def __init__(
+        self, store: "Store", device: DeviceId, workloads: Sequence[Workload], options: Options, analyse: Analyser
+    ) -> None:
+        self._store, self._device, self._options, self._analyse = store, device, options, analyse
+        self._namesakes = defaultdict(list)  # two kernels of one name and shape differ only in their code
         for workload in workloads:
-            self._codes[_without_code(workload)].add(workload.launch.code)
+            self._namesakes[_without_code(workload)].append(workload)
         self.order = sorted(workloads, key=_weight, reverse=True) if options.total_budget else list(workloads)
         self._weight_left = sum(map(_weight, workloads))
         self.start_clock()
@@ -41,14 +46,32 @@ class SuiteRun:
         """The total budget runs from now."""
         self._deadline = time.monotonic() + (self._options.total_budget or inf)
 
-    def is_cached(self, workload: Workload) -> bool:
+    def needs_measuring(self, workload: Workload) -> bool:
+        return not (self._is_cached(workload) or self._why_pointless(workload))
+
+    def _why_pointless(self, workload: Workload) -> str | None:
+        if workload.share is None or self._options.unchangeable_too or run_may_change(workload, group_blind=False):
+            return None
+        if (analysis := self._analyse(workload)).group_blind:
+            return None
+        return (
+            f"`run` keeps the program's own size, as the kernel is not group-blind: {analysis.reason}. "
+            "Give `override = true` to let a checked size replace it, or tune it anyway with --all"
+        )
+
+    def _is_cached(self, workload: Workload) -> bool:
         """Whether measuring again as the options ask would add nothing."""
         options = self._options
-        if options.force or self._own_row(workload) is None:
+        if options.force or (own := self._own_row(workload)) is None:
+            return False
+        # Release 0.1's output check could miss a wrong size, which only a group-blind kernel cannot have.
+        if not own.judged and not self._analyse(workload).group_blind:
             return False
         wanted = MODES[options.mode].effort
         for tuning in self._store.tunings(config_id=workload.config_id, device=self._device):
             if tuning.launch != workload.launch or tuning.driver != self._device.driver or tuning.withdrawn:
+                continue
+            if tuning.group_blind is None and own.judged:
                 continue
             as_patient = MODES[tuning.mode].effort >= wanted and (tuning.budget_s or inf) >= (options.budget or inf)
             if (tuning.cache == "cold") == options.cold_cache and (tuning.effort >= wanted or as_patient):
@@ -59,9 +82,12 @@ class SuiteRun:
         """What to measure, or the outcome if nothing needs to be. Call it once for each workload, in `order`."""
         share_of_rest = _weight(workload) / max(self._weight_left, _weight(workload))
         self._weight_left -= _weight(workload)
-        if self.is_cached(workload):
+        if self._is_cached(workload):
             self._confirm(workload)
-            return Outcome(workload, self._device, "cached", self._served(workload))
+            served = self._served(workload)
+            return Outcome(workload, self._device, "cached", served, note=served.kept_because)
+        if reason := self._why_pointless(workload):
+            return Outcome(workload, self._device, "skipped", note=reason)
         options = self._options
         if (seconds_left := self._deadline - time.monotonic()) <= 0:
             return Outcome(workload, self._device, "skipped", note="the total budget was spent; run again to go on")
@@ -116,21 +142,20 @@ class SuiteRun:
 
     def _confirm(self, workload: Workload) -> None:
         """Make the workload's row the one that its config_id finds, as after an edit is reverted."""
-        if (own := self._own_row(workload)) is None:
+        tuned = [(each, row) for each in self._namesakes[_without_code(workload)] if (row := self._own_row(each))]
+        wanted = {row.id: self._with_notes(each, row) for each, row in tuned}
+        current = [row for row in self._current(workload) if row.key.scalars == workload.launch.scalars]
+        if {row.id: self._store.tuning(row.id) for row in current} == wanted:
             return
-        tuning, codes = self._store.tuning(own.id), self._codes[_without_code(workload)]
+        # Later than any rival, even one from a machine whose clock is ahead. Namesakes share the moment.
+        when = max([datetime.now(UTC).strftime(TIMESTAMP_FORMAT), *(_just_after(row.wanted_at) for row in current)])
+        self._store.merge(msgspec.structs.replace(tuning, confirmed_at=when) for tuning in wanted.values())
+
+    def _with_notes(self, workload: Workload, row: Row) -> Tuning:
         notes = {name: getattr(workload, name) for name in ("override", "program", "share", "source_name")}
-        current = [row for row in self._current(workload) if row.key.allows(own.key.scalars)]
-        settled = own.standing == Standing.CURRENT and {row.key.code for row in current} == codes
-        if settled and msgspec.structs.replace(tuning, **notes) == tuning:
-            return
-        # Later than any rival, even one from a machine whose clock is ahead.
-        rivals = [row for row in current if row.key.code == own.key.code or row.key.code not in codes]
-        twins = [row.confirmed_at or "" for row in current if row.key.code in codes]
-        when = max([self._began, *twins, *(_just_after(row.wanted_at) for row in rivals if row.id != own.id)])
-        if when <= (tuning.confirmed_at or "") and len(codes) == 1:
-            when = _just_after(tuning.confirmed_at or when)
-        self._store.merge([msgspec.structs.replace(tuning, confirmed_at=when, **notes)])
+        if not row.judged and self._analyse(workload).group_blind:
+            notes["group_blind"] = True
+        return msgspec.structs.replace(self._store.tuning(row.id), **notes)
 
     def _correct_earlier(self, workload: Workload, result: Tuning) -> None:
         """Bring what this measurement showed to the other rows of its problem, under any name or driver."""

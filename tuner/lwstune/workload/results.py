@@ -100,7 +100,7 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
     override: bool = False
     program: str = ""
     source_name: str = ""
-    confirmed_at: Timestamp | None = None  # when the last run of `tune` that asked for it began
+    confirmed_at: Timestamp | None = None  # when `tune` last made it the one that its config_id finds
     withdrawn: bool = False  # its Config gave a wrong output later, so it is never served
     share: Annotated[float, Meta(ge=0, le=1)] | None = None
     candidates: tuple[Candidate, ...] = ()
