@@ -9,10 +9,10 @@ typedef struct {
 } Binary;
 
 // The program took this binary, perhaps to load it on a later run.
-void binary_note(Binary binary, const Build *build);
+void binary_note(Digest binary, const Build *build);
 // The Build that was noted for it, or NULL.
-Build *binary_recall(Binary binary);
-// Whether to refuse a binary of unknown source, so that the program builds the source and caches that anew.
-bool binary_should_refuse(Binary binary);
+Build *binary_recall(Digest binary);
+// Returns false if it was marked before, or cannot be.
+bool binary_mark_refused(Digest binary);
 // A binary as source text, in the form of lwstune/source/binary.py.
 void binary_as_text(Binary binary, Text *text);

@@ -5,6 +5,7 @@
 
 #include "binaries.h"
 #include "includes.h"
+#include "rebuilds.h"
 #include "settings.h"
 #include "table.h"
 
@@ -124,9 +125,10 @@ static Handle create_with_binary(Handle context, cl_uint count, Input devices, I
         return NULL;
     }
     Binary binary = {*(const uint8_t *const *)binaries, *(const size_t *)lengths};
-    Program program = {.origin = FIXED, .build = binary_recall(binary)};
+    Digest digest = digest_of(binary.bytes, binary.length);
+    Program program = {.origin = FIXED, .build = binary_recall(digest)};
     if (!program.build) {
-        if (binary_should_refuse(binary)) {
+        if (rebuild_should_refuse(handle, digest)) {
             driver.clReleaseProgram(handle);
             return refuse_binaries(count, statuses, error);
         }
@@ -188,6 +190,7 @@ static cl_int build_program(Handle handle, cl_uint count, Input devices, Input o
     build_release(program_hold(handle)); // the callback may release the program
     Build *previous = begin_build(program, identify(program, options, NULL, 0), count ? devices : NULL);
     cl_int status = end_build(program, previous, driver.clBuildProgram(handle, count, devices, options, notify, data));
+    rebuild_finished(handle, status == CL_SUCCESS && !notify ? program->build : NULL);
     program_drop(handle);
     return status;
 }
@@ -260,7 +263,7 @@ static void note_binaries(Handle handle, const uint8_t *const *binaries, size_t 
         driver.clGetProgramInfo(handle, CL_PROGRAM_BINARY_SIZES, count * sizeof *sizes, sizes, NULL) == CL_SUCCESS) {
         for (size_t i = 0; i < count; i++) {
             if (sizes[i] && binaries[i]) {
-                binary_note((Binary){binaries[i], sizes[i]}, build);
+                binary_note(digest_of(binaries[i], sizes[i]), build);
             }
         }
     }

@@ -44,10 +44,13 @@ void settings_read(void) {
         .journal = copy_of("LWSTUNE_JOURNAL"),
         .cache = cache_folder(),
         .max_bytes = cap ? strtoull(cap, NULL, 10) : 0,
-        .rebuild = is_set_to("LWSTUNE_REBUILD", "1"),
+        .rebuild = is_set_to("LWSTUNE_REBUILD", "1") ? REBUILD_ALL : REBUILD_KNOWN,
         .keep_own_sizes = is_set_to("LWSTUNE_KEEP_OWN_SIZES", "1"),
         .nearest = !is_set_to("LWSTUNE_NEAREST", "0"),
     };
+    if (is_set_to("LWSTUNE_REBUILD", "0")) {
+        settings.rebuild = REBUILD_NONE;
+    }
     settings.recording = cap && settings.journal;
     pthread_atfork(lock, unlock, unlock);
 }

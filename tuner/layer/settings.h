@@ -10,9 +10,9 @@ typedef struct {
     const char *cache;   // the folder where binaries are traced to their source
     uint64_t max_bytes;  // LWSTUNE_RECORD: the cap on recorded buffers
     bool recording;
-    bool rebuild;        // LWSTUNE_REBUILD=1
-    bool keep_own_sizes; // LWSTUNE_KEEP_OWN_SIZES=1
-    bool nearest;        // unless LWSTUNE_NEAREST=0
+    enum { REBUILD_KNOWN, REBUILD_ALL, REBUILD_NONE } rebuild; // LWSTUNE_REBUILD: unset, 1 or 0
+    bool keep_own_sizes;                                       // LWSTUNE_KEEP_OWN_SIZES=1
+    bool nearest;                                              // unless LWSTUNE_NEAREST=0
 } Settings;
 
 extern Settings settings;

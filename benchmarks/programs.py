@@ -1,0 +1,109 @@
+"""What `optimize` does for any command, measured from outside the tuner.
+
+    python benchmarks/programs.py [--repeats 5] [--json FILE] -- COMMAND...
+
+Device time comes from stopwatch.c, a layer beneath lwstune's, so it needs a loader that has layers. Wall time comes
+from other runs, without the stopwatch. Runs before and after alternate, and each figure is a median.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from statistics import geometric_mean, median
+
+LWSTUNE = sys.executable, "-m", "lwstune"
+
+
+def lwstune(*words):
+    return subprocess.run([*LWSTUNE, *map(str, words)], check=True, stdout=subprocess.PIPE).stdout
+
+
+def timed(command, settings):
+    start = time.perf_counter()
+    done = subprocess.run(command, env=os.environ | settings, check=True, capture_output=True)
+    return time.perf_counter() - start, done.stdout
+
+
+def device_times(command, settings, folder):
+    """Nanoseconds for each kernel object, known by its name and its place in the order of first launches."""
+    log = folder / "times"
+    log.write_text("")
+    layers = ":".join(filter(None, [str(folder / "stopwatch.so"), settings.get("OPENCL_LAYERS")]))
+    timed(command, settings | {"OPENCL_LAYERS": layers, "STOPWATCH": str(log)})
+    places, times = {}, Counter()
+    for kind, handle, *launch in map(str.split, log.read_text().splitlines()):
+        if kind == "kernel":
+            places.pop(handle, None)
+        else:
+            times[places.setdefault(handle, len(times)), launch[0]] += int(launch[1])
+    return times
+
+
+def compare_device_times(runs, blind):
+    before, after = ({key: median(run[key] for run in side) for key in side[0]} for side in zip(*runs, strict=True))
+    return {
+        "device_ms": [sum(before.values()) / 1e6, sum(after.values()) / 1e6],
+        "blind_speedups": [[name, ns / after[place, name]] for (place, name), ns in before.items() if name in blind],
+    }
+
+
+def measure(command, repeats, folder):
+    os.environ["LWSTUNE_DB"] = str(folder / "tunings.db")
+    compile_stopwatch = "cc", "-shared", "-fPIC", Path(__file__).with_name("stopwatch.c"), "-o", folder / "stopwatch.so"
+    subprocess.run(compile_stopwatch, check=True)
+    _, wanted = timed(command, {})  # it also fills the program's caches, as a user's would be
+    start = time.perf_counter()
+    outputs = [lwstune("optimize", "--", *command)]
+    result = {"command": command, "optimize_s": time.perf_counter() - start}
+    rows = [row for row in map(json.loads, lwstune("export", "--slim").splitlines()) if row.get("type") == "tuning"]
+    lwstune("export", "-o", folder / "app.plan")
+    library, drop_in = (lwstune("layer", *flag).decode().strip() for flag in ([], ["--drop-in"]))
+    search_path = ":".join(filter(None, [drop_in, os.environ.get("LD_LIBRARY_PATH")]))
+    planned = {"LWSTUNE_PLAN": str(folder / "app.plan"), "OPENCL_LAYERS": library, "LD_LIBRARY_PATH": search_path}
+
+    run = [*LWSTUNE, "run", "--summary", str(folder / "summary.json"), "--", *command]
+    outputs.append(timed(run, {})[1])
+    walls = [[timed(command, {}), timed(command, planned), timed(run, {})] for _ in range(repeats)]
+    outputs += [output for trio in walls for _, output in trio]
+    runs = [[device_times(command, settings, folder) for settings in ({}, planned)] for _ in range(repeats)]
+    return result | {
+        "device": rows[0]["model"],
+        "launches": json.loads((folder / "summary.json").read_text()),
+        "same_output": all(output == wanted for output in outputs),
+        "wall_s": [median(seconds for seconds, _ in side) for side in zip(*walls, strict=True)],
+        **compare_device_times(runs, {row["kernel"] for row in rows if row.get("group_blind")}),
+    }
+
+
+def report(result):
+    (before, after), (plain, planned, run) = result["device_ms"], result["wall_s"]
+    print(f"{' '.join(result['command'])} on {result['device']}")
+    print(f"  optimize took {result['optimize_s']:.1f} s; {result['launches']}; same output: {result['same_output']}")
+    print(f"  wall time {plain:.3f} s, with a plan {planned:.3f} s ({plain / planned:.2f}x), under `run` {run:.3f} s")
+    if not after:
+        print("  device time: not measured, as the program's loader has no layers")
+        return
+    print(f"  device time {before:.3f} ms, with a plan {after:.3f} ms ({before / after:.2f}x)")
+    if speedups := [speedup for _, speedup in result["blind_speedups"]]:
+        spread = f"{min(speedups):.2f}x to {max(speedups):.2f}x"
+        print(f"  {len(speedups)} group-blind kernels: geometric mean {geometric_mean(speedups):.2f}x, {spread}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--json", type=Path, help="Append the figures to this file, as one line.")
+    parser.add_argument("command", nargs="+")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        result = measure(arguments.command, arguments.repeats, Path(name))
+    report(result)
+    if arguments.json:
+        with arguments.json.open("a") as file:
+            print(json.dumps(result), file=file)
