@@ -58,6 +58,7 @@ FILES = {
     "a.h": "#define ANSWER 1\n",
     "b.h": "#define ANSWER 2",
     "lib/3.h": "#define ANSWER 3\n",
+    "sets.h": guarded("SETS", '#define H "a.h"\n'),
     "self.h": '#ifndef INNER\n#define INNER\n#include "self.h"\n#else\n#define ANSWER 4\n#endif\n',
     "latin.h": b"// Zo\xeb\n#define ANSWER (uchar)'\xeb'\n",
 }
@@ -77,6 +78,11 @@ DEFAULTED = "#ifndef N\n#define N a\n#endif\n#define S(x) #x\n#define Q(x) S(x)\
         (DEFAULTED, ("-DN=lib/3",), 3),
         (DEFAULTED, ('-DN="lib/3"',), 3),
         ('#if 0\n#include NOTHING\n#endif\n#ifdef X\n#include X\n#endif\n/* */ # \\\ninclude "b.h"\n', (), 2),
+        (
+            '#ifdef X\n#include "sets.h"\n#undef H\n#define H "b.h"\n#endif\n#include "sets.h"\n#include H\n',
+            ("-DX",),
+            2,
+        ),
         ('#include "self.h"\n', (), 4),
         ('#include "latin.h"\n', (), 0xEB),
     ],
@@ -111,6 +117,13 @@ def test_the_code_is_the_hash_of_the_flat_text_whatever_the_name(tmp_path):
     flat = f'{header} // why\n{header}\n#if 0\n\nconstant int one = 1;\n\n#endif\n#include "absent.h"\n'
     texts = [read_source(tmp_path / name, [tmp_path]).text for name in ("one.cl", "lib/two.cl")]
     assert {code_of(text) for text in [*texts, resolve_includes(main, [tmp_path]), flat]} == {digest(flat)}
+
+
+def test_a_header_that_is_never_compiled_still_counts_in_the_code(tmp_path):
+    write(tmp_path, FILES)
+    assert code_of(resolve_includes('#if 0\n#include "b.h"\n#endif', [tmp_path])) == digest(
+        f"#if 0\n{FILES['b.h']}\n#endif"
+    )
 
 
 def test_the_built_ins_name_their_files():

@@ -42,8 +42,8 @@ def _resolve(main: SourceFile, headers: Headers, options: Iterable[str], name: s
         return Resolved(main.text)
     main = SourceFile(without_markers(main.text), main.sha256)
     inliner = Inliner(main, name or UNNAMED, headers, options)
-    if len(inliner.files) == 1 and name is None and main.sha256.startswith(digest(main.text)):
-        return Resolved(main.text)
     code = flat_code(main, headers, inliner.files) or digest(without_markers(inliner.text))
+    if len(inliner.files) == 1 and name is None and main.sha256.startswith(code):  # nothing needs to be stated
+        return Resolved(main.text)
     paths = sorted(file.path for file in inliner.files if file.path)
     return Resolved(stamp(inliner.text, code, list(inliner.origins)), tuple(paths))

@@ -24,6 +24,7 @@ class _Conditional(NamedTuple):
     taken: bool | None  # likewise, whether it or an earlier one is
     number: int
     pieces_before: int
+    repeats: bool = False  # it is a guard, which skips its file only if that was compiled before
 
 
 class _Reading(NamedTuple):
@@ -56,7 +57,22 @@ class Inliner:
 
     @property
     def _here(self) -> Branches:
-        return tuple(each.number for each in self._conditionals if each.on is None)
+        return frozenset(each.number for each in self._conditionals if each.on is None)
+
+    @property
+    def _here_or_before(self) -> Branches:
+        """Where a header that is met now is sure to have been compiled, now or earlier."""
+        return frozenset(each.number for each in self._conditionals if each.on is None and not each.repeats)
+
+    def _open_branch(self, on: bool | None, taken: bool | None, pieces_before: int | None = None) -> None:
+        if on and self._here != self._here_or_before:  # it may have been off when the file was compiled before
+            on = None
+        start = len(self._pieces) if pieces_before is None else pieces_before
+        self._conditionals.append(_Conditional(on, taken, next(self._numbers), start))
+
+    def _open_guard(self, repeats: bool) -> None:
+        on = None if repeats else True
+        self._conditionals.append(_Conditional(on, on, next(self._numbers), len(self._pieces), repeats))
 
     @property
     def _off(self) -> bool:
@@ -87,7 +103,7 @@ class Inliner:
                 self._include(directive, reading, line_marker(first_line, reading.name) + own_text, first_line)
                 self._emit(marker)
             elif directive.keyword == "pragma" and directive.operand == "once" and file.path and not self._off:
-                self._only_once.setdefault(file, []).append((self._here, self._emit("")))
+                self._only_once.setdefault(file, []).append((self._here_or_before, self._emit("")))
                 self._emit(marker)
             else:
                 self._emit(own_text)
@@ -99,10 +115,11 @@ class Inliner:
         keyword = directive.keyword
         if keyword in OPENING:
             on = self._macros.holds(directive, self._here)
-            if on is None and directive is file.directives[0] and (guard := _guard(file)):
-                # If only this file sets its guard, then it is compiled here or has been already.
-                on = True if self._setters.get(guard, {file}) == {file} else None
-            self._conditionals.append(_Conditional(on, on, next(self._numbers), len(self._pieces)))
+            guard = _guard(file) if directive is file.directives[0] else None
+            if guard and on is None and self._setters.get(guard, {file}) == {file}:
+                self._open_guard(repeats=guard in self._setters)
+            else:
+                self._open_branch(on, on)
         elif keyword in (*BRANCHING, "endif") and self._conditionals:
             conditional = self._conditionals.pop()
             # A compiler that skipped the branch saw none of its markers.
@@ -111,12 +128,14 @@ class Inliner:
                 holds = self._macros.holds(directive, self._here)
                 on = False if conditional.taken or holds is False else holds if conditional.taken is False else None
                 taken = True if conditional.taken or holds else conditional.taken if holds is False else None
-                self._conditionals.append(_Conditional(on, taken, next(self._numbers), conditional.pieces_before))
+                self._open_branch(on, taken, conditional.pieces_before)
         elif keyword in ("define", "undef") and not self._off:
             definition = read_definition(directive.operand)
             self._setters.setdefault(definition.name, set()).add(file)
             slot = self._emit("")
-            self._macros.add(Setting(definition.name, definition if keyword == "define" else None, self._here, slot))
+            is_guard = _guard(file) == definition.name and self._setters[definition.name] == {file}
+            here = self._here_or_before if is_guard and directive is file.directives[1] else self._here
+            self._macros.add(Setting(definition.name, definition if keyword == "define" else None, here, slot))
             self._spare_markers[self._emit("")] = marker
 
     def _include(self, directive: Directive, reading: _Reading, own_text: str, line: int) -> None:
@@ -130,15 +149,19 @@ class Inliner:
         except InputError as error:
             raise InputError(f"{reading.name}:{line}: {error}") from None
         if len(set(names)) == 1:
+            self._open_branch(True, True)
             self._header(names[0], reading, own_text)
+            self._conditionals.pop()
             return
         # Each setting leaves a number behind, by which the compiler picks the header that its own branches mean.
-        for name, (_, telling) in zip(names, readings, strict=True):
-            self._emit(f"#if {' && '.join(map(self._trace, telling))}\n")
-            self._conditionals.append(_Conditional(None, None, next(self._numbers), len(self._pieces)))
+        conditions = [" && ".join(map(self._trace, telling)) for _, telling in readings]
+        self._emit("#if 0\n")
+        for name, condition in zip(names, conditions, strict=True):
+            self._emit(f"#elif {condition}\n")
+            self._open_branch(None, None)
             self._header(name, reading, own_text)
             self._conditionals.pop()
-            self._emit("#endif\n")
+        self._emit(f"#else\n{own_text}#endif\n")
 
     def _trace(self, setting: Setting) -> str:
         """A condition that holds while this setting is the macro's last."""
@@ -175,7 +198,9 @@ class Inliner:
         """For a file whose `#pragma once` lay in a branch that may not have been compiled."""
         met = f"LWSTUNE_ONCE_{list(self._only_once).index(reading.file)}"
         self._emit(f"#ifndef {met}\n")
+        self._open_guard(repeats=True)
         self._inline(reading)
+        self._conditionals.pop()
         self._emit("#endif\n")
         for _, slot in self._only_once[reading.file]:
             self._fill(slot, f"#define {met}\n")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lwstune.errors import InputError
 from lwstune.source.directives import Definition, Directive, option_definitions
 
-Branches = tuple[int, ...]  # those around a point that may or may not be compiled, outermost first
+Branches = frozenset[int]  # those around a point that may or may not be compiled
 
 _MAX_READINGS = 64
 _SIMPLE_TEST = re.compile(r"(!?)\s*(?:defined\b\s*(?:\(\s*(\w+)\s*\)|(\w+))|(\d+))")
@@ -20,13 +20,13 @@ class Setting(NamedTuple):
 
     name: str
     definition: Definition | None
-    branches: Branches = ()
+    branches: Branches = frozenset()
     slot: int | None = None  # the piece of the output that follows it; None for an option
 
 
 def encloses(outer: Branches, inner: Branches) -> bool:
     """Whether an earlier point in `outer` is compiled whenever one in `inner` is."""
-    return inner[: len(outer)] == outer
+    return outer <= inner
 
 
 def simple_test(directive: Directive) -> tuple[str, bool] | None:
