@@ -14,6 +14,7 @@ import rig
 from lwstune.measure.device_queue import DeviceQueue
 from lwstune.measure.launcher import Launcher
 from lwstune.measure.memory import Allocator
+from lwstune.measure.probes import given_data
 from lwstune.measure.protocol import Trial
 from lwstune.measure.roles import find_roles
 from lwstune.source.facts import Analysis
@@ -26,9 +27,9 @@ from lwstune.workload.problem import Workload
 
 def retime(device_queue: DeviceQueue, workload: Workload, pick: Size | None, sweep: bool) -> tuple[float, float, float]:
     """The times in ns of the driver's choice, of the pick, and of the best divisor."""
-    launcher = Launcher(
-        Allocator(device_queue), workload, find_roles(workload, Analysis(group_blind=False, judged=False))
-    )
+    roles = find_roles(workload, Analysis(group_blind=False, judged=False))  # timing needs no analysis
+    launcher = Launcher(Allocator(device_queue), workload, roles)
+    launcher.set_data(given_data(workload))
 
     def launchers(choices: object) -> dict[Size | None, rig.Launcher]:
         return {size: partial(launcher.enqueue, Trial("today", Config(size))) for size in choices}

@@ -39,14 +39,14 @@ def tried(store):
     return {candidate.local_size for stored in store.tunings(full=True) for candidate in stored.candidates}
 
 
-@pytest.mark.parametrize("planted", [4, 32])
+@pytest.mark.parametrize("planted", [4, 8])
 def test_a_planted_faster_size_wins(session, store, tmp_path, planted):
-    """Every other size does twenty times the work, for the same result."""
+    """Every other size does twenty times the work, for the same result. No driver can choose a non-divisor."""
     source = kernel(
         f"float v = 1; for (int n = 0; n < (get_local_size(0) == {planted} ? 2000 : 40000); n++) v = v * 0.5f + 1;"
-        "x[get_global_id(0)] = v + get_global_id(0);"
+        "if (get_global_id(0) < 13) x[get_global_id(0)] = v + get_global_id(0);"
     )
-    outcome = tune_one(session, store, tmp_path, source)
+    outcome = tune_one(session, store, tmp_path, source, OUT.replace("64", "13") + "guarded = true")
     assert (outcome.served.local_size, outcome.rejected) == ((planted,), ())
     assert outcome.served.speedup > 2 and not outcome.served.kept_default
 
