@@ -32,7 +32,8 @@ def tune(
     pending = [workload for workload in run.order if run.needs_measuring(workload)]
     with exclusive(device, notify) if pending else nullcontext():
         run.start_clock()
-        check_signatures(session, pending)
+        # A recorded launch has run, so its arguments fit, and building it here would spend the budget of others.
+        check_signatures(session, [workload for workload in pending if workload.share is None])
         for workload in run.order:
             if pending and pending[0] is workload:
                 del pending[0]
