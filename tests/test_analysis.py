@@ -64,6 +64,7 @@ def test_what_can_see_the_group_is_named(source, reason):
         (kernel("int t __attribute__((cleanup(f)));", "void f(int *t) { barrier(1); }"), (), "does not parse"),
         (kernel("#if __has_builtin(x)\nbarrier(1);\n#endif"), (), "branches on __has_builtin"),
         (kernel("??=ifdef X\nbarrier(1);\n??=endif"), (), "uses ??="),
+        (kernel("\u00a0#ifdef X\nbarrier(1);\n#endif"), (), "uses #ifdef in a way that is not followed"),
         (kernel(""), ("-include", "x.h"), "option -include is not understood"),
         (kernel(""), ("-cl-std=CLC++",), "is not understood"),
         ("", (), "has no kernel k"),

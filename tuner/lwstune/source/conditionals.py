@@ -33,6 +33,8 @@ Questions = dict[str, bool]  # the names to ask a compiler about, and for each w
 _UNASKABLE = re.compile(r"__(LINE|COUNTER|INCLUDE_LEVEL)__|__(has|is)_\w+|defined")
 _HARMLESS_PRAGMA = re.compile(r"OPENCL\b|(no)?unroll\b|(clang|GCC) +(diagnostic|loop)\b|once\b|message\b|STDC\b")
 _UNFOLLOWED = re.compile(r"\?\?[=/<>]|\bpop_macro\b")
+_TRIGRAPH_SPLICE = re.compile(r"\?\?/(?=[ \t]*\n)")
+_STRAY_DIRECTIVE = re.compile(r"(#|%:)\s*(if|el|endif|define|undef|include)\w*")  # as after a Unicode space
 _LIKE_A_MACRO = re.compile(r"__\w+|cl_\w+|[A-Z][A-Z0-9]*_\w+")
 _DECLARATION_END = re.compile("[;{]")
 _WORD = re.compile(r"\w+")
@@ -64,9 +66,10 @@ def scan(source: bytes) -> Text:
     for definition in (read_definition(each.operand) for each in directives if each.keyword == "define"):
         definitions.setdefault(definition.name, []).append(definition)
     code = _blank(uncommented, [(each.start, each.end) for each in directives])
-    odd = _UNFOLLOWED.search(uncommented) or re.search(r"\?\?/(?=[ \t]*\n)", raw)
-    unfollowed = Doubt(f"uses {odd[0]}", odd.start()) if odd else None
-    return Text(LITERAL.sub(lambda match: " " * len(match[0]), code), directives, definitions, unfollowed)
+    code = LITERAL.sub(lambda match: " " * len(match[0]), code)
+    odd = _UNFOLLOWED.search(uncommented) or _TRIGRAPH_SPLICE.search(raw) or _STRAY_DIRECTIVE.search(code)
+    unfollowed = Doubt(f"uses {odd[0]} in a way that is not followed", odd.start()) if odd else None
+    return Text(code, directives, definitions, unfollowed)
 
 
 def include_guards(source: str) -> set[str]:

@@ -26,7 +26,7 @@ def judge(
     odd = next((option for option in options if not _PLAIN_OPTION.fullmatch(option)), None)
     if odd or standard not in (None, *_STANDARDS):
         return Analysis(False, False, f"the option {odd or f'-cl-std={standard}'} is not understood"), {}
-    text = source.encode(errors="replace")
+    text = source.replace("\ufeff", "   ").encode(errors="replace")
     if re.search(rb"\r|\0", text):
         text = re.sub(rb"\r\n?", b"\n", text).replace(b"\0", b" ")
 
