@@ -100,6 +100,12 @@ def test_the_built_ins_are_blind(queue):
         assert analyse_on(queue.context, workload.source, workload.options, workload.kernel).group_blind
 
 
+def test_a_kernel_may_share_a_built_ins_name(queue):
+    source = "kernel void sign(global int *y) { y[get_global_id(0)] = 1; }"
+    name = CompileContext(queue.context).program(source, ()).kernel_names
+    assert analyse_on(queue.context, source, (), name).group_blind
+
+
 def test_a_reason_names_the_users_file(tmp_path):
     (tmp_path / "ids.h").write_text("// Zoë\nint lane(void) { return get_local_id(0); }\n")
     source = resolve_includes(kernel("y[i] = lane();", '#include "ids.h"'), [tmp_path], name="blur.cl")

@@ -75,6 +75,8 @@ def _directives(options: tuple[str, ...], standard: str, address_bits: int, know
 
 
 def _judge(program: Program, conditionals: Conditionals, name: str) -> tuple[Analysis, Doubt | None]:
+    if name not in program.declarations:
+        name = name.removeprefix("_cl_")  # PoCL renames a kernel that shares a built-in's name
     kernels = [function for function in program.functions.values() if function.name == name]
     errors = [error.message for error in program.errors if not error.function or error.function.name == name]
     if len(kernels) != 1:
