@@ -7,7 +7,7 @@ GATE := tuning_db/baseline.toml --baseline tuning_db/baseline.jsonl
 LAYER := $(wildcard tuner/layer/*)
 C_FILES := $(wildcard tuner/layer/*.[ch] tests/layer/*.[ch] benchmarks/*.c) examples/plain_app.c
 
-.PHONY: tune test test-layer test-release lint lint-layer check baseline bench device
+.PHONY: tune test test-layer test-release test-report lint lint-layer check baseline bench device
 
 tune: device  ## set up everything, and tune the smoke suite
 	$(BIN)/lwstune tune smoke
@@ -17,6 +17,9 @@ test: device $(VENV)/.dev  ## run the tests on a real OpenCL device
 
 test-layer: device $(VENV)/.dev  ## the C library under sanitizers, a fuzzer, and qemu for Arm
 	$(BIN)/pytest -q -n 2 tests/check_layer_builds.py
+
+test-report: $(VENV)/.dev  ## the HTML report, in Chromium
+	$(BIN)/pytest -q tests/check_report_in_browser.py
 
 lint-layer:
 	clang-format --dry-run --Werror $(C_FILES)

@@ -15,7 +15,7 @@ import rig
 from contest_workloads import contest_entries
 from lwstune import Tunings
 from lwstune.opencl.programs import kernel_limits
-from lwstune.report.landscape import median_ns
+from lwstune.report.candidates import median_ns
 from lwstune.store.database import open_store
 from lwstune.suite import load_suites
 from lwstune.workload.key import Size

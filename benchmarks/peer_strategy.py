@@ -13,7 +13,7 @@ from statistics import geometric_mean
 from kernel_tuner import tune_kernel
 
 import rig
-from lwstune.report.landscape import median_ns
+from lwstune.report.candidates import median_ns
 from lwstune.store.database import open_store
 from lwstune.workload.results import Tuning
 from peers import EVALUATIONS, search_space

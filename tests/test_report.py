@@ -1,11 +1,16 @@
 import json
+from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import pytest
 from markdown_it import MarkdownIt
 
 from lwstune.check import formats
 from lwstune.check.gate import Finding
+from lwstune.families import multiply
+from lwstune.report import candidates
+from lwstune.workload.gains import expected_gains
 from lwstune.workload.results import Candidate
 from support import board, made_up, write_suite
 
@@ -37,25 +42,40 @@ def stock(store, tmp_path):
         store.merge(made_up(workload, board(MARKUP, driver=driver), (4, 2), day, candidates=tried))
 
 
-def test_the_page_is_self_contained_and_markup_stays_text(store, cli, tmp_path):
+def test_the_page_is_self_contained_and_no_name_ends_its_script(store, cli, tmp_path):
     stock(store, tmp_path)
     cli("report", "-o", "report.html")
-    page = Page((tmp_path / "report.html").read_text())
-    assert [tag for tag, _ in page.tags].count("script") == 2
-    assert not [attributes for _, attributes in page.tags if {"src", "href"} & set(attributes)]
-    # The device once. In each driver's row the config_id, the rejection and, in the history, the driver.
-    assert page.text.count(MARKUP) == 7
-    speedups, heat_map, history, _, _ = (
-        json.loads(found["data-figure"]) for _, found in page.tags if "data-figure" in found
+    tags = Page((tmp_path / "report.html").read_text()).tags
+    assert [tag for tag, _ in tags].count("script") == 2
+    assert not [attributes for _, attributes in tags if {"src", "href"} & set(attributes)]
+
+
+def test_a_size_that_was_launched_once_is_compared_with_first_launches(store, cli, tmp_path):
+    """Every first launch is twenty times as slow here, and the device has halved its speed by the final round."""
+    (workload,) = write_suite(tmp_path, "", "global_size = [64]")
+    tried = (
+        Candidate(None, (20_000, 1000, 1000), (2000,)),
+        Candidate((4,), (10_000, 500, 500), (1000,)),
+        Candidate((8,), (11_000, 550, 550)),
+        Candidate((16,), (11_000,)),
+        Candidate((32,), (50_000,)),
     )
-    assert "<" not in speedups["data"][0]["customdata"][0] + history["data"][0]["text"][1]
-    assert heat_map["data"][0]["z"] == [[2.0, None, None], [None, 1.0, None]]
-    assert {trace["name"]: trace["x"] for trace in heat_map["data"][1:]} == {
-        "winner": ["4"],
-        "default": ["driver's"],
-        "rejected": ["8"],
-    }
-    assert "90%" in page.text
+    store.merge(entries := made_up(workload, board(), (4,), candidates=tried))
+    cells = candidates.compare(entries[0])
+    assert [cell.relative for cell in cells] == pytest.approx([2, 1, 1.1, 1.1, 5])
+    assert [cell.timed_once for cell in cells] == [False, False, False, True, True]
+    assert "*1.00 1.10 ~1.10 ~5.00" in " ".join(cli("show", workload.config_id).out.split())
+
+
+def test_a_programs_gain_is_weighted_by_share():
+    def launch(share, **changes):
+        recorded = replace(multiply.plan("f32", [8]).workload, program="app", share=share)
+        return made_up(recorded, board(), (2, 1, 1), **changes)[0]
+
+    own_size = {"default_size": (1, 1, 1), "group_reason": "calls barrier"}
+    (gain,) = expected_gains([launch(0.5), launch(0.2, **own_size), launch(0.1, time_ns=2000), launch(None)])
+    assert (gain.speedup, gain.faster_share) == pytest.approx((1 / 0.75, 0.5))
+    assert {share: why[-13:] for why, share in gain.unchanged.items()} == {0.2: "calls barrier", 0.1: " today's size"}
 
 
 def test_markup_stays_text_in_the_terminal(store, cli, tmp_path):

@@ -11,7 +11,7 @@ from lwstune.cli import browse, check, exchange, fleet, output, programs, show, 
 from lwstune.errors import CannotRun, InputError, LwstuneError
 from lwstune.textfile import DISK_ERRORS, write_error
 
-_EXTRAS = {"distributed": "fleet", "plotly": "report", "jinja2": "report"}
+_EXTRAS = {"distributed": "fleet"}
 
 
 class _Commands(click.Group):

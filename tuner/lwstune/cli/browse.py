@@ -73,7 +73,7 @@ def _imported_json(row: "AclRow") -> dict[str, Any]:
 def list_(db: str | None, device: str | None, as_json: bool) -> None:
     """List the sizes that a program can get, for every device in the database."""
     from lwstune.cli.results import TUNING_HEADINGS, tuning_cells, tuning_json
-    from lwstune.report.landscape import caveats
+    from lwstune.report.wording import caveats
     from lwstune.store.database import read_store
     from lwstune.store.selection import Selection
 
@@ -108,11 +108,13 @@ def report(file: Path, db: str | None, device: str | None) -> None:
 
     refuse_overwriting({"-o": file}, [("the database itself", database_path(db))])
     with read_store(db) as store:
-        histories = [h for h in Selection(options.stored_name(device)).histories(store, full=True) if h.served]
-    if not histories:
-        raise InputError(f"{store.path} has no tunings{' for that device' * bool(device)}; run `lwstune tune` first")
-    with replace_text(file) as page:
-        page.write(render(histories))
+        histories = [h for h in Selection(options.stored_name(device)).histories(store) if h.served]
+        if not histories:
+            raise InputError(
+                f"{store.path} has no tunings{' for that device' * bool(device)}; run `lwstune tune` first"
+            )
+        with replace_text(file) as page:
+            page.write(render(store, histories))
     output.notify(f"Wrote {file}")
 
 

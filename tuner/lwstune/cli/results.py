@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from lwstune.cli import output
 from lwstune.errors import CannotRun
-from lwstune.report import landscape
+from lwstune.report import wording
 from lwstune.workload import sizes
+from lwstune.workload.gains import expected_gains
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Tuning
 
@@ -23,8 +24,8 @@ _JSON_FIELDS = (
 
 
 def tuning_cells(tuning: Tuning) -> list[str]:
-    time, bandwidth = landscape.duration(tuning.time_ns), landscape.gigabytes_per_second(tuning)
-    return [tuning.config_id, str(tuning.config), time, landscape.speedup(tuning), f"{bandwidth:.1f}"]
+    time, bandwidth = wording.duration(tuning.time_ns), wording.gigabytes_per_second(tuning)
+    return [tuning.config_id, str(tuning.config), time, wording.speedup(tuning), f"{bandwidth:.1f}"]
 
 
 def tuning_json(tuning: Tuning) -> dict[str, Any]:
@@ -56,7 +57,7 @@ def _progress(outcome: "Outcome") -> list[str]:
     if outcome.served:
         lines[0] += f", {outcome.served.config}"
         if not outcome.served.built_in:
-            lines.append(landscape.group_verdict(outcome.served))
+            lines.append(wording.group_verdict(outcome.served))
     lines += [f"rejected {sizes.show(size)} ({failure.status}): {failure.reason}" for size, failure in outcome.rejected]
     return [*lines, outcome.note] if outcome.note else lines
 
@@ -75,8 +76,6 @@ def _outcome_json(outcome: "Outcome") -> dict[str, Any]:
 
 
 def _print_outcomes(outcomes: list["Outcome"], workloads: Sequence[Workload], as_json: bool) -> None:
-    from lwstune.tuning.choosing import expected_gains
-
     position = {id(workload): index for index, workload in enumerate(workloads)}
     outcomes.sort(key=lambda outcome: (outcome.device, position[id(outcome.workload)]))
     if as_json:
@@ -89,14 +88,14 @@ def _print_outcomes(outcomes: list["Outcome"], workloads: Sequence[Workload], as
         output.print_table([*TUNING_HEADINGS, "status"], map(_outcome_cells, on_device))
         if summary := _summary(on_device):
             output.say(summary)
-        for gain in expected_gains(on_device):
+        for gain in expected_gains(outcome.served for outcome in on_device if outcome.served):
             output.say(str(gain))
 
 
 def _outcome_cells(outcome: "Outcome") -> list[str]:
     if outcome.served is None:
         return [outcome.workload.config_id, "-", "-", "-", "-", outcome.status]
-    return [*tuning_cells(outcome.served), ", ".join([outcome.status, *landscape.caveats(outcome.served)])]
+    return [*tuning_cells(outcome.served), ", ".join([outcome.status, *wording.caveats(outcome.served)])]
 
 
 def _summary(outcomes: Sequence["Outcome"]) -> str:

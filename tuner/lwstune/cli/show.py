@@ -10,12 +10,11 @@ from lwstune.textfile import one_line
 from lwstune.workload import sizes
 
 if TYPE_CHECKING:
-    from lwstune.report.landscape import Cell
+    from lwstune.report.candidates import Cell
     from lwstune.store.selection import History
     from lwstune.workload.results import Tuning
 
 _SHADES = ((1.03, "green"), (1.15, "bright_green"), (1.5, "yellow"), (float("inf"), "red"))
-_DRIVER_WIDTH = 40
 
 
 @click.command()
@@ -55,41 +54,45 @@ def show(config_id: str, db: str | None, device: str | None, as_json: bool) -> N
 
 
 def _print_result(tuning: "Tuning", served_to: str) -> None:
-    from lwstune.report import landscape
+    from lwstune.report import wording
 
     heading = f"{tuning.config_id} on {tuning.device}, global size {sizes.show(tuning.global_size)}"
     output.say(one_line(f"{heading}, {served_to}" if served_to else heading))
-    today = f"{landscape.today(tuning)} takes {landscape.duration(tuning.default_time_ns)}"
-    result = f"{tuning.config} takes {landscape.duration(tuning.time_ns)}, and {today}"
-    bandwidth = f"{landscape.gigabytes_per_second(tuning):.1f} GB/s"
-    if share := landscape.copy_share(tuning):
+    bandwidth = f"{wording.gigabytes_per_second(tuning):.1f} GB/s"
+    if share := wording.copy_share(tuning):
         bandwidth += f", {share:.0%} of copy bandwidth"
-    output.say(
-        "; ".join([f"{today} and stays" if tuning.kept_default else result, bandwidth, *landscape.caveats(tuning)])
-    )
-    output.say(landscape.group_verdict(tuning))
+    output.say(f"{wording.result(tuning)} {'; '.join([bandwidth, *wording.caveats(tuning)])}")
+    output.say(wording.group_verdict(tuning))
     if tuning.kept_because:
         output.say(tuning.kept_because)
 
 
 def _shaded(cell: "Cell | None") -> str | output.Coloured:
     if cell is None or cell.relative is None:
-        return "" if cell is None else "X"
-    mark = {"winner": "*", "default": "t"}.get(cell.mark, "")
+        return "X" if cell and cell.mark == "rejected" else ""
+    mark = {"winner": "*", "today": "t"}.get(cell.mark, "~" if cell.timed_once else "")
     return output.Coloured(f"{mark}{cell.relative:.2f}", next(shade for most, shade in _SHADES if cell.relative < most))
 
 
 def _print_candidates(tuning: "Tuning") -> None:
-    from lwstune.report import landscape
+    from lwstune.report import candidates
 
-    columns, rows, cells = landscape.grid(tuning)
-    if cells:
+    tried = candidates.compare(tuning)
+    columns, rows, cells = candidates.grid(tuning, tried)
+    settings = candidates.best_of_each_build(tried)
+    if cells or settings:
         output.say()
-        output.say("Time over the winner's (* winner, t today's size, X rejected)")
+        output.say("Time over the winner's (* winner, t today's, X rejected, ~ launched only once, so rough)")
+    if cells:
         output.print_table(
             ["y, z \\ x", *map(str, columns)],
             [[sizes.show(rest), *(_shaded(cells.get((x, rest))) for x in columns)] for rest in rows],
         )
+    if settings:
+        output.say()
+        output.print_table(["best size of each setting", ""], [[str(c.candidate.config), _shaded(c)] for c in settings])
+    if any(cell.relative and cell.relative < 0.995 for cell in tried):
+        output.say("A figure under 1 was noise, or too small a gain to be sure of in the final round.")
     for candidate in tuning.rejected:
         output.say(f"Rejected {candidate.config} ({candidate.status}): {candidate.reason}")
     output.say()
@@ -97,13 +100,14 @@ def _print_candidates(tuning: "Tuning") -> None:
 
 def _print_history(history: "History") -> None:
     from lwstune.cli.results import tuning_cells
+    from lwstune.report import wording
 
     output.say("History")
     rows = []
-    for tuning, standing, *_ in history.runs:
-        state = "served" if standing else "withdrawn" if tuning.withdrawn else ""
-        driver = tuning.driver.partition(" | ")[0][:_DRIVER_WIDTH]
-        rows.append([tuning.tuned_at[:19], tuning.mode, tuning.code[:8], *tuning_cells(tuning)[1:4], driver, state])
+    for run in history.runs:
+        tuning = run.tuning
+        search = tuning.tuned_at[:19], tuning.mode, tuning.code[:8]
+        rows.append([*search, *tuning_cells(tuning)[1:4], wording.driver(tuning), wording.standing(run)])
     output.print_table(["when", "search", "code", "local size", "time", "speed-up", "driver", ""], rows, left=8)
 
 

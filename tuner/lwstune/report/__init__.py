@@ -1,1 +1,1 @@
-"""Showing what was measured: `landscape` for any medium, `page` for HTML."""
+"""Showing what was measured: `candidates` and `wording` for any medium, `page` for HTML."""

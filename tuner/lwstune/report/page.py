@@ -1,148 +1,123 @@
-"""One HTML page that needs no network."""
+"""One HTML page that needs no network. It holds the figures as JSON, which page.js lays out."""
 
+import heapq
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from html import escape
+from collections.abc import Iterable
 from importlib import resources
 from statistics import geometric_mean
 from typing import Any
 
-import jinja2
-from plotly.offline import get_plotlyjs
+import msgspec
 
-from lwstune.report import landscape
+from lwstune.report import candidates, wording
+from lwstune.runtime.serving import Standing
+from lwstune.store.database import Store, Stored
 from lwstune.store.selection import History
 from lwstune.textfile import printable
 from lwstune.workload import sizes
+from lwstune.workload.gains import expected_gains
+from lwstune.workload.key import compact_json, digest
 from lwstune.workload.results import Tuning
 
-Figure = dict[str, Any]  # as plotly.js takes it; plotly's own classes would need minutes for a large report
+MAX_LAUNCHES = 10_000
+MAX_HISTORY = 20  # runs of one launch
+MAX_CANDIDATES = 400_000  # on the whole page
 
-_BLUE, _GREY = "#2563a8", "#8a919b"
-_MARKS = {"winner": ("star", "#ffffff"), "default": ("circle-open", "#111111"), "rejected": ("x", "#c62828")}
-
-
-def _label(text: str) -> str:
-    """Plotly reads tags in its labels."""
-    return escape(printable(text), quote=False)
+Json = dict[str, Any]
 
 
-def _layout(height: int, x: dict[str, Any], y: dict[str, Any]) -> dict[str, Any]:
-    axes = {"xaxis": {"automargin": True, **x}, "yaxis": {"automargin": True, **y}}
-    legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
-    return {"height": height, "margin": {"t": 30, "r": 10, "b": 40, "l": 50}, "legend": legend, **axes}
-
-
-def _speedups(tunings: Sequence[Tuning]) -> Figure:
-    ordered = sorted(tunings, key=lambda tuning: -tuning.speedup)
-    bars = {
-        "type": "bar",
-        "x": list(range(1, len(ordered) + 1)),
-        "y": [round(tuning.speedup, 3) for tuning in ordered],
-        "customdata": [_label(tuning.config_id) for tuning in ordered],
-        "hovertemplate": "%{customdata}<br>%{y:.2f}x<extra></extra>",
-        "marker": {"color": [_GREY if tuning.kept_default else _BLUE for tuning in ordered]},
-    }
-    layout = _layout(
-        220,
-        {"title": {"text": "workloads, by gain"}, "showticklabels": False},
-        {"title": {"text": "speed-up"}, "ticksuffix": "x"},
-    )
-    baseline = {
-        "type": "line",
-        "xref": "paper",
-        "x0": 0,
-        "x1": 1,
-        "y0": 1,
-        "y1": 1,
-        "line": {"dash": "dot", "width": 1},
-    }
-    return {"data": [bars], "layout": layout | {"shapes": [baseline], "bargap": 0.2 if len(ordered) < 150 else 0}}
-
-
-def _heat_map(tuning: Tuning) -> Figure:
-    columns, rows, cells = landscape.grid(tuning)
-    row_names = {rest: sizes.show(rest) or "-" for rest in rows}
-    places = {(str(x), row_names[rest]): cell for (x, rest), cell in cells.items()}
-    xs, ys = [str(x) for x in columns], list(row_names.values())
-    for candidate in tuning.candidates:
-        if candidate.local_size is None:
-            xs, ys = ["driver's", *xs], ys if ys == ["-"] else ["-", *ys]
-            places[xs[0], ys[0]] = landscape.cell(tuning, candidate)
-    relative = {place: round(cell.relative, 3) for place, cell in places.items() if cell.relative}
-    heat = {
-        "type": "heatmap",
-        "x": xs,
-        "y": ys,
-        "z": [[relative.get((x, y)) for x in xs] for y in ys],
-        "zmin": 1,
-        "zmax": min(2.5, max([1.2, *relative.values()])),
-        "colorscale": [[0, "#1a7f5a"], [0.15, "#8fcf8a"], [0.45, "#fbe8a6"], [1, "#d9774b"]],
-        "colorbar": {"title": {"text": "time over<br>winner's"}, "ticksuffix": "x", "thickness": 12},
-        "xgap": 1,
-        "ygap": 1,
-        "hoverongaps": False,
-        "hovertemplate": "x %{x}, then %{y}: %{z:.2f}x<extra></extra>",
-    }
-    marks = [
-        {
-            "type": "scatter",
-            "mode": "markers",
-            "name": mark,
-            "x": [x for x, _ in found],
-            "y": [y for _, y in found],
-            "hoverinfo": "skip",
-        }
-        | {"marker": {"symbol": symbol, "color": colour, "size": 13, "line": {"width": 1.5, "color": "#111111"}}}
-        for mark, (symbol, colour) in _MARKS.items()
-        if (found := [place for place, cell in places.items() if cell.mark == mark])
-    ]
-    axes = [{"type": "category", "showgrid": False, "title": {"text": title}} for title in ("local size: x", "y and z")]
-    return {
-        "data": [heat, *marks],
-        "layout": _layout(max(200, min(620, 110 + 15 * len(ys))), *axes) | {"showlegend": True},
-    }
-
-
-def _history(history: Sequence[Tuning]) -> Figure:
-    shared = {
-        "type": "scatter",
-        "x": list(range(1, len(history) + 1)),
-        "text": [_label(f"{t.tuned_at[:10]}, code {t.code[:8]}, {t.driver[:60]}") for t in history],
-    }
-    lines = [
-        shared | {"name": name, "y": [getattr(tuning, column) / 1e3 for tuning in history], "line": {"color": colour}}
-        for name, column, colour in [("tuned", "time_ns", _BLUE), ("default", "default_time_ns", _GREY)]
-    ]
-    return {
-        "data": lines,
-        "layout": _layout(
-            200, {"title": {"text": "run"}, "dtick": 1}, {"title": {"text": "µs"}, "rangemode": "tozero"}
-        ),
-    }
-
-
-def render(histories: Iterable[History]) -> str:
-    """A row for each served tuning. They come with their candidates."""
+def render(store: Store, histories: Iterable[History]) -> str:
+    """The overview counts every served tuning. Past the limits above, the list keeps the largest gains."""
+    served = [(history, run) for history in histories for run in history.served]
     by_device = defaultdict(list)
-    for launch, served in [(each, served) for each in histories for served in each.served]:
-        tuning, history = served.tuning, [run.tuning for run in launch.runs]
-        by_device[str(tuning.device)].append(
+    for _, run in served:
+        by_device[str(run.tuning.device)].append(run)
+    numbers = {name: number for number, name in enumerate(by_device)}
+    launches, room = [], MAX_CANDIDATES
+    for history, run in heapq.nlargest(MAX_LAUNCHES, served, key=lambda pair: pair[1].tuning.speedup):
+        tuning = store.tuning(run.row_id, full=True) if room > 0 else run.tuning
+        details = _tried(tuning) if room > 0 else {"leftOut": True}
+        launches.append(_launch(history, run) | details | {"device": numbers[str(tuning.device)]})
+        room -= len(tuning.candidates)
+    devices = [_device(name, runs) for name, runs in by_device.items()]
+    data = msgspec.json.encode({"devices": devices, "launches": launches, "leftOut": len(served) - len(launches)})
+    folder = resources.files("lwstune.report")
+    parts = {name: (folder / f"page.{name}").read_text(encoding="utf-8") for name in ("html", "css", "js")}
+    parts["data"] = data.decode().replace("<", "\\u003c")  # so that no name can end the script element
+    return re.sub(r"\{\{(\w+)\}\}", lambda slot: parts[slot[1]], parts["html"])
+
+
+def _device(name: str, runs: list[Stored]) -> Json:
+    tunings = [run.tuning for run in runs]
+    gains = expected_gains(run.tuning for run in runs if run.standing == Standing.CURRENT)
+    return {
+        "name": printable(name),
+        "launches": len(tunings),
+        "faster": sum(not tuning.kept_default for tuning in tunings),
+        "mean": geometric_mean(tuning.speedup for tuning in tunings),
+        "most": max(tuning.speedup for tuning in tunings),
+        "programs": [
             {
-                "tuning": tuning,
-                "served_to": launch.served_to(served),
-                "rejected": tuning.rejected,
-                "heat_map": tuning.candidates and _heat_map(tuning),
-                "history": [earlier.slim() for earlier in history],
-                "history_figure": len(history) > 1 and _history(history),
+                "name": printable(gain.program),
+                "speedup": gain.speedup,
+                "faster": gain.faster_share,
+                "unchanged": sorted(([share, printable(why)] for why, share in gain.unchanged.items()), reverse=True),
             }
-        )
-    devices = []
-    for name, workloads in by_device.items():
-        workloads.sort(key=lambda workload: -workload["tuning"].speedup)  # type: ignore[attr-defined]
-        best: list[Any] = [workload["tuning"] for workload in workloads]
-        gains = {"mean": geometric_mean(t.speedup for t in best), "improved": sum(not t.kept_default for t in best)}
-        devices.append({"name": name, "workloads": workloads, "figure": _speedups(best), **gains})
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    template = environment.from_string((resources.files("lwstune.report") / "page.html").read_text(encoding="utf-8"))
-    return template.render(devices=devices, plotly=get_plotlyjs(), show=sizes.show, landscape=landscape)
+            for gain in gains
+        ],
+    }
+
+
+def _launch(history: History, run: Stored) -> Json:
+    tuning = run.tuning
+    # The same in a later report, so that a link outlives a new search.
+    address = tuning.device, tuning.config_id, run.launch_key, tuning.code, tuning.scalars, tuning.guarded
+    search = "; ".join([tuning.mode, *wording.caveats(tuning)])
+    facts = [
+        f"Global size {sizes.show(tuning.global_size)}. Search: {search}.",
+        tuning.variant or " ".join(tuning.options),
+        "" if tuning.built_in else wording.group_verdict(tuning),
+        tuning.kept_because,
+    ]
+    share = wording.copy_share(tuning)
+    return {
+        "id": digest(compact_json(address))[:12],
+        "name": printable(tuning.config_id),
+        "program": printable(tuning.program),
+        "servedTo": printable(history.served_to(run)),
+        "size": printable(str(tuning.config)),
+        "time": tuning.time_ns,
+        "speedup": None if tuning.kept_default else round(tuning.speedup, 3),
+        "bandwidth": round(wording.gigabytes_per_second(tuning), 2),
+        "copy": share and round(share, 3),
+        "facts": [printable(fact) for fact in (wording.result(tuning), *facts) if fact],
+        "history": [_run(each) for each in history.runs[-MAX_HISTORY:]] if len(history.runs) > 1 else [],
+        "runs": len(history.runs),
+    }
+
+
+def _run(run: Stored) -> list[object]:
+    tuning = run.tuning
+    texts = tuning.tuned_at[:10], str(tuning.config), tuning.mode, tuning.code[:8], wording.driver(tuning)
+    return [tuning.time_ns, *map(printable, texts), wording.standing(run)]
+
+
+def _tried(tuning: Tuning) -> Json:
+    cells = candidates.compare(tuning)
+    placed = candidates.grid(tuning, cells).cells
+    others = candidates.best_of_each_build(cells) or [c for c in cells if c.relative and not c.candidate.local_size]
+    return {
+        "sizes": [[cell.candidate.local_size, *_timing(cell)] for cell in placed.values()],
+        "others": [[printable(str(cell.candidate.config)), *_timing(cell)] for cell in others],
+        "rejected": [[printable(str(c.config)), c.status, printable(c.reason)] for c in tuning.rejected],
+    }
+
+
+def _timing(cell: candidates.Cell) -> tuple[object, ...]:
+    return (
+        cell.time_ns and round(cell.time_ns),
+        cell.relative and round(cell.relative, 2),
+        int(cell.timed_once),
+        cell.mark,
+    )

@@ -37,6 +37,7 @@ class Stored(NamedTuple):
     standing: Standing
     wanted_at: str
     launch_key: str
+    row_id: int
 
 
 class Store:
@@ -132,7 +133,9 @@ class Store:
             conditions["platform = ? AND model = ? AND compute_units = ?"] = device.kind
         values = [value for values in conditions.values() for value in values]
         for row in self.db.query(f"{_TUNINGS} WHERE {' AND '.join(conditions)} ORDER BY {_ORDER}", values):
-            yield Stored(self._tuning(row, full), Standing(row["standing"]), row["wanted_at"], row["launch_key"])
+            yield Stored(
+                self._tuning(row, full), Standing(row["standing"]), row["wanted_at"], row["launch_key"], row["id"]
+            )
 
     def tunings(
         self, *, config_id: str | None = None, device: DeviceId | None = None, served: bool = False, full: bool = False

@@ -29,7 +29,7 @@ class Pruning:
             cutoff = (datetime.now(UTC) - timedelta(days=self.older_than_days)).strftime(TIMESTAMP_FORMAT)
         return [
             tuning
-            for tuning, standing, _, _ in store.stored()
+            for tuning, standing, *_ in store.stored()
             # A withdrawn row stays, or importing an earlier export would serve its size again.
             if (Standing.CURRENT if tuning.withdrawn else standing) <= self.up_to
             and self.selection(tuning)

@@ -65,7 +65,7 @@ class History(NamedTuple):
         first = self.served[0].tuning
         differences = {
             f"for code {run.tuning.code[:8]}": run.tuning.code != first.code,
-            f"for driver {run.tuning.driver.partition(' | ')[0]}": run.tuning.driver != first.driver,
+            "for another driver": run.tuning.driver != first.driver,
             f"if {'' if run.tuning.guarded else 'not '}guarded": run.tuning.guarded != first.guarded,
         }
         return " ".join(text for text, differs in differences.items() if differs) or "for these integers only"

@@ -15,9 +15,9 @@ from lwstune.runtime.nearest import most_similar
 from lwstune.runtime.serving import Row
 from lwstune.search.modes import MODES
 from lwstune.source.facts import Analysis
-from lwstune.tuning.choosing import run_may_change
 from lwstune.tuning.jobs import Job, Options, Outcome
 from lwstune.workload.device import DeviceId
+from lwstune.workload.gains import run_may_change
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import TIMESTAMP_FORMAT, Failure, Source, Tuning
 

@@ -1,0 +1,228 @@
+"use strict";
+// The address after # holds the search, the order and the open launch. The page is drawn from it alone, so links,
+// reload and Back all work. Names are only ever set as text.
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const PAGE = 200;
+const byId = (id) => document.getElementById(id);
+
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children.filter((child) => child !== null));
+  return made;
+}
+
+function table(headings, rows, className = "") {
+  const row = (tag, cells) => element("tr", {}, ...cells.map((c) => (c?.tagName === "TD" ? c : element(tag, {}, c))));
+  const made = element("table", { className }, row("th", headings), ...rows.map((cells) => row("td", cells)));
+  return element("div", { className: "scrolls" }, made);
+}
+
+const count = (number) => number.toLocaleString("en");
+const times = (ratio) => (ratio === null ? "–" : `${ratio.toFixed(2)}x`);
+const percent = (share) => (share === null ? "–" : `${Math.round(100 * share)}%`);
+
+function duration(ns) {
+  const [unit, scale] = ns >= 1e9 ? ["s", 1e9] : ns >= 1e6 ? ["ms", 1e6] : ["µs", 1e3];
+  return `${(ns / scale).toFixed(ns < 10 * scale ? 2 : 1)} ${unit}`;
+}
+
+const COLUMNS = {
+  name: { title: "config_id", value: (launch) => launch.name },
+  size: { title: "local size", value: (launch) => launch.size },
+  time: { title: "time", value: (launch) => launch.time, show: duration, largestFirst: true },
+  speedup: { title: "speed-up", value: (launch) => launch.speedup ?? 1, show: times, largestFirst: true },
+  bandwidth: { title: "GB/s", value: (launch) => launch.bandwidth, show: (value) => value.toFixed(1) },
+  copy: { title: "of copy", value: (launch) => launch.copy, show: percent },
+};
+
+// The address
+
+function currentView() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  const sort = Object.hasOwn(COLUMNS, given.get("sort")) ? given.get("sort") : "speedup";
+  const order = given.get("order") ?? (COLUMNS[sort].largestFirst ? "descending" : "ascending");
+  return { q: given.get("q") ?? "", sort, order, launch: given.get("launch") };
+}
+
+function addressWith(changes) {
+  const given = new URLSearchParams(location.hash.slice(1));
+  for (const [name, value] of Object.entries(changes)) {
+    if (value) given.set(name, value);
+    else given.delete(name);
+  }
+  return `#${given}`;
+}
+
+function go(changes, replace = false) {
+  history[replace ? "replaceState" : "pushState"](null, "", addressWith(changes));
+  draw();
+}
+
+// The overview
+
+function drawOverview() {
+  const rows = data.devices.map((device) => [
+    element("a", { href: `#${new URLSearchParams({ q: `"${device.name}"` })}` }, device.name),
+    `${count(device.faster)} of ${count(device.launches)}`,
+    times(device.mean),
+    times(device.most),
+  ]);
+  byId("devices").append(table(["device", "launches faster", "geometric mean", "largest"], rows));
+  const programs = data.devices.flatMap((device) => device.programs.map((program) => programSummary(program, device)));
+  if (programs.length) byId("programs").append(element("h2", {}, "Recorded programs"), ...programs);
+}
+
+function programSummary(program, device) {
+  const untuned = 1 - program.faster - program.unchanged.reduce((sum, [share]) => sum + share, 0);
+  const parts = [[program.faster, "gets a faster size"], ...program.unchanged.map(([s, why]) => [s, `stays: ${why}`])];
+  parts.push([untuned, "was not tuned: `tune` skipped it, or it was not recorded"]);
+  const items = parts.filter(([share]) => share >= 0.005).map(([s, text]) => element("li", {}, `${percent(s)} ${text}`));
+  const name = element("a", { href: `#${new URLSearchParams({ q: `"${program.name}" "${device.name}"` })}` }, program.name);
+  const gain = element("b", {}, times(program.speedup));
+  const summary = element("p", {}, name, ` on ${device.name}: `, gain, " in device time, weighted by share. Of that time:");
+  return element("div", { className: "program" }, summary, element("ul", {}, ...items));
+}
+
+// One launch
+
+function timingCell(label, [ns, relative, once, mark]) {
+  if (relative === null) {
+    const rejected = mark === "rejected";
+    const title = `${label}: ${rejected ? "rejected" : "its output was checked, but it was not timed"}`;
+    return element("td", { className: mark, title }, rejected ? "✕" : "·");
+  }
+  const shade = relative < 1.03 ? "best" : relative < 1.15 ? "near" : relative < 1.5 ? "slow" : "bad";
+  const title = once
+    ? `${label}: ${duration(ns)} in its only launch, ${times(relative)} the winner's first launch`
+    : `${label}: ${duration(ns)}, ${times(relative)} the winner's time`;
+  const sign = { winner: "★ ", today: "○ " }[mark] ?? (once ? "~" : "");
+  return element("td", { className: `${shade} ${mark} ${once ? "once" : ""}`, title }, sign + relative.toFixed(2));
+}
+
+function heatMap(sizes) {
+  const cells = new Map(sizes.map(([size, ...timing]) => [size.join("x"), timing]));
+  const columns = [...new Set(sizes.map(([size]) => size[0]))].sort((a, b) => a - b);
+  const rests = [...new Map(sizes.map(([size]) => [size.slice(1).join("x"), size.slice(1)])).values()];
+  rests.sort((a, b) => (a[1] ?? 0) - (b[1] ?? 0) || a[0] - b[0]);
+  const rows = rests.map((rest) => [
+    element("td", {}, element("b", {}, rest.join("x"))),
+    ...columns.map((x) => [x, ...rest].join("x")).map((size) => (cells.has(size) ? timingCell(size, cells.get(size)) : "")),
+  ]);
+  return table([["x", "y \\ x", "y, z \\ x"][rests[0].length], ...columns.map(String)], rows, "map");
+}
+
+function triedSections(launch) {
+  if (launch.leftOut) return [element("p", {}, "The sizes tried were left out of this page. `lwstune show` prints them.")];
+  const sections = [];
+  if (launch.sizes.length || launch.others.length) {
+    sections.push(element("h3", {}, "Time over the winner's"));
+    if (launch.sizes.length) sections.push(heatMap(launch.sizes));
+    const others = launch.others.map(([name, ...timing]) => [name, timingCell(name, timing), duration(timing[0])]);
+    if (others.length) sections.push(table(["also tried", "", "time"], others, "map"));
+    const legend =
+      "★ winner, ○ today's size, ✕ rejected. ~ was launched only once, so it is compared with first launches and is rough. " +
+      "A figure under 1 was noise, or too small a gain to be sure of: a size must win a final round on fresh samples.";
+    sections.push(element("p", {}, legend));
+  }
+  if (launch.rejected.length) sections.push(element("h3", {}, "Rejected"), table(["size", "how", "why"], launch.rejected));
+  return sections;
+}
+
+function details(launch) {
+  const sections = [...launch.facts.map((fact) => element("p", {}, fact)), ...triedSections(launch)];
+  if (launch.history.length) {
+    const title = launch.runs > launch.history.length ? `The last ${launch.history.length} of ${launch.runs} runs` : "History";
+    const rows = launch.history.map(([ns, date, size, ...rest]) => [date, size, duration(ns), ...rest]);
+    sections.push(element("h3", {}, title), table(["date", "size", "time", "search", "code", "driver", ""], rows));
+  }
+  return element("div", { className: "details" }, ...sections);
+}
+
+function launchRow(launch, isOpen) {
+  const hasMore = launch.leftOut || ["sizes", "others", "rejected", "history"].some((part) => launch[part].length);
+  const device = data.devices.length > 1 ? data.devices[launch.device].name : "";
+  const notes = [device, launch.program, launch.servedTo, hasMore ? "" : "imported without its samples"].filter(Boolean);
+  const name = element("span", {}, element("code", {}, launch.name), element("small", {}, notes.join(" · ")));
+  const figures = Object.entries(COLUMNS).slice(1).map(([key, { show = String }]) => element("span", {}, show(launch[key])));
+  const line = element("a", { className: "line", href: addressWith({ launch: isOpen ? null : launch.id }) }, name, ...figures);
+  const className = `launch${hasMore ? " has-more" : ""}${isOpen ? " open" : ""}`;
+  line.setAttribute("aria-expanded", isOpen);
+  line.addEventListener("click", (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    go({ launch: isOpen ? null : launch.id });
+    byId(`launch-${launch.id}`)?.firstChild.focus();
+  });
+  return element("div", { className, id: `launch-${launch.id}` }, line, isOpen ? details(launch) : null);
+}
+
+// The list
+
+const collator = new Intl.Collator("en", { numeric: true });
+let shown = PAGE;
+
+function matching({ q, sort, order }) {
+  const words = [...q.toLowerCase().matchAll(/"([^"]*)"?|\S+/g)].map(([word, quoted]) => quoted ?? word);
+  const found = data.launches.filter((launch) => {
+    launch.text ??= [launch.name, data.devices[launch.device].name, launch.program].join("\n").toLowerCase();
+    return words.every((word) => launch.text.includes(word));
+  });
+  const sign = order === "descending" ? -1 : 1;
+  return found.sort((one, other) => {
+    const [a, b] = [one, other].map(COLUMNS[sort].value);
+    if (a === null || b === null) return (a === null) - (b === null);
+    return sign * (typeof a === "string" ? collator.compare(a, b) : a - b);
+  });
+}
+
+function draw() {
+  const view = currentView();
+  const found = matching(view);
+  if (byId("search").value !== view.q) byId("search").value = view.q;
+  const all = count(data.launches.length);
+  byId("count").textContent = view.q.trim() ? `${count(found.length)} of ${all} launches match` : `${all} launches`;
+  for (const button of byId("head").children) button.dataset.order = button.name === view.sort ? view.order : "";
+  const rows = found.filter((launch, index) => index < shown || launch.id === view.launch);
+  byId("launches").replaceChildren(...rows.map((launch) => launchRow(launch, launch.id === view.launch)));
+  byId("more").hidden = rows.length === found.length;
+  byId("more").textContent = `Show more (${count(found.length - rows.length)} left)`;
+}
+
+function arrive() {
+  draw();
+  document.querySelector(".launch.open")?.scrollIntoView({ block: "nearest" });
+}
+
+function sortBy(sort) {
+  const view = currentView();
+  go({ sort, order: view.sort !== sort ? null : view.order === "ascending" ? "descending" : "ascending" });
+}
+
+// One spell of typing is one step for Back.
+let typing = false;
+byId("search").addEventListener("input", ({ target }) => {
+  shown = PAGE;
+  go({ q: target.value }, typing);
+  typing = true;
+});
+byId("search").addEventListener("blur", () => (typing = false));
+byId("more").addEventListener("click", () => {
+  shown += 5 * PAGE;
+  draw();
+});
+addEventListener("hashchange", () => {
+  typing = false;
+  arrive();
+});
+for (const [name, { title }] of Object.entries(COLUMNS)) {
+  byId("head").append(element("button", { type: "button", name, onclick: () => sortBy(name) }, title));
+}
+if (data.leftOut) {
+  byId("left-out").hidden = false;
+  byId("left-out").textContent =
+    `This list has the ${count(data.launches.length)} launches with the largest speed-up, and leaves out ` +
+    `${count(data.leftOut)}. Narrow the report with --device, or use \`lwstune list\`.`;
+}
+drawOverview();
+arrive();

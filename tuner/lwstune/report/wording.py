@@ -1,0 +1,67 @@
+"""A tuning's figures and verdicts, as people read them."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from lwstune.workload.key import digest
+from lwstune.workload.results import Tuning
+from lwstune.workload.sizes import show
+
+if TYPE_CHECKING:
+    from lwstune.store.database import Stored
+
+_DRIVER_WIDTH = 40
+
+
+def duration(ns: float) -> str:
+    unit, scale = ("s", 1e9) if ns >= 1e9 else ("ms", 1e6) if ns >= 1e6 else ("us", 1e3)
+    return f"{ns / scale:.{2 if ns < 10 * scale else 1}f} {unit}"
+
+
+def speedup(tuning: Tuning) -> str:
+    return "-" if tuning.kept_default else f"{tuning.speedup:.2f}x"
+
+
+def gigabytes_per_second(tuning: Tuning) -> float:
+    return tuning.bytes_moved / tuning.time_ns
+
+
+def copy_share(tuning: Tuning) -> float | None:
+    """Its bandwidth over that of a plain copy of as many bytes, timed just after it."""
+    return tuning.yardstick_ns and tuning.yardstick_ns / tuning.time_ns
+
+
+def caveats(tuning: Tuning) -> Sequence[str]:
+    notes = {
+        "cut short by the budget": tuning.cut_short,
+        "wall clock": tuning.timer == "wall",
+        "cold cache": tuning.cache == "cold",
+    }
+    return [note for note, applies in notes.items() if applies]
+
+
+def result(tuning: Tuning) -> str:
+    today = "the driver's choice" if tuning.default_size is None else f"your size {show(tuning.default_size)}"
+    if tuning.parameters:
+        today = "the default setting"
+    before = f"{today} takes {duration(tuning.default_time_ns)}"
+    if tuning.kept_default:
+        return f"{before[0].upper()}{before[1:]}, and stays."
+    return f"The winner, {tuning.config}, takes {duration(tuning.time_ns)}; {before}."
+
+
+def driver(tuning: Tuning) -> str:
+    """The driver's own version, which comes first, and a hash that tells apart what follows it."""
+    return f"{tuning.driver.partition(' | ')[0][:_DRIVER_WIDTH]} #{digest(tuning.driver)[:4]}"
+
+
+def standing(run: "Stored") -> str:
+    return "served" if run.standing else "withdrawn" if run.tuning.withdrawn else ""
+
+
+def group_verdict(tuning: Tuning) -> str:
+    if tuning.group_blind is None:
+        return "stored by release 0.1, which did not judge whether it is group-blind; tune it again"
+    if tuning.group_blind:
+        return "group-blind: it cannot see its work-group, so any legal size is right"
+    return f"not group-blind: {tuning.group_reason}"

@@ -1,0 +1,62 @@
+"""What stored tunings gain for the program that they were recorded from."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from lwstune.workload.problem import Workload
+from lwstune.workload.results import Tuning
+
+UNNAMED_PROGRAM = "The recorded program"
+
+
+class Gain(NamedTuple):
+    """What `run` should do to one recorded program's device time. Shares are from 0 to 1."""
+
+    program: str
+    speedup: float
+    faster_share: float  # of its device time, in launches that get another size
+    unchanged: dict[str, float]  # the share of the other tuned launches, by reason
+
+    def __str__(self) -> str:
+        if not self.faster_share:
+            return f"{self.program}: no gain is expected, as `run` would change none of these launches."
+        return (
+            f"{self.program}: expected gain in device time {self.speedup:.2f}x, weighted by share; "
+            f"launches with {self.faster_share:.0%} of that time get a faster size."
+        )
+
+
+def run_may_change(launch: Workload | Tuning, group_blind: bool) -> bool:
+    return launch.default_size is None or group_blind or launch.override
+
+
+def expected_gains(tunings: Iterable[Tuning]) -> list[Gain]:
+    """For each recorded program among one device's served tunings. Time that was not tuned counts as unchanged."""
+    by_program = defaultdict(list)
+    for tuning in tunings:
+        if tuning.share is not None:
+            by_program[tuning.program or UNNAMED_PROGRAM].append(tuning)
+    return [_gain(program, launches) for program, launches in by_program.items()]
+
+
+def _gain(program: str, tunings: list[Tuning]) -> Gain:
+    whole = max(1.0, sum(tuning.share or 0 for tuning in tunings))  # more, if it was recorded on several inputs
+    faster = saved = 0.0
+    unchanged: dict[str, float] = defaultdict(float)
+    for tuning in tunings:
+        share = (tuning.share or 0) / whole
+        if reason := _why_unchanged(tuning):
+            unchanged[reason] += share
+        else:
+            faster += share
+            saved += share - share / tuning.speedup
+    return Gain(program, 1 / max(1 - saved, 1e-9), faster, dict(unchanged))
+
+
+def _why_unchanged(tuning: Tuning) -> str:
+    if not run_may_change(tuning, bool(tuning.group_blind)):
+        return f"{tuning.kernel} passes its own size and is not group-blind: {tuning.group_reason}"
+    if tuning.kept_because:
+        return f"{tuning.kernel}: {tuning.kept_because}"
+    return "nothing beat today's size" if tuning.kept_default else ""
