@@ -58,6 +58,7 @@ def test_every_era_of_acl_file_survives_a_round_trip(cli, tmp_path, text):
         "sep=;\nlws\na;1;2;3",
         "sep=|\nlws\na|1|2|3",
         "Tuned on the board, March 2024;;;\n\nlws\na;1;2;3",
+        "Results 26.12.2026\nTuning results;2024;;\nACL sizes for g71_MP8\nlws\na;1;2;3",
         "wbsm and lws notes\nlws\na;1;2;3",
     ],
 )
@@ -70,6 +71,10 @@ def test_acl_files_as_people_save_them(tmp_path, text):
     [
         "a 1 2 3\nb;1;2;3",
         "a;4;;2;1",
+        "lws\nconv_a;;;\nconv_b;1;2;3",
+        "conv_a;;;\nconv_b;1;2;3",
+        "lws\nconv_a;four;two;one",
+        '# a remark\n{"format":"lwstune","version":2}',
         "a;1\xa0024;1;1",
         "a;1 2;3;4",
         "a,1,024,1,1",
@@ -237,3 +242,14 @@ def test_a_stored_key_that_is_not_plain_text_stays_out_of_an_acl_file(store, cli
     store.merge(AclRow(key, (1, 1, 1), "2026-01-01T00:00:00.000000Z") for key in ("=1+1", "\x1b[2J", '"q"', "Zoë"))
     ran = cli("export", "--format", "acl", LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
     assert ran.out == "Zoë;1;1;1\n" and "3: the key is not plain text" in ran.err
+
+
+def test_a_title_needs_no_header_below_it(tmp_path):
+    assert [row.key for row in acl_rows(tmp_path, "Results 26.12.2026,,,\nkey,x,y,z\na,1,2,3")] == ["a"]
+
+
+def test_an_export_for_one_device_keeps_the_rows_imported_for_its_gpu(store, cli, tmp_path):
+    kept = "a_g71_MP8;4;2;1", "b_midgard_MP8;8;1;1"
+    store.merge(acl_rows(tmp_path, "\n".join([*kept, "c_g76_MP8;1;1;1"])) + made_up(MULTIPLY, board(), (4, 4, 1)))
+    ran = cli("export", "--format", "acl", "--device", "mali")
+    assert tuple(ran.out.splitlines()[1:3]) == kept and "1: imported for another GPU" in ran.err

@@ -2,12 +2,16 @@
 
 import os
 import resource
+import shutil
 import sqlite3
 import subprocess
 import sys
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
+from lwstune import Tunings
 from lwstune.families import multiply
 from lwstune.store.database import open_store
 from lwstune.workload.results import AclRow
@@ -113,3 +117,21 @@ def test_an_export_that_nobody_reads_blocks_no_writer(store, db):
         assert export.poll() is None
         export.stdout.close()
         assert export.stderr.read() == b""
+
+
+def test_standard_output_is_written_to_and_never_replaced(stocked, tmp_path):
+    (tmp_path / "log").write_text("earlier\n")
+    with (tmp_path / "log").open("a") as log:
+        subprocess.run([*LWSTUNE, "export", "-o", "/dev/stdout"], stdout=log, check=True)
+    assert (tmp_path / "log").read_text().startswith('earlier\n{"format"')
+
+
+def test_an_illegal_row_of_format_1_travels_but_is_never_served(cli, db, tmp_path):
+    shutil.copy(Path(__file__).parent / "fixtures" / "format-1.db", db)
+    with closing(sqlite3.connect(db)) as old, old:
+        old.execute("UPDATE tunings SET local_x = 7 WHERE local_x = 16")
+    cli("export", "-o", "all.jsonl")
+    assert cli("import", "all.jsonl", "--db", "new.db", "--json").json[0]["added"] == 3
+    assert [Tunings(path).lookup(board(), "scale_f32_64_48").local_size for path in (db, tmp_path / "new.db")] == [
+        (8, 8)
+    ] * 2

@@ -27,6 +27,7 @@ from lwstune.search.modes import MODES
 from lwstune.source.facts import Analysis
 from lwstune.store import jsonl
 from lwstune.store.database import open_store
+from lwstune.textfile import portable_name
 from lwstune.tuning import Options, here
 from lwstune.workload import Scalar, Workload
 from lwstune.workload.results import TIMESTAMP_FORMAT, Candidate
@@ -235,6 +236,9 @@ def test_a_size_found_wrong_is_withdrawn_under_every_name_and_driver(store, db, 
     command("prune")
     command("import", tmp_path / "before.jsonl")
     assert [tuning.local_size for tuning in store.tunings(served=True)] == [bench.found]
+    command("export", "--slim", "-o", tmp_path / "after.jsonl")
+    command("import", tmp_path / "before.jsonl", tmp_path / "after.jsonl", "--db", tmp_path / "shipped.db")
+    assert Tunings(tmp_path / "shipped.db").lookup(device(), "a").local_size == bench.found
 
 
 @pytest.mark.parametrize(
@@ -274,9 +278,41 @@ def test_no_reader_of_sizes_gets_one_that_is_not_right_by_itself(store, changes)
 
 def test_an_integer_that_now_varies_takes_over_the_name(store):
     bench, pinned = Bench(), workload("one")
-    list(bench.tune(store, [pinned]))
-    list(bench.tune(store, [replace(pinned, args=(Scalar("s32", 1, varies=True),))]))
-    assert Tunings().lookup(device(), "n")[:2] == ("exact", bench.found)
+    for _ in range(2):
+        list(bench.tune(store, [pinned]))
+        (outcome,) = bench.tune(store, [replace(pinned, args=(Scalar("s32", 1, varies=True),))])
+        assert Tunings().lookup(device(), "n")[:2] == ("exact", outcome.served.local_size)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        workload("left", guarded=True),
+        workload("left", args=(Scalar("s32", 0, varies=True),)),
+        workload("right"),
+        workload("right", source_name=""),
+    ],
+)
+def test_an_update_keeps_a_workload_that_is_nearly_its_own(tmp_path, other):
+    path, bench, own = tmp_path / "baseline.jsonl", Bench(), workload("left")
+    (kept, _) = bench.update(path, [other, own])
+    list(bench.update(path, [own]))
+    with open_baselines(path, None) as store:
+        assert len(list(store.tunings())) == 2
+        found = [find_baseline(store, device().id, each, [each], False).local_size for each in (other, own)]
+    assert found == [kept.served.local_size, bench.found]
+
+
+def test_files_of_one_name_in_two_folders_are_told_apart(tmp_path):
+    (tmp_path / ".git").mkdir()
+    assert portable_name(tmp_path / "x" / "kernels" / ".." / "kernels" / "k.cl") == "x/kernels/k.cl"
+
+
+def test_a_later_verdict_reaches_a_row_of_release_0_1_by_import_too(store):
+    problem = workload("alone")
+    store.merge(made_up(problem, device(), (4,), 2, effort=10, group_blind=True))
+    store.merge(made_up(problem, device(), (6,), 1, effort=30))
+    assert resolve(problem).local_size == (6,)
 
 
 def test_a_total_budget_goes_to_the_largest_shares_first(store):

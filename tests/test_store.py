@@ -146,7 +146,14 @@ def test_prune_removes_history_and_keeps_what_is_served(store, cli):
     assert "Removed 2" in cli("prune").out
     assert [tuning.local_size for tuning in store.tunings()] == [(3, 1, 1)]
     assert store.db["candidates"].count == 2
-    for mistake in ([], ["--device", ""], ["--device", " "], ["--older-than", "nan"], ["--older-than", 0, "--db", ""]):
+    for mistake in (
+        [],
+        ["--device", ""],
+        ["--device", " "],
+        ["--device", "all"],
+        ["--older-than", "nan"],
+        ["--older-than", 0, "--db", ""],
+    ):
         cli("prune", "--served", *mistake, status=2)
     assert store.db["tunings"].count == 1
     cli("prune", "--served", "--device", "mali")

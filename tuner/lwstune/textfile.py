@@ -35,6 +35,13 @@ def read_text(path: Path, max_bytes: int) -> str:
         return text
 
 
+def portable_name(path: Path) -> str:
+    """A file's path within its git repository or, outside one, its name with its folder's."""
+    whole = Path(os.path.abspath(path))
+    root = next((folder for folder in whole.parents if os.path.exists(folder / ".git")), whole.parent.parent)
+    return printable(whole.relative_to(root).as_posix())
+
+
 def write_error(path: object, error: OSError, cure: str = "choose another path") -> LwstuneError:
     """A full or failing disk is the machine's fault; anything else, the path's."""
     if error.errno in DISK_ERRORS:
@@ -52,11 +59,17 @@ def _draft_beside(path: Path) -> Iterator[Path]:
             draft.unlink()
 
 
+def _is_stream(path: Path) -> bool:
+    """/dev/stdout is one even where the shell has pointed it at a file."""
+    named_so = str(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
+    return named_so or (path.exists() and not path.is_file())
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Where to write what will replace `path`, if the block ends well."""
     try:
-        if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
+        if _is_stream(path):
             yield path
             return
         target = Path(os.path.realpath(path))
@@ -73,7 +86,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def replace_text(path: Path) -> Iterator[TextIO]:
-    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
+    with replacing(path) as draft, draft.open("a", encoding="utf-8", newline="\n") as file:
         yield file
 
 

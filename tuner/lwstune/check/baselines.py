@@ -11,6 +11,7 @@ from lwstune.runtime.serving import Standing
 from lwstune.store import jsonl
 from lwstune.store.database import Store, Stored, read_store, scratch_store
 from lwstune.workload.device import DeviceId
+from lwstune.workload.key import Launch
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Tuning
 
@@ -31,7 +32,13 @@ def open_baselines(file: Path | None, database: str | None) -> Iterator[Store]:
 def same_launch(tuning: Tuning, workload: Workload) -> bool:
     """With this or other code."""
     today = workload.launch
-    return tuning.launch.key == today.key and today.problem.allows(tuning.scalars)
+    return tuning.launch.key == today.key and (tuning.scalars == today.scalars or _pins_floats(tuning, today))
+
+
+def _pins_floats(tuning: Tuning, today: Launch) -> bool:
+    """Release 0.1 put the floats of a struct into the key."""
+    same_arguments = dict(tuning.scalars).keys() == dict(today.scalars).keys()
+    return same_arguments and today.problem.allows(tuning.scalars)
 
 
 def of_another_kernel(tuning: Tuning, workload: Workload, suite: Sequence[Workload]) -> bool:
@@ -60,7 +67,16 @@ def find_baseline(
     def likeness(found: Stored) -> tuple[object, ...]:
         tuning = found.tuning
         own_file = not of_another_kernel(tuning, workload, siblings)  # if there is none, the file was renamed
-        return own_file, found.wanted_at, tuning.code == workload.launch.code, found.standing == Standing.CURRENT
+        # With no file's name to go by, a row of other code may as well be another kernel's.
+        surely_own = own_file and (bool(tuning.source_name) or tuning.code == workload.launch.code)
+        return (
+            own_file,
+            surely_own,
+            tuning.guarded == workload.guarded,
+            found.wanted_at,
+            tuning.code == workload.launch.code,
+            found.standing == Standing.CURRENT,
+        )
 
     def a_siblings(tuning: Tuning) -> bool:
         return any(same_launch(tuning, other) and tuning.code == other.launch.code for other in siblings)

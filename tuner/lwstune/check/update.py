@@ -58,7 +58,14 @@ def _baselines(path: Path) -> Iterator[Store]:
 
 def _superseded(store: Store, device: DeviceId, workloads: Sequence[Workload]) -> Iterator[Tuning]:
     for workload in workloads:
-        for tuning in store.tunings(config_id=workload.config_id, device=device):
-            rewritten = workload.built_in and tuning.built_in and tuning.variant == workload.built_in.details
-            if rewritten or (same_launch(tuning, workload) and not of_another_kernel(tuning, workload, ())):
-                yield tuning
+        named = list(store.tunings(config_id=workload.config_id, device=device))
+        if workload.built_in:
+            yield from (tuning for tuning in named if tuning.built_in and tuning.variant == workload.built_in.details)
+            continue
+        alike = [t for t in named if same_launch(t, workload) and not of_another_kernel(t, workload, ())]
+        # A row of release 0.1 names no file. It is surely this kernel's if it has its code, or nothing else could be.
+        alone = len({tuning.code for tuning in alike}) == 1
+        own = [tuning for tuning in alike if tuning.source_name or alone or tuning.code == workload.launch.code]
+        yield from [tuning for tuning in own if tuning.guarded == workload.guarded] or [
+            tuning for tuning in own if tuning.code != workload.launch.code
+        ]

@@ -134,8 +134,8 @@ def prune(
     from lwstune.store.database import open_store, read_store
     from lwstune.store.selection import Selection
 
-    if served_too and older_than is None and device is None:
-        raise InputError("--served alone would remove everything; add --older-than or --device")
+    if served_too and older_than is None and device in (None, "all"):
+        raise InputError("--served alone would remove everything; add --older-than, or name a --device")
     up_to = Standing.CURRENT if served_too else Standing.SERVED if superseded else Standing.HISTORY
     wanted = pruning.Pruning(Selection(options.stored_name(device)), older_than, up_to)
     with read_store(db) if dry_run else open_store(db) as store:

@@ -84,7 +84,8 @@ def by_config_id(
         if not tuned:
             return miss(f"launch differs: tuned at global size {stored}, not {sizes.show(global_size)}"), True
     if len(problems := {row.key for row in tuned}) > 1:
-        cure = "pass global_size, or launch through lwstune.ops or lwstune.Kernel"
+        narrower = "pass global_size, " * (len({row.global_size for row in tuned}) > 1)
+        cure = f"{narrower}give each its own config_id, or launch through lwstune.ops or lwstune.Kernel"
         return miss(f"ambiguous: {len(problems)} launches share this config_id (at {stored}); {cure}"), True
     return _serve(reader, device, limits, tuned[0]) or miss("its row is damaged; tune it again"), True
 

@@ -8,7 +8,7 @@ from lwstune.runtime.serving import Standing
 from lwstune.store.acl_file import is_plain_key
 from lwstune.store.database import Store
 from lwstune.store.selection import Selection
-from lwstune.workload.acl import acl_target
+from lwstune.workload.acl import acl_target, split_acl_key
 from lwstune.workload.results import AclRow, Tuning
 
 
@@ -44,7 +44,15 @@ def select(store: Store, selection: Selection, keys: AclKeys) -> AclExport:
     imported = {row.key: row for row in store.acl_rows()}
     rows = {row.key: row for row in selection.acl_rows(store)}
     current = (found.tuning for found in store.stored(served=True) if found.standing == Standing.CURRENT)
-    for key, tuning in _by_key(filter(selection, current), keys, export.left_out).items():
+    tuned = _by_key(filter(selection, current), keys, export.left_out)
+    if selection.device:  # imported rows name no device, but their keys name a GPU
+        gpus = {split_acl_key(key)[1:] for key in tuned}
+        gpus |= {(keys.target or acl_target(t.model), keys.compute_units or t.compute_units) for t in tuned.values()}
+        gpus |= {(None, None), *(("midgard", units) for _, units in gpus)}
+        wanted = Selection(None, selection.workloads).acl_rows(store)
+        rows = {row.key: row for row in wanted if split_acl_key(row.key)[1:] in gpus}
+        export.left_out["imported for another GPU"] += len(wanted) - len(rows)
+    for key, tuning in tuned.items():
         # ACL drops a size that exceeds the global size. Clipped, it forms the same groups there.
         x, y, z = map(min, tuning.local_size or (0, 0, 0), tuning.global_size)
         rows[key] = AclRow(key, (x, y, z), tuning.tuned_at, headed=True)

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import TextIO
 
 from lwstune.errors import InputError
@@ -12,10 +12,14 @@ from lwstune.workload.results import AclRow
 
 MAX_LINE = 4096
 
+Lines = list[tuple[int, str]]
+
 _DELIMITERS = ";\t,"
 _LINES_ABOVE_THE_ROWS = 10
 _INTEGER = re.compile(r"[+-]?[0-9]{1,9}")
-_ROW_WITH_OTHER_SEPARATORS = re.compile(r"([^\w/:-]+\d+){3}\W*$")
+_HEADER = re.compile(r"(?<![a-z])(lws|wbsm)(?![a-z])", re.IGNORECASE)
+# A first word with an underscore, as keys have; a single word before a number cell; or three last numbers.
+_DAMAGED_ROW = re.compile(r'^\W*[^\W_]*_|^[^\s;,]*[;,\t]+"?\d|([^\w/:.-]+\d+){3}\W*$')
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
 
 
@@ -32,16 +36,12 @@ def parse(file: InputFile) -> Iterator[AclRow]:
         delimiter, start = hint[1], start[1:]
     else:
         delimiter = next((d for _, line in start for d in _DELIMITERS if _looks_like_a_row(line, d)), ";")
+    header, start = _split_off_heading(start, delimiter)
+    with_wbsm, saved_at = "wbsm" in header.lower(), file.saved_at
     seen: set[str] = set()
-    headed = with_wbsm = False
-    saved_at = file.saved_at
     for number, line in chain(start, lines):
         try:
             if not any(cells := _cells(line, delimiter)):
-                continue
-            if not seen and _is_heading(line, cells):
-                if re.search("lws|wbsm", line, re.IGNORECASE):
-                    headed, with_wbsm = True, "wbsm" in line.lower()
                 continue
             x, y, z, *wbsm = _numbers(cells, with_wbsm, delimiter)
         except (ValueError, csv.Error) as error:
@@ -49,10 +49,18 @@ def parse(file: InputFile) -> Iterator[AclRow]:
             raise InputError(f"{file}: line {number}: {error}; write {form}, not {line.strip()[:80]!r}") from None
         if cells[0] not in seen:
             seen.add(cells[0])
-            yield AclRow(cells[0], (x, y, z), saved_at, wbsm[0] if wbsm else None, headed)
-    if not seen and not headed:
-        where = f"line {start[0][0]}: neither it nor any other is" if start else "is empty, without"
-        raise InputError(f"{file}: {where} a row of key;x;y;z or an lwstune export; there is nothing to import")
+            yield AclRow(cells[0], (x, y, z), saved_at, wbsm[0] if wbsm else None, bool(header))
+    if not seen and not header:
+        raise InputError(f"{file}: is empty; there is nothing to import")
+
+
+def _split_off_heading(start: Lines, delimiter: str) -> tuple[str, Lines]:
+    """The header if there is one, and the lines that must be rows. A damaged first row must not pass for a title."""
+    above = [line for _, line in takewhile(lambda pair: not _looks_like_a_row(pair[1], delimiter), start)]
+    if headers := [index for index, line in enumerate(above) if _HEADER.search(line)]:
+        return above[headers[-1]], start[headers[-1] + 1 :]
+    only_titles = len(above) < len(start) and not any(_DAMAGED_ROW.search(line) for line in above)
+    return "", start[len(above) :] if only_titles else start
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -61,12 +69,6 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 def _looks_like_a_row(line: str, delimiter: str) -> bool:
     return sum(bool(_INTEGER.fullmatch(cell.strip().strip('"'))) for cell in line.split(delimiter)[1:]) >= 2
-
-
-def _is_heading(line: str, cells: list[str]) -> bool:
-    """A header or a title. A damaged first row must not pass for one."""
-    has_numbers = any(re.fullmatch(r"[+-]?\d[\d\s.,]*", cell) for cell in cells[1:])
-    return not has_numbers and not _ROW_WITH_OTHER_SEPARATORS.search(line) and not re.search(r"_MP\d", cells[0])
 
 
 def _numbers(cells: list[str], with_wbsm: bool, delimiter: str) -> list[int]:

@@ -17,7 +17,10 @@ from lwstune.workload.results import Entry, Tuning
 def entries(store: Store, selection: Selection, slim: bool = False) -> Iterator[Entry]:
     """`slim` keeps what lookups need: the served tunings, with no samples or source."""
     if slim:
-        yield from (self_contained(store, found) for found in store.stored(served=True) if selection(found.tuning))
+        for found in store.stored():
+            # A withdrawn row goes too, to correct a database that got its size earlier.
+            if (found.standing or found.tuning.withdrawn) and selection(found.tuning):
+                yield self_contained(store, found) if found.standing else found.tuning
     else:
         yield from with_sources(filter(selection, store.tunings(full=True)), store)
     yield from selection.acl_rows(store)
@@ -42,7 +45,7 @@ def _parse(file: InputFile) -> Iterator[Entry]:
     if start.startswith(b"SQLite format 3"):
         with read_store(file.path) as other:
             for entry in entries(other, Selection()):
-                if isinstance(entry, Tuning):
+                if isinstance(entry, Tuning) and not entry.withdrawn:
                     jsonl.refuse_unfit(entry, f"{file}: {entry.config_id}", "remove it there with `lwstune prune`")
                 yield entry
     elif start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):

@@ -47,7 +47,8 @@ def parse(file: InputFile) -> Iterator[Entry]:
                         f"release reads 'lwstune' up to version {FORMAT_VERSION}; upgrade lwstune"
                     )
             elif isinstance(entry := decoder.decode(line), Tuning):
-                refuse_unfit(entry, f"{file}: line {number}", "delete the line, or tune it again")
+                if not entry.withdrawn:
+                    refuse_unfit(entry, f"{file}: line {number}", "delete the line")
                 yield _up_to_date(entry, header.version)
             else:
                 yield entry

@@ -85,6 +85,8 @@ def format_2(db: Database) -> None:
         DROP INDEX tunings_by_kernel;
         UPDATE tunings SET config_id = spell_config_id(config_id) WHERE config_id != spell_config_id(config_id);
         UPDATE acl_rows SET config_id = spell_config_id(config_id);
+        UPDATE tunings SET withdrawn = 1 WHERE local_x * coalesce(local_y, 1) * coalesce(local_z, 1) > 65536
+            OR NOT guarded AND (global_x % local_x OR global_y % local_y OR global_z % local_z);
         UPDATE tunings SET built_in = 1 WHERE variant != '';
         UPDATE tunings SET size_sensitive = 1
             WHERE NOT built_in AND id IN (SELECT tuning_id FROM candidates WHERE status != 'ok');

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable
 
+from lwstune.runtime.dbfile import Unusable
 from lwstune.runtime.reader import Reader
 from lwstune.runtime.serving import settle
 from lwstune.workload.acl import old_spelling
@@ -12,13 +13,24 @@ from lwstune.workload.key import compact_json, pinned_lanes
 Group = tuple[str, int, str]
 
 _IN_GROUP = "config_id = ? AND device_id = ? AND launch_key = ?"
+# A row of release 0.1 is as good as any once its code is known to be group-blind on that driver.
+_SHARE_VERDICT = f"""
+    UPDATE tunings SET group_blind = 1 WHERE {_IN_GROUP} AND group_blind IS NULL
+    AND (code, driver) IN (SELECT code, driver FROM tunings WHERE {_IN_GROUP} AND group_blind)
+"""
 
 
 def update_standings(connection: sqlite3.Connection, groups: Iterable[Group]) -> None:
     """Call it in the transaction that changed these groups."""
     reader = Reader(connection)
     for group in groups:
-        rows = reader.rows(_IN_GROUP, group)
+        try:
+            rows = reader.rows(_IN_GROUP, group)
+        except (ValueError, TypeError) as error:
+            raise Unusable(f"a row of {group[0]} is damaged ({error})") from None
+        if len({row.judged for row in rows}) > 1:
+            connection.execute(_SHARE_VERDICT, group * 2)
+            rows = reader.rows(_IN_GROUP, group)
         standing = {row.id: row for row in settle(rows)}
         alias = old_spelling(group[0])
         for before in rows:

@@ -12,6 +12,7 @@ from lwstune.source.options import split_options
 from lwstune.source.typed import with_types
 from lwstune.suite.arguments import ArgumentReader, Number, Variables
 from lwstune.suite.fields import read_table
+from lwstune.textfile import portable_name
 from lwstune.workload.acl import spell_config_id
 from lwstune.workload.arguments import Local
 from lwstune.workload.key import Size
@@ -95,6 +96,6 @@ def _workload(
         override=entry.override,
         program=entry.program,
         share=entry.share,
-        source_name=entry.source,
+        source_name=portable_name(folder / entry.source),
         inputs=tuple(map(str, (folder / entry.source, *source.headers))),
     )

@@ -144,7 +144,7 @@ class SuiteRun:
         """Make the workload's row the one that its config_id finds, as after an edit is reverted."""
         tuned = [(each, row) for each in self._namesakes[_without_code(workload)] if (row := self._own_row(each))]
         wanted = {row.id: self._with_notes(each, row) for each, row in tuned}
-        current = [row for row in self._current(workload) if row.key.scalars == workload.launch.scalars]
+        current = [row for row in self._current(workload) if workload.launch.problem.allows(row.key.scalars)]
         if {row.id: self._store.tuning(row.id) for row in current} == wanted:
             return
         # Later than any rival, even one from a machine whose clock is ahead. Namesakes share the moment.
@@ -168,8 +168,6 @@ class SuiteRun:
             unproven = not row.judged and result.kept_because and not result.group_blind and not tuning.kept_default
             if row.uid != result.uid and (row.config in wrong or unproven):
                 corrected.append(msgspec.structs.replace(tuning, withdrawn=True))
-            elif not row.judged and result.group_blind and row.device == self._device:
-                corrected.append(msgspec.structs.replace(tuning, group_blind=True))
         self._store.merge(corrected)
 
 

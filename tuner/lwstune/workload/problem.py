@@ -33,7 +33,7 @@ class Workload:
     built_in: BuiltIn | None = None
     program: str = ""  # the recorded program that launches it
     share: float | None = None  # of that program's device time, from 0 to 1
-    source_name: str = field(default="", compare=False)  # its file's name, as the suite gives it
+    source_name: str = field(default="", compare=False)  # tells its file from others, on any machine
     inputs: tuple[str, ...] = field(
         default=(), compare=False
     )  # the suite, source and header files that it was read from
