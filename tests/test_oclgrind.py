@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 
-def under_oclgrind(*args):
+def under_oclgrind(*args, cases="oclgrind_cases.py"):
     checker = ["oclgrind", "--data-races", "--uniform-writes", "--max-errors", "20"]
     checker += ["--build-options", "-cl-opt-disable"]  # optimised code uses intrinsics that it cannot run
-    command = [*checker, sys.executable, "-W", "ignore", Path(__file__).with_name("oclgrind_cases.py"), *args]
+    command = [*checker, sys.executable, "-W", "ignore", Path(__file__).with_name(cases), *args]
     done = subprocess.run(command, env=os.environ | {"PYOPENCL_NO_CACHE": "1"}, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "done\n"), done.stderr
     return done.stderr
@@ -19,6 +19,10 @@ def under_oclgrind(*args):
 
 def test_built_in_kernels_have_no_invalid_access_or_race():
     assert under_oclgrind() == ""
+
+
+def test_variants_match_their_originals_with_no_invalid_access_or_race():
+    assert under_oclgrind("6", cases="variant_cases.py") == ""
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import pyopencl as cl
 
 from lwstune.errors import InputError, LwstuneError
-from lwstune.source.analysis import analyse
+from lwstune.source.analysis import analyse, variant_template
 from lwstune.source.binary import binary_of
 from lwstune.source.facts import Analysis, Macro, Target
 from lwstune.source.probe import Probe
+from lwstune.source.variants import Template
 from lwstune.workload.dtypes import BY_C_NAME, DType
 from lwstune.workload.sizes import Limits, device_limits
 
@@ -84,6 +85,11 @@ def compile_context(context: cl.Context, binary_cache: bool = False) -> CompileC
 def analyse_on(context: cl.Context, source: str, options: tuple[str, ...], kernel: str) -> Analysis:
     """The kernel as the compiler of the context's first device reads it."""
     return analyse(source, options, kernel, device_target(context.devices[0]), _probe(context))
+
+
+def template_on(context: cl.Context, source: str, options: tuple[str, ...], kernel: str) -> Template:
+    """What the kernel's variants are made from, for the context's first device."""
+    return variant_template(source, options, kernel, device_target(context.devices[0]), _probe(context))
 
 
 def device_target(device: cl.Device) -> Target:

@@ -4,9 +4,10 @@ from functools import lru_cache
 from threading import Lock
 
 from lwstune.source.binary import binary_of
-from lwstune.source.facts import Analysis, Target
+from lwstune.source.facts import Analysis, Macro, Target
 from lwstune.source.loading import load_failure
 from lwstune.source.probe import Probe
+from lwstune.source.variants import Template, refusing
 
 _parsing = Lock()
 
@@ -31,9 +32,26 @@ def analyse(
     with _parsing:
         try:
             while True:
-                known = {macro.name: macro for macro in target.macros} | (probe.known(options) if probe else {})
-                analysis, questions = judge(source, options, kernel, target, known)
+                analysis, questions = judge(source, options, kernel, target, _known(options, target, probe))
                 if probe is None or not probe.ask(questions, options):
                     return analysis
         except TranslationUnitLoadError:
             return Analysis(False, False, "libclang cannot parse the source")
+
+
+@lru_cache(maxsize=32)
+def variant_template(
+    source: str, options: tuple[str, ...], kernel: str, target: Target | None = None, probe: Probe | None = None
+) -> Template:
+    """What the kernel's variants are made from, or why it can have none."""
+    if not (analysis := analyse(source, options, kernel, target, probe)).group_blind:
+        return refusing(f"not group-blind: {analysis.reason}")
+    from lwstune.source.rewriting import prepare
+
+    target = target or Target()
+    with _parsing:
+        return prepare(source, options, kernel, analysis, target, _known(options, target, probe))
+
+
+def _known(options: tuple[str, ...], target: Target, probe: Probe | None) -> dict[str, Macro]:
+    return {macro.name: macro for macro in target.macros} | (probe.known(options) if probe else {})

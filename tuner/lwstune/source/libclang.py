@@ -87,8 +87,17 @@ def presumed_place(location: SourceLocation) -> tuple[str, int]:
 
 def declaration_text(cursor: Cursor) -> str:
     """A declaration after macro expansion, with its attributes and without a function's body."""
+    return _printed(cursor, terse=True)
+
+
+def definition_text(cursor: Cursor) -> str:
+    """The same with the body."""
+    return _printed(cursor, terse=False)
+
+
+def _printed(cursor: Cursor, terse: bool) -> str:
     policy = library().clang_getCursorPrintingPolicy(cursor)
-    library().clang_PrintingPolicy_setProperty(policy, _TERSE_OUTPUT, 1)
+    library().clang_PrintingPolicy_setProperty(policy, _TERSE_OUTPUT, terse)
     text: str = _String.from_result(library().clang_getCursorPrettyPrinted(cursor, policy))
     library().clang_PrintingPolicy_dispose(policy)
     return text

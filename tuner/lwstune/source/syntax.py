@@ -4,7 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
-from clang.cindex import Cursor, CursorKind, Diagnostic, Index, SourceLocation, TranslationUnit, Type, TypeKind
+from clang.cindex import (
+    Cursor,
+    CursorKind,
+    Diagnostic,
+    Index,
+    SourceLocation,
+    SourceRange,
+    TranslationUnit,
+    Type,
+    TypeKind,
+)
 
 from lwstune.source import libclang
 from lwstune.source.markers import UNNAMED
@@ -101,6 +111,7 @@ class Program:
     """One parse of a self-contained text. It serves all its kernels, on one thread at a time."""
 
     def __init__(self, text: bytes, dialect: Dialect) -> None:
+        self.dialect = dialect
         self.unit = _parse(text, dialect)
         self.functions: dict[int, Function] = {}  # by libclang.identity
         self.declarations: dict[str, list[Cursor]] = {}  # of functions, prototypes too
@@ -135,6 +146,11 @@ class Program:
     def place(self, offset: int) -> str:
         """Such as "blur.cl:12"."""
         return place(SourceLocation.from_offset(self.unit, self.unit.get_file(_MAIN), offset))
+
+    def spelling_offset(self, location: SourceLocation) -> int | None:
+        """Where a token is written, be it in a macro's body. None if it was pasted, or comes from an option."""
+        token = next(self.unit.get_tokens(extent=SourceRange.from_locations(location, location)), None)
+        return int(token.location.offset) if token is not None and _in_text(token.location) else None
 
     def _add_function(self, cursor: Cursor) -> None:
         self.declarations.setdefault(cursor.spelling, []).append(cursor)

@@ -22,10 +22,20 @@ def judge(
     source: str, options: tuple[str, ...], kernel: str, target: Target, known: Mapping[str, Macro]
 ) -> tuple[Analysis, Questions]:
     """The analysis, and the questions whose answers could improve it."""
-    standard = next((each.partition("=")[2].upper() for each in options[::-1] if each.startswith("-cl-std=")), None)
+    standard = _standard(options)
     odd = next((option for option in options if not _PLAIN_OPTION.fullmatch(option)), None)
     if odd or standard not in (None, *_STANDARDS):
         return Analysis(False, False, f"the option {odd or f'-cl-std={standard}'} is not understood"), {}
+    text, program = read(source, options, target, known)
+    conditionals = _conditionals(program, text, options, tuple(known.values()))
+    analysis, doubt = _judge(program, conditionals, kernel)
+    if analysis.judged and not doubt:
+        return analysis, {}
+    return analysis, conditionals.questions() | (doubt.questions if doubt else {})
+
+
+def read(source: str, options: tuple[str, ...], target: Target, known: Mapping[str, Macro]) -> tuple[bytes, Program]:
+    """The text that offsets refer to, and its parse."""
     text = source.replace("\ufeff", "   ").encode(errors="replace")
     if re.search(rb"\r|\0", text):
         text = re.sub(rb"\r\n?", b"\n", text).replace(b"\0", b" ")
@@ -35,14 +45,21 @@ def judge(
         single = "-cl-single-precision-constant" in options or not target.has_double
         return parse(text, Dialect(standard, target.address_bits, directives, single))
 
+    standard = _standard(options)
     program = parse_as(standard or "CL1.2")
     if program.errors and standard is None:  # drivers then accept anything from 1.2 to their newest
         program = min(program, parse_as("CL2.0"), key=lambda program: len(program.errors))
-    conditionals = _conditionals(program, text, options, tuple(known.values()))
-    analysis, doubt = _judge(program, conditionals, kernel)
-    if analysis.judged and not doubt:
-        return analysis, {}
-    return analysis, conditionals.questions() | (doubt.questions if doubt else {})
+    return text, program
+
+
+def find_kernels(program: Program, name: str) -> list[Function]:
+    if name not in program.declarations:
+        name = name.removeprefix("_cl_")  # PoCL renames a kernel that shares a built-in's name
+    return [function for function in program.functions.values() if function.name == name]
+
+
+def _standard(options: tuple[str, ...]) -> str | None:
+    return next((each.partition("=")[2].upper() for each in options[::-1] if each.startswith("-cl-std=")), None)
 
 
 @lru_cache(maxsize=4)
@@ -75,10 +92,8 @@ def _directives(options: tuple[str, ...], standard: str, address_bits: int, know
 
 
 def _judge(program: Program, conditionals: Conditionals, name: str) -> tuple[Analysis, Doubt | None]:
-    if name not in program.declarations:
-        name = name.removeprefix("_cl_")  # PoCL renames a kernel that shares a built-in's name
-    kernels = [function for function in program.functions.values() if function.name == name]
-    errors = [error.message for error in program.errors if not error.function or error.function.name == name]
+    kernels = find_kernels(program, name)
+    errors = [error.message for error in program.errors if not error.function or error.function in kernels]
     if len(kernels) != 1:
         return Analysis(False, False, f"does not parse: {errors[0]}" if errors else f"has no kernel {name}"), None
     found = reach(program, kernels[0])

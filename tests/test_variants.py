@@ -1,0 +1,122 @@
+"""The rewriting of kernels: what it gives is the original's output, and what it cannot handle it leaves alone."""
+
+import numpy as np
+import pyopencl as cl
+import pytest
+
+from lwstune.opencl.live import Site
+from lwstune.source.analysis import variant_template
+from lwstune.source.variants import Conditions, LeftAlone, make_variant, refusals
+from lwstune.workload.key import Launch
+from lwstune.workload.recipe import LEVERS, Recipe
+from variant_cases import compare, launch_of, run_original, run_variant
+
+EVERYTHING = Recipe(True, (1, 4), (2,), True)
+BODY = "{ out[get_global_id(0)] = in[0] + n; }"
+PARAMETERS = "(global int *out, global const int *in, int n)"
+LAUNCH = Launch(None, "k", "", (), (7, 5), ("buffer 140", "buffer 140", "scalar 4"), ((2, 7),))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_variant_leaves_what_its_original_leaves(queue, seed):
+    compare(queue, 100 + seed, variants=2, standard="CL3.0" if seed % 2 else "CL1.2")
+
+
+def test_images_structs_arrays_and_names_that_clash(queue):
+    source = """
+    typedef struct { int a; float b; } pair;
+    typedef global float *floats;
+    kernel void scale(floats out, constant float table[], int scale, read_only image2d_t item, sampler_t how,
+                      pair both, int2 shift, global float (*rows)[7]) {
+        int2 at = (int2)(get_global_id(0), get_global_id(1));
+        out[at.y * scale + at.x] += read_imagef(item, how, at + shift).x * table[both.a] + both.b + rows[at.y][at.x];
+    }
+    #define pair broken
+    #define scale broken // ends in a splice \\"""
+    pixels = np.arange(35, dtype=np.float32).reshape(5, 7)
+    form = cl.ImageFormat(cl.channel_order.R, cl.channel_type.FLOAT)
+    image = cl.create_image(queue.context, cl.mem_flags.COPY_HOST_PTR, form, (7, 5), hostbuf=pixels)
+    sampler = cl.Sampler(queue.context, False, cl.addressing_mode.CLAMP_TO_EDGE, cl.filter_mode.NEAREST)
+    both = np.array((3, 0.5), [("a", "i4"), ("b", "f4")])[()]
+    args = [pixels, pixels, np.int32(7), image, sampler, both, cl.cltypes.make_int2(1, 0)[()], pixels]
+    site = Site(source + "\n", (), "scale")
+    launch = launch_of(site, (7, 5), [None if isinstance(arg, np.ndarray) else arg for arg in args])
+    wanted = run_original(queue, site, launch, args)
+    assert wanted[0] != pixels.tobytes()
+    assert run_variant(queue, site, launch, EVERYTHING, (4, 3), args) == wanted
+    assert make_variant(variant_template(site.source, (), "scale"), launch, EVERYTHING).source.count("restrict") == 3
+
+
+def test_a_variant_states_its_conditions():
+    template = variant_template(f"kernel void k{PARAMETERS} {BODY}", (), "k")
+    assert make_variant(template, LAUNCH, EVERYTHING).conditions == Conditions((7, 5), None, ((2, 7),), (0, 1))
+    assert make_variant(template, LAUNCH, Recipe(padding=True)).conditions == Conditions((7, 5), None, (), ())
+
+
+@pytest.mark.parametrize(
+    ("before", "body", "levers", "reason"),
+    [
+        ("", "{ out[get_local_id(0)] = in[n]; }", LEVERS, "not group-blind: calls get_local_id at line 2"),
+        ("", "{ int lwstune_item = n; out[get_global_id(0)] = in[lwstune_item]; }", LEVERS, "starts with lwstune_"),
+        ("#undef get_global_size", BODY, LEVERS, "macro called get_global_size"),
+        ("", "{ out[0] = in[n]; }", ["items"], "reads no id"),
+        ("", "{ atomic_add(out, in[get_global_id(0)] + n); }", ["restrict"], "calls atomic_add"),
+        ("", "{ out[get_global_id(0)] = *(global int *)(size_t)n + in[0]; }", ["restrict"], "could not be followed"),
+        (
+            "#define CALL(f, x) f(x)\nint id(int d) { return get_global_id(d); }",
+            "{ out[CALL(id, 0)] = in[n]; }",
+            ["items"],
+            "",
+        ),
+        (
+            "#define OF(f) f(0)\nint id(int d) { return get_global_id(d); } int same(int d) { return d; }",
+            "{ out[OF(id)] = in[OF(same)] + n; }",
+            ["items"],
+            "once rewritten",
+        ),
+        (
+            "#define SIZE(x) sizeof(#x)\n#define BOTH(x) (SIZE(x) + x)",
+            "{ out[BOTH(get_global_id(0))] = in[n]; }",
+            ["items"],
+            "other code",
+        ),
+    ],
+)
+def test_what_cannot_be_handled_is_left_alone_with_the_reason(before, body, levers, reason):
+    template = variant_template(f"{before}\nkernel void k{PARAMETERS} {body}", (), "k")
+    reasons = refusals(template, LAUNCH)
+    assert set(reasons) == set(levers)
+    assert all(reason in each for each in reasons.values())
+    with pytest.raises(LeftAlone):
+        make_variant(template, LAUNCH, EVERYTHING)
+
+
+@pytest.mark.parametrize(
+    ("launch", "reason"),
+    [
+        (LAUNCH._replace(scalars=()), "no integer argument keeps its value"),
+        (LAUNCH._replace(arguments=(*LAUNCH.arguments[:2], "scalar 8")), "no integer argument"),
+        (LAUNCH._replace(arguments=LAUNCH.arguments[:2]), "do not match"),
+        (LAUNCH._replace(global_size=(35,)), "does not fit"),
+        (LAUNCH._replace(global_offset=(2**31, 0)), "ids pass"),
+    ],
+)
+def test_a_recipe_must_fit_its_launch(launch, reason):
+    with pytest.raises(LeftAlone, match=reason):
+        make_variant(variant_template(f"kernel void k{PARAMETERS} {BODY}", (), "k"), launch, EVERYTHING)
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        (("unroll", ()),),
+        (("padding", (1,)),),
+        (("items", (2, 1)),),
+        *((("items", items), ("padding", ())) for items in [(3, 1), (2, 2), (1, 1), (2,), (), (0, 2), (1, 1, 2)]),
+        *((("constants", positions),) for positions in [(), (-1,), (2, 2), (3, 2)]),
+    ],
+)
+def test_only_known_recipes_are_read(stored):
+    assert Recipe.read(EVERYTHING.specialization) == EVERYTHING
+    with pytest.raises(ValueError, match="not a recipe"):
+        Recipe.read(stored)

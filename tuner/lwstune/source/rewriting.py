@@ -1,0 +1,160 @@
+"""Deciding which levers are legal for a kernel, and preparing its text for them.
+
+Nothing is taken on trust from the editing: a variant of each form is parsed again, and must hold the kernel's own
+functions, unchanged but for the answers about the launch.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+from clang.cindex import Cursor, CursorKind
+
+from lwstune.source import built_ins, libclang
+from lwstune.source.conditionals import scan
+from lwstune.source.directives import LITERAL, NAME, option_definitions, read_definition, tested_names
+from lwstune.source.facts import Analysis, Macro, Parameter, Target, Use
+from lwstune.source.grouping import reach
+from lwstune.source.item_passing import pass_item
+from lwstune.source.syntax import Function, Node, Program, place
+from lwstune.source.variants import (
+    ID_FUNCTIONS,
+    ITEM,
+    PREFIX,
+    SIZE_FUNCTIONS,
+    VARIANT_KERNEL,
+    Declaration,
+    LeftAlone,
+    Template,
+    make_variant,
+    refusing,
+    replaced_names,
+)
+from lwstune.source.verdict import find_kernels, parse, read
+from lwstune.workload.key import Launch
+from lwstune.workload.recipe import Recipe
+
+# A variant's first lines come after the options' macros, and its last after the text's.
+_WORDS_BEFORE = {"enum", "size_t", "unsigned", "return", "get_global_offset", *ID_FUNCTIONS, *SIZE_FUNCTIONS}
+_WORDS_AFTER = {"__kernel", "void", "restrict", "if", "return"}
+_ADDED = re.compile(
+    rf"(?P<string>{LITERAL.pattern})|(?:__private )?(?:unsigned int )?{ITEM}\b(?:, )?"
+    rf"|{PREFIX}(?=get_global_)|(?<=\()void(?=\))"
+)
+
+
+def prepare(
+    source: str, options: tuple[str, ...], kernel: str, analysis: Analysis, target: Target, known: Mapping[str, Macro]
+) -> Template:
+    """`analysis` must have found the kernel group-blind, given `target` and `known`."""
+    text, program = read(source, options, target, known)
+    (function,) = find_kernels(program, kernel)
+    if reason := _name_clash(text, options):
+        return refusing(reason)
+    parameters = analysis.parameters or ()
+    declarations = tuple(map(_declaration, function.cursor.get_arguments(), parameters))
+    words = {function.name, *_WORDS_AFTER, *(word for each in declarations for word in NAME.findall(each.plain))}
+    macros = scan(text).definitions.keys() | option_definitions(options).keys()
+    template = Template(
+        refusals=(),
+        kernel=function.name,
+        text=text.decode(),
+        parameters=parameters,
+        declarations=declarations,
+        built_ins=analysis.built_ins,
+        shadowing_macros=tuple(sorted(words & macros)),
+    )
+    try:
+        _check(template, Recipe(padding=True), program, function)
+    except LeftAlone as refusal:
+        return refusing(str(refusal))
+    refusals = {"restrict": _why_not_restrict(function, analysis), "items": "the kernel reads no id"}
+    if analysis.built_ins & ID_FUNCTIONS:
+        try:
+            template = replace(template, text_with_items=pass_item(program, text, function).decode())
+            _check(template, Recipe(padding=True, items=(2, 1)), program, function)
+            del refusals["items"]
+        except LeftAlone as refusal:
+            refusals["items"] = str(refusal)
+    return replace(template, refusals=tuple((lever, reason) for lever, reason in refusals.items() if reason))
+
+
+def _name_clash(text: bytes, options: tuple[str, ...]) -> str:
+    if PREFIX in " ".join([text.decode(), *options]):
+        return f"it uses a name that starts with {PREFIX}"
+    touched = set()
+    for directive in scan(text).directives:
+        if directive.keyword in ("define", "undef"):
+            touched.add(read_definition(directive.operand).name)
+        elif directive.keyword.startswith(("if", "elif")):
+            touched.update(name for name, _ in tested_names(directive))
+    clashes = (touched & (ID_FUNCTIONS | SIZE_FUNCTIONS)) | (option_definitions(options).keys() & _WORDS_BEFORE)
+    return f"it sets or tests a macro called {min(clashes)}" if clashes else ""
+
+
+def _why_not_restrict(kernel: Function, analysis: Analysis) -> str:
+    parameters = analysis.parameters or ()
+    buffers = [parameter for parameter in parameters if parameter.kind == "buffer"]
+    if atomic := min(filter(built_ins.COMMUTING_ATOMIC.fullmatch, analysis.built_ins), default=None):
+        return f"it calls {atomic}"
+    if any(re.search(r"\bvolatile\b", each.type.get_canonical().spelling) for each in kernel.cursor.get_arguments()):
+        return "a parameter is volatile"
+    if len(buffers) < 2 or not any(buffer.use.written for buffer in buffers):
+        return "it has no buffer that a write to another could change"
+    if all(parameter.use == Use() for parameter in parameters):
+        return "its pointers could not be followed"
+    return ""
+
+
+def _declaration(cursor: Cursor, parameter: Parameter) -> Declaration:
+    """Under a new name, since the user's may hide the kernel's."""
+    name = f"{PREFIX}arg_{cursor.spelling}"
+    written = re.sub(r"\b__private\b ?", "", libclang.declaration_text(cursor))
+    own_name = list(re.finditer(rf"\b{re.escape(cursor.spelling)}\b", written))[-1]
+    before = written[: own_name.start()]
+    after = written[own_name.end() :].partition(" ")[0]  # array bounds, but no attributes
+    plain = f"{before}{name}{after}"
+    if parameter.kind != "buffer" or re.search(r"\b(__)?restrict\b", written):
+        return Declaration(name, plain, plain)
+    restricted = f"{before}{name}[restrict {after[1:]}" if after.startswith("[") else f"{before}restrict {name}{after}"
+    return Declaration(name, plain, restricted)
+
+
+def _check(template: Template, recipe: Recipe, original: Program, kernel: Function) -> None:
+    """Raises LeftAlone unless this form of variant runs the kernel's own code, with the true ids and sizes."""
+    any_launch = Launch(None, kernel.name, "", (), (2,), ("",) * len(template.parameters))
+    program = parse(make_variant(template, any_launch, recipe).source.encode(), original.dialect)
+    if new_errors := Counter(e.message for e in program.errors) - Counter(e.message for e in original.errors):
+        raise LeftAlone(f"once rewritten, it does not parse: {next(iter(new_errors))}")
+    wrappers = find_kernels(program, VARIANT_KERNEL)
+    if len(wrappers) != 1 or _types(wrappers[0]) != _types(kernel):
+        raise LeftAlone("its parameters cannot be declared a second time")
+    functions = [each for each in reach(program, wrappers[0]).functions if not each.name.startswith(PREFIX)]
+    if list(map(_as_written, functions)) != list(map(_as_written, reach(original, kernel).functions)):
+        raise LeftAlone("its macros would give other code once it is rewritten")
+    for function in functions:
+        for node in function.tree.walk():
+            if node.kind == CursorKind.CALL_EXPR and not _is_served(program, node, template, recipe):
+                raise LeftAlone(f"the call of {node.cursor.spelling} at {place(node.cursor.location)} is out of reach")
+
+
+def _types(function: Function) -> list[str]:
+    return [parameter.type.get_canonical().spelling for parameter in function.cursor.get_arguments()]
+
+
+def _as_written(function: Function) -> str:
+    """Strings stay as they are, since a macro can make one of a call."""
+    return _ADDED.sub(lambda match: match["string"] or "", libclang.definition_text(function.cursor))
+
+
+def _is_served(program: Program, call: Node, template: Template, recipe: Recipe) -> bool:
+    """Whether a call avoids the built-ins that would lie, and passes its function's item just where one is taken."""
+    callee = program.definition(call.cursor.referenced)
+    if callee is None and call.cursor.spelling in replaced_names(template, recipe):
+        return False
+    takes_item = callee is not None and [each.spelling for each in callee.cursor.get_arguments()][:1] == [ITEM]
+    given = [argument.cursor.referenced for argument in call.children[1:] if argument.cursor.spelling == ITEM]
+    if recipe.item_count > 1 and any(item.kind != CursorKind.PARM_DECL for item in given):
+        return False
+    return len(given) == takes_item and (not takes_item or call.children[1].cursor.spelling == ITEM)

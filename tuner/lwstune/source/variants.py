@@ -1,0 +1,203 @@
+"""Variants of a group-blind kernel, as text. docs/specialization.md gives the rules.
+
+A variant is the user's source followed by one more kernel, with the same parameters, that calls the user's. Early
+returns and assignments to parameters therefore need no care: each item gets a call of its own.
+"""
+
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple
+
+from lwstune.source.facts import Parameter
+from lwstune.workload.dtypes import DTYPES
+from lwstune.workload.key import Launch, Size
+from lwstune.workload.recipe import LEVERS, Recipe
+
+PREFIX = "lwstune_"  # of every name that a variant adds
+VARIANT_KERNEL = f"{PREFIX}variant"
+ITEM = f"{PREFIX}item"  # which of a work-item's items is being done
+ID_FUNCTIONS = frozenset({"get_global_id", "get_global_linear_id"})
+SIZE_FUNCTIONS = frozenset({"get_global_size", "get_global_linear_id"})
+
+_LARGEST_ID = 2**31  # leaves room for padding in a 32-bit size_t
+
+
+class LeftAlone(Exception):
+    """Why a kernel cannot have a variant, or not this one."""
+
+
+class Declaration(NamedTuple):
+    """A parameter of the variant's kernel."""
+
+    name: str
+    plain: str
+    restricted: str
+
+
+@dataclass(frozen=True)
+class Template:
+    """What all variants of one kernel are made from. If it can have none, only `refusals` is filled."""
+
+    refusals: tuple[tuple[str, str], ...]  # each lever that is illegal for every launch, and why
+    kernel: str = ""
+    text: str = ""
+    text_with_items: str = ""  # each function that can reach an id takes ITEM first
+    parameters: tuple[Parameter, ...] = ()
+    declarations: tuple[Declaration, ...] = ()
+    built_ins: frozenset[str] = frozenset()
+    shadowing_macros: tuple[str, ...] = ()  # the user's, named like a word of the variant's kernel
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What a launch must meet for a variant to be right."""
+
+    global_size: Size
+    global_offset: Size | None
+    constants: tuple[tuple[int, int], ...]  # an argument's position and its value
+    disjoint: tuple[int, ...]  # buffers and images of which no two may share memory
+
+
+@dataclass(frozen=True)
+class Variant:
+    source: str  # to be built with the original's options; its kernel is VARIANT_KERNEL
+    conditions: Conditions
+
+
+def refusing(reason: str) -> Template:
+    return Template(tuple((lever, reason) for lever in LEVERS))
+
+
+def refusals(template: Template, launch: Launch) -> dict[str, str]:
+    """The levers that are illegal or idle for this launch, each with the reason."""
+    reasons = {}
+    if len(launch.arguments) != len(template.parameters):
+        reasons = dict.fromkeys(LEVERS, "the launch's arguments do not match its parameters")
+    elif not constant_positions(template, launch):
+        reasons["constants"] = "no integer argument keeps its value"
+    if any(start + extent > _LARGEST_ID for start, extent in zip(_offsets(launch), launch.global_size, strict=True)):
+        reasons |= dict.fromkeys(("padding", "items"), f"its ids pass {_LARGEST_ID}")
+    return reasons | dict(template.refusals)
+
+
+def constant_positions(template: Template, launch: Launch) -> tuple[int, ...]:
+    """The arguments that can become literals: single integers whose values are part of the key."""
+    return tuple(
+        position
+        for position, value in launch.scalars
+        if isinstance(value, int) and position < min(len(template.parameters), len(launch.arguments))
+        if _is_integer(template.parameters[position], launch.arguments[position])
+    )
+
+
+def make_variant(template: Template, launch: Launch, recipe: Recipe) -> Variant:
+    """Raises LeftAlone if the recipe is not legal for this kernel and launch."""
+    reasons = refusals(template, launch)
+    if reason := next((reasons[lever] for lever in recipe.levers if lever in reasons), None):
+        raise LeftAlone(reason)
+    if not set(recipe.constants) <= set(constant_positions(template, launch)):
+        raise LeftAlone("an argument of the recipe is not an integer that keeps its value")
+    if not recipe.levers or recipe.item_axis >= len(launch.global_size):
+        raise LeftAlone("the recipe does not fit the launch")
+    constants = {at: value for at, value in launch.scalars if at in recipe.constants and isinstance(value, int)}
+    memories = [index for index, each in enumerate(template.parameters) if each.kind in ("buffer", "image")]
+    lines = [
+        *_replaced_built_ins(template, launch, recipe),
+        "#line 1",
+        template.text_with_items if recipe.item_count > 1 else template.text,
+        "",  # ends a line that the text left spliced
+        *(f"#undef {name}" for name in template.shadowing_macros),
+        *_kernel(template, launch, recipe, constants),
+    ]
+    disjoint = tuple(memories) if recipe.restrict else ()
+    conditions = Conditions(launch.global_size, launch.global_offset, tuple(constants.items()), disjoint)
+    return Variant("\n".join([*lines, ""]), conditions)
+
+
+def _is_integer(parameter: Parameter, signature: str) -> bool:
+    layout = parameter.layout
+    if parameter.kind != "scalar" or layout is None or layout.is_struct or layout.dtype is None:
+        return False
+    dtype = DTYPES[layout.dtype]
+    return not dtype.is_float and layout.size == dtype.size and signature == f"scalar {dtype.size}"
+
+
+def _offsets(launch: Launch) -> Size:
+    return (*(launch.global_offset or ()), 0, 0, 0)[: len(launch.global_size)]
+
+
+def _replaced_built_ins(template: Template, launch: Launch, recipe: Recipe) -> list[str]:
+    """Functions that answer as the built-ins would in the original launch, and macros that put them in their place."""
+    if not recipe.padding:
+        return []
+    axis, several = f"{PREFIX}axis", recipe.item_count > 1
+    extents, offsets = launch.global_size, _offsets(launch)
+    true_size = "".join(f"{axis} == {index} ? {extent}u : " for index, extent in enumerate(extents))
+    if not several:
+        true_id = f"get_global_id({axis})"
+    elif recipe.item_axis == 0:
+        true_id = f"get_global_id({axis}) + ({axis} == 0 ? {ITEM} * {recipe.work_items(extents)[0]}u : 0)"
+    else:
+        along_y = f"{offsets[1]}u + {PREFIX}index(1) * {recipe.item_count} + {ITEM}"
+        true_id = f"{axis} == 1 ? {along_y} : get_global_id({axis})"
+    linear_id = " + ".join(
+        f"({PREFIX}get_global_id({ITEM}, {index}) - {start}u) * {prod(extents[:index])}u"
+        for index, start in enumerate(offsets)
+    )
+    lines = [
+        f"enum {{ {ITEM} }};  // for functions that take no item",
+        f"size_t {PREFIX}index(unsigned {axis}) {{ return get_global_id({axis}) - get_global_offset({axis}); }}",
+        f"size_t {PREFIX}get_global_size(unsigned {axis}) {{ return {true_size}1; }}",
+        f"size_t {PREFIX}get_global_id(unsigned {ITEM}, unsigned {axis}) {{ return {true_id}; }}",
+        f"size_t {PREFIX}get_global_linear_id(unsigned {ITEM}) {{ return {linear_id}; }}",
+    ]
+    macros = {
+        "get_global_size": f"(axis) {PREFIX}get_global_size(axis)",
+        "get_global_id": f"(axis) {PREFIX}get_global_id({ITEM}, axis)",
+        "get_global_linear_id": f"() {PREFIX}get_global_linear_id({ITEM})",
+    }
+    for name in sorted(replaced_names(template, recipe)):
+        lines += [f"#undef {name}", f"#define {name}{macros[name]}"]
+    return lines
+
+
+def replaced_names(template: Template, recipe: Recipe) -> frozenset[str]:
+    """The built-ins that the kernel calls and that would give a wrong answer in the variant's launch."""
+    wrong = SIZE_FUNCTIONS | ID_FUNCTIONS if recipe.item_count > 1 else SIZE_FUNCTIONS
+    return template.built_ins & wrong if recipe.padding else frozenset()
+
+
+def _kernel(template: Template, launch: Launch, recipe: Recipe, constants: dict[int, int]) -> list[str]:
+    declarations = ", ".join(each.restricted if recipe.restrict else each.plain for each in template.declarations)
+    arguments = [
+        _literal(constants[index], template.parameters[index]) if index in constants else declaration.name
+        for index, declaration in enumerate(template.declarations)
+    ]
+    working = recipe.work_items(launch.global_size)
+    body = [f"if ({PREFIX}index({axis}) >= {count}u) return;" for axis, count in enumerate(working) if recipe.padding]
+    if recipe.item_count == 1:
+        body.append(f"{template.kernel}({', '.join(arguments)});")
+    else:
+        axis = recipe.item_axis
+        for item, count in enumerate(_work_items_with_item(recipe, launch.global_size)):
+            guard = f"if ({PREFIX}index({axis}) < {count}u) " if count < working[axis] else ""
+            body += [f"{guard}{template.kernel}({', '.join([str(item), *arguments])});"] if count > 0 else []
+    return [f"__kernel void {VARIANT_KERNEL}({declarations or 'void'}) {{", *(f"    {line}" for line in body), "}"]
+
+
+def _work_items_with_item(recipe: Recipe, global_size: Size) -> list[int]:
+    """For each item, the index below which a work-item has it. Along x items lie a stride apart, along y adjacent."""
+    items = range(recipe.item_count)
+    if recipe.item_axis == 0:
+        return [global_size[0] - item * recipe.work_items(global_size)[0] for item in items]
+    return [-((item - global_size[1]) // recipe.item_count) for item in items]
+
+
+def _literal(value: int, parameter: Parameter) -> str:
+    """The value of the argument's bits in the parameter's type, whose sign may differ from the one it was given in."""
+    assert parameter.dtype is not None
+    low, high = DTYPES[parameter.dtype].bounds
+    value = (value - low) % (high - low + 1) + low
+    if low == 0:
+        return f"{value}u"
+    return f"({value + 1} - 1)" if value == low else str(value)  # the lowest has no literal of its own type

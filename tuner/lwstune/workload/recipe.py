@@ -1,0 +1,76 @@
+"""A recipe for a variant of a kernel, and the work-items that the variant is launched with."""
+
+from typing import NamedTuple, Self
+
+from lwstune.workload.config import Specialization
+from lwstune.workload.key import Size
+from lwstune.workload.sizes import round_up
+
+LEVERS = ("items", "padding", "constants", "restrict")
+ITEM_COUNTS = (2, 4, 8)
+
+_ONE_ITEM = (1, 1)
+_ALIGNMENT = 32  # of the stride between items along x, so that each of them starts a warp's access afresh
+_ALIGNED_FROM = 512  # a shorter stride would gain too many idle work-items
+
+
+class Recipe(NamedTuple):
+    padding: bool = False
+    items: tuple[int, ...] = _ONE_ITEM  # for each work-item, along x and y. Several need padding
+    constants: tuple[int, ...] = ()  # positions of arguments, whose values are in the launch's key
+    restrict: bool = False
+
+    @classmethod
+    def read(cls, specialization: Specialization) -> Self:
+        """Raises ValueError for anything that `specialization` would not have written."""
+        levers = dict(specialization)
+        items, constants = levers.get("items", _ONE_ITEM), levers.get("constants", ())
+        recipe = cls("padding" in levers, items, constants, "restrict" in levers)
+        along_one_axis = len(items) == 2 and min(items) == 1 and max(items) in ITEM_COUNTS and recipe.padding
+        ordered = list(constants) == sorted(set(constants)) and min(constants, default=0) >= 0
+        if recipe.specialization != specialization or not ordered or not (items == _ONE_ITEM or along_one_axis):
+            raise ValueError(f"{specialization} is not a recipe that this release knows")
+        return recipe
+
+    @property
+    def specialization(self) -> Specialization:
+        settings = {"items": self.items, "constants": self.constants}
+        return tuple((lever, settings.get(lever, ())) for lever in sorted(self.levers))
+
+    @property
+    def levers(self) -> tuple[str, ...]:
+        return tuple(lever for lever in LEVERS if getattr(self, lever) != self._field_defaults[lever])
+
+    @property
+    def item_count(self) -> int:
+        return max(self.items)
+
+    @property
+    def item_axis(self) -> int:
+        return self.items.index(self.item_count)
+
+    def without(self, lever: str) -> Self:
+        """Without padding there is one item, too."""
+        dropped = (lever, "items") if lever == "padding" else (lever,)
+        return self._replace(**{name: self._field_defaults[name] for name in dropped})
+
+    def work_items(self, global_size: Size) -> Size:
+        """How many have work to do, along each axis."""
+        extents = list(global_size)
+        if self.item_count > 1:
+            extents[self.item_axis] = -(-extents[self.item_axis] // self.item_count)
+            if self.item_axis == 0 and extents[0] >= _ALIGNED_FROM:
+                extents[0] += -extents[0] % _ALIGNMENT
+        return tuple(extents)
+
+    def global_to_launch(self, global_size: Size, local_size: Size | None, guarded: bool) -> Size:
+        """The global offset stays as it is."""
+        extents = self.work_items(global_size)
+        return round_up(extents, local_size) if self.padding or guarded else extents
+
+    def __str__(self) -> str:
+        words = {
+            "items": f"{self.item_count} items along {'xy'[self.item_axis]}",
+            "constants": f"{len(self.constants)} constant{'s' * (len(self.constants) > 1)}",
+        }
+        return ", ".join(words.get(lever, lever) for lever in self.levers)
