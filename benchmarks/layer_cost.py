@@ -18,7 +18,7 @@ import stand_in
 from lwstune.capture import native
 from lwstune.store import plan
 
-ROWS, REPEATS, NEVER = 10_000, 7, 10**9
+ROWS, REPEATS, NEVER = 10_000, 5, 10**9
 
 
 def main(folder):
@@ -41,11 +41,10 @@ def main(folder):
     print(f"start-up, for the whole process: +{added('process_ms', 1, 1, NEVER, repeats=51):.2f} ms")
     for name, shapes in (("one shape", 1), ("100 shapes", 100), ("all 10,000 in turn", ROWS)):
         print(f"a launch, {name}: +{added('launch_ns', shapes, 10**6, NEVER):.0f} ns")
-    print(f"a launch, 20,000 shapes of which half are fitted: +{added('launch_ns', 2 * ROWS, 10**6, NEVER):.0f} ns")
     for launches in (10**5, 10**6):
         kib = run(planned, 100, launches, 10)["kib"]
         print(f"peak memory after {launches:,} launches and {launches // 10:,} kernel objects: {kib:.0f} KiB")
-    for launches in (50_000, 100_000):
+    for launches in (40_000, 80_000):
         print(f"peak memory after {launches:,} different shapes: {run(planned, NEVER, launches, 10)['kib']:.0f} KiB")
 
 

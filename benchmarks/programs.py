@@ -55,7 +55,15 @@ def compare_device_times(runs, blind):
 
 def measure(command, repeats, folder):
     os.environ["LWSTUNE_DB"] = str(folder / "tunings.db")
-    compile_stopwatch = "cc", "-shared", "-fPIC", Path(__file__).with_name("stopwatch.c"), "-o", folder / "stopwatch.so"
+    compile_stopwatch = (
+        "cc",
+        "-w",
+        "-shared",
+        "-fPIC",
+        Path(__file__).with_name("stopwatch.c"),
+        "-o",
+        folder / "stopwatch.so",
+    )
     subprocess.run(compile_stopwatch, check=True)
     _, wanted = timed(command, {})  # it also fills the program's caches, as a user's would be
     start = time.perf_counter()

@@ -59,12 +59,25 @@ static cl_uint dimensions_of(const PlanRow *row) {
     return (cl_uint)(row->global[0] != 0) + (row->global[1] != 0) + (row->global[2] != 0);
 }
 
-bool pins_hold(const Plan *plan, const PlanRow *row, const Kernel *kernel) {
-    for (uint32_t i = 0; i < row->pin_count; i++) {
-        const PlanPin *pin = &plan->pins[row->first_pin + i];
-        const Argument *argument = pin->argument < kernel->argument_count ? &kernel->arguments[pin->argument] : NULL;
-        if (!argument || argument->given != SCALAR || (uint64_t)pin->offset + pin->length > argument->size ||
-            memcmp(argument_bytes(argument) + pin->offset, pin->bytes, pin->length) != 0) {
+static bool pin_holds(const PlanPin *pin, const Argument *argument) {
+    if (argument->given != SCALAR || (uint64_t)pin->offset + pin->length > argument->size) {
+        return false;
+    }
+    // A constant length makes the comparison one instruction.
+    const uint8_t *bytes = argument_bytes(argument) + pin->offset;
+    switch (pin->length) {
+    case sizeof(uint32_t):
+        return memcmp(bytes, pin->bytes, sizeof(uint32_t)) == 0;
+    case sizeof(uint64_t):
+        return memcmp(bytes, pin->bytes, sizeof(uint64_t)) == 0;
+    default:
+        return memcmp(bytes, pin->bytes, pin->length) == 0;
+    }
+}
+
+bool pins_hold(const PlanPin *pins, uint32_t count, const Kernel *kernel) {
+    for (const PlanPin *pin = pins; pin < pins + count; pin++) {
+        if (pin->argument >= kernel->argument_count || !pin_holds(pin, &kernel->arguments[pin->argument])) {
             return false;
         }
     }
@@ -79,7 +92,8 @@ const PlanRow *best_row(const Plan *plan, const Shape *shape, const Kernel *kern
     const PlanRow *from_other_driver = NULL;
     for (uint32_t i = 0; i < shape->row_count; i++) {
         const PlanRow *row = &shape->rows[i];
-        if ((kernel && !pins_hold(plan, row, kernel)) || !is_device(plan, row->device, shape->limits.device)) {
+        if ((kernel && !pins_hold(plan->pins + row->first_pin, row->pin_count, kernel)) ||
+            !is_device(plan, row->device, shape->limits.device)) {
             continue;
         }
         Size local = size_from(shape, row);
@@ -162,8 +176,13 @@ void find_shape(const Plan *plan, const Launch *launch, const Kernel *kernel, co
     }
     shape->first = best_row(plan, shape, NULL);
     shape->otherwise.outcome = why_no_row(plan, shape);
-    if (shape->first && shape->first->pin_count == 0) {
-        return;
+    if (shape->first) {
+        shape->pins = plan->pins + shape->first->first_pin;
+        shape->pin_count = shape->first->pin_count;
+        shape->if_pins_hold = choice_of(shape, shape->first);
+        if (shape->pin_count == 0) {
+            return;
+        }
     }
     if (launch->local && passes_tuned_size(plan, *launch, kernel, signatures, *shape)) {
         shape->otherwise.outcome = KEPT;

@@ -11,10 +11,14 @@ typedef struct {
 
 // All that follows from a launch without its scalars.
 typedef struct {
+    // The row that wins if its pins hold, or NULL. The next three repeat it, to spare most launches a look at it.
+    const PlanRow *first;
+    const PlanPin *pins;
+    uint32_t pin_count;
+    Choice if_pins_hold;
+    Choice otherwise;    // if no row applies
     const PlanRow *rows; // those with its key
     uint32_t row_count;
-    const PlanRow *first; // the one that wins if its pins hold, or NULL
-    Choice otherwise;     // if no row applies
     Size global;
     Size own;
     Limits limits;
@@ -26,7 +30,7 @@ bool plan_has_device(const Plan *plan, const Device *device);
 // Fills in a Shape whose limits are set.
 void find_shape(const Plan *plan, const Launch *launch, const Kernel *kernel, const Signature *signatures,
                 Shape *shape);
-bool pins_hold(const Plan *plan, const PlanRow *row, const Kernel *kernel);
+bool pins_hold(const PlanPin *pins, uint32_t count, const Kernel *kernel);
 // The row to prefer among those whose pins hold, or NULL. With no `kernel`, pins are ignored.
 const PlanRow *best_row(const Plan *plan, const Shape *shape, const Kernel *kernel);
 Choice choice_of(const Shape *shape, const PlanRow *row);

@@ -117,11 +117,9 @@ uint32_t checksum_of(const void *data, size_t length) {
     uint32_t crc = UINT32_MAX;
     const uint8_t *bytes = data;
     for (; length >= 8; length -= 8, bytes += 8) {
-        uint32_t next = 0;
-        for (int i = 0; i < 4; i++) {
-            next ^= tables[7 - i][bytes[i] ^ (uint8_t)(crc >> 8 * i)] ^ tables[3 - i][bytes[4 + i]];
-        }
-        crc = next;
+        crc ^= bytes[0] | (uint32_t)bytes[1] << 8 | (uint32_t)bytes[2] << 16 | (uint32_t)bytes[3] << 24;
+        crc = tables[3][bytes[4]] ^ tables[2][bytes[5]] ^ tables[1][bytes[6]] ^ tables[0][bytes[7]] ^
+              tables[7][crc & 255] ^ tables[6][crc >> 8 & 255] ^ tables[5][crc >> 16 & 255] ^ tables[4][crc >> 24];
     }
     for (; length; length--) {
         crc = crc >> 8 ^ tables[0][*bytes++ ^ (uint8_t)crc];

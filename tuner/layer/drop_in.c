@@ -1,6 +1,7 @@
 // The second door: the library stands in for libOpenCL.so, and passes every call on to the real one.
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "layer.h"
 #include "loaders.h"
@@ -11,6 +12,7 @@ EXPORTED const char lwstune_drop_in = 1;
 
 static Dispatch real;
 static const Dispatch *intercepted = &real;
+static atomic_bool is_started;
 static _Thread_local bool is_starting; // a driver that is being loaded may call these functions itself
 
 static void start(void) {
@@ -30,11 +32,12 @@ static void start(void) {
         warn_once("libOpenCL.so", "the real one was not found; install it, or give its path in LWSTUNE_OPENCL");
     }
     is_starting = false;
+    is_started = true;
 }
 
 static void ensure_started(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (!is_starting) {
+    if (!is_started && !is_starting) {
         pthread_once(&once, start);
     }
 }

@@ -9,27 +9,43 @@
 #include "table.h"
 
 static Table kernels;
-static atomic_ulong removals = 1;
 
-// A launch and its argument calls name one kernel, so most of them need no lock.
-static _Thread_local struct {
-    Handle handle;
-    Kernel *kernel;
-    unsigned long removals;
-} latest;
+// Kernels that were used lately, so that most calls need no lock. It is written under the lock; `changes` is odd
+// meanwhile, and a reader that sees it move takes the lock after all.
+typedef struct {
+    atomic_uint changes;
+    _Atomic(Handle) handle;
+    _Atomic(Kernel *) kernel;
+} Recent;
 
-Kernel *kernel_find(Handle handle) {
-    unsigned long now = atomic_load_explicit(&removals, memory_order_acquire);
-    if (latest.handle == handle && latest.removals == now && latest.kernel) {
-        return latest.kernel;
-    }
+enum { RECENT_BITS = 8 };
+static Recent recents[1 << RECENT_BITS];
+
+static Recent *recent_for(Handle handle) {
+    return &recents[(uint64_t)(uintptr_t)handle * 0x9E3779B97F4A7C15U >> (64 - RECENT_BITS)];
+}
+
+static void set_recent(Handle handle, Kernel *kernel) {
+    Recent *recent = recent_for(handle);
+    recent->changes++;
+    recent->handle = handle;
+    recent->kernel = kernel;
+    recent->changes++;
+}
+
+static Kernel *find_with_lock(Handle handle) {
     lock();
     Kernel *kernel = table_find(&kernels, HANDLE_KEY(handle));
+    set_recent(handle, kernel);
     unlock();
-    latest.handle = handle;
-    latest.kernel = kernel;
-    latest.removals = now;
     return kernel;
+}
+
+Kernel *kernel_find(Handle handle) {
+    Recent *recent = recent_for(handle);
+    unsigned changes = recent->changes;
+    Kernel *kernel = recent->handle == handle ? recent->kernel : NULL;
+    return kernel && changes % 2 == 0 && changes == recent->changes ? kernel : find_with_lock(handle);
 }
 
 // Drops one reference, or all of them.
@@ -38,7 +54,7 @@ static void drop(Handle handle, bool all) {
     Kernel *kernel = table_find(&kernels, HANDLE_KEY(handle));
     Handle program = NULL;
     if (kernel && (all || --kernel->references == 0)) {
-        atomic_fetch_add(&removals, 1);
+        set_recent(handle, NULL);
         program = kernel->program;
         for (cl_uint i = 0; i < kernel->argument_count; i++) {
             free(kernel->arguments[i].large);

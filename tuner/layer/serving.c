@@ -81,9 +81,6 @@ static size_t describe_scalars(const Shape *shape, const Kernel *kernel, uint64_
 }
 
 static const PlanRow *row_for_scalars(const Shape *shape, const Kernel *kernel) {
-    if (!shape->first || pins_hold(&plan, shape->first, kernel)) {
-        return shape->first;
-    }
     uint64_t words[MAX_WORDS];
     Key key = {words, shape->row_count > FEW_ROWS ? describe_scalars(shape, kernel, words) : 0};
     const PlanRow **known = key.length ? table_find(&rows_by_scalars, key) : NULL;
@@ -128,6 +125,12 @@ static Choice choose_planned(const Launch *launch, const Kernel *kernel, Handle 
             return (Choice){.outcome = OTHER_SHAPE};
         }
         *shape = found;
+    }
+    if (!shape->first) {
+        return shape->otherwise;
+    }
+    if (pins_hold(shape->pins, shape->pin_count, kernel)) {
+        return shape->if_pins_hold;
     }
     return choice_of(shape, row_for_scalars(shape, kernel));
 }

@@ -12,11 +12,12 @@ struct Node {
 };
 
 static uint64_t hash_of(Key key) {
-    uint64_t hash = key.length;
-    for (size_t i = 0; i < key.length; i++) {
-        hash = ((hash << 23 | hash >> 41) ^ key.words[i]) * 0x9E3779B97F4A7C15U;
+    // Each word has a factor of its own, so that no multiplication waits for another.
+    uint64_t sum = 0, factor = 0x9E3779B97F4A7C15U;
+    for (size_t i = 0; i < key.length; i++, factor += 0xD6E8FEB86659FD92U) {
+        sum ^= key.words[i] * factor;
     }
-    return hash >> 32;
+    return (sum ^ sum >> 32) * 0x9E3779B97F4A7C15U >> 32;
 }
 
 static bool has_key(const Node *node, uint64_t hash, Key key) {

@@ -1,5 +1,6 @@
 """Patching pyopencl so that an observer sees every launch: for `apply`, and where there is no C library."""
 
+import os
 from collections.abc import Callable, Sequence
 from functools import lru_cache, wraps
 from typing import Any, NamedTuple
@@ -175,12 +176,12 @@ def _as_built(source: str | bytes | None, options: Any) -> tuple[str, tuple[str,
         if source is None:
             return "it was not built from source after lwstune started"
         words = (
-            options if isinstance(options, str) else [w if isinstance(w, str) else w.decode() for w in options or ()]
+            options
+            if isinstance(options, str)
+            else [w if isinstance(w, str) else os.fsdecode(w) for w in options or ()]
         )
         flags, folders = split_options(words)
-        return resolve_includes(source if isinstance(source, str) else source.decode(), [".", *folders]), flags
-    except UnicodeDecodeError:
-        return "it was not built from UTF-8 source"
+        return resolve_includes(source, [".", *folders], flags), flags
     except InputError as error:
         return str(error)
 
