@@ -302,3 +302,13 @@ def standing(ratios, noise, seed):
 )
 def test_a_slowdown_must_be_past_the_limit_clear_and_confirmed(ratios, noise, wanted):
     assert sum(standing(ratios, noise, seed) == wanted for seed in range(20)) >= 19
+
+
+def test_code_that_blank_indices_never_reach_is_not_called_ok(session, store, tmp_path):
+    source = """kernel void k(global const int *rows, global const float *v, global float *o) {
+        float s = 0; for (int j = 0; j < rows[get_global_id(0)]; j++) s += v[j]; o[get_global_id(0)] = s; }"""
+    floats = '{ dtype = "f32", shape = [64] }'
+    entry = f'global_size = [64]\nargs = [{{ dtype = "s32", shape = [64], fill = 0 }}, {floats}, {floats}]'
+    tune(session, store, write_suite(tmp_path, source, entry), mode="rapid")
+    (finding,) = check(session, store, write_suite(tmp_path, source.replace("+= v[j]", "-= 7"), entry), limit=100)
+    assert finding.verdict == "inconclusive" and "`rows` holds almost nothing" in finding.notes[0]

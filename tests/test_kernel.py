@@ -116,3 +116,16 @@ def test_tune_gives_the_sizes_tried_and_rejected(queue):
         assert (8,) in [candidate.local_size for candidate in hit.rejected if candidate.status == "wrong_output"]
     with pytest.raises(InputError, match="other_values: 'x'"):
         kernel.tune(queue, (8,), x, 0, other_values={"x": [3]})
+
+
+def test_has_include_sees_the_folders_of_the_options(queue, tmp_path):
+    (tmp_path / "settings.h").write_text("#define V 3")
+    source = """#if __has_include("settings.h")
+        #include "settings.h"
+        #else
+        #define V 9
+        #endif
+        kernel void k(global int *x) { *x = V; }"""
+    x = on(queue, np.zeros(1, np.int32))
+    Kernel(queue.context, source, "k", ["-I", str(tmp_path)])(queue, (1,), x)
+    assert x.get()[0] == 3

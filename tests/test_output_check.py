@@ -54,6 +54,8 @@ HIDDEN_BY_THE_DATA = {
     "an accumulator": ("global const int *a, global int *o", "atomic_add(o, a[j]);", [INTEGER_ZEROS, ONE_INTEGER]),
     "a blank mask": (f"global const int *m, {A_O}", "if (m[i]) o[i] = a[j];", [INTEGER_ZEROS, RANDOM, ZEROS]),
     "a branch for negative values": (A_O, "o[i] = a[i] < 0 ? a[j] : a[i];", [RANDOM, ZEROS]),
+    "a high threshold": (A_O, "o[i] = a[i] > 1e5f ? a[j] : a[i];", [ZEROS, ZEROS]),
+    "a test for NaN": (A_O, "o[i] = isnan(a[i]) ? a[j] : a[i];", [ZEROS, ZEROS]),
     "saturation": (A_O, "o[i] = log(a[j]);", [ZEROS, ZEROS]),
     "a float of zero": (f"{A_O}, float s", "o[i] = a[i] + s * a[j];", [RANDOM, ZEROS, FLOAT_ZERO]),
     "a float that is not zero yet": (
@@ -217,3 +219,44 @@ def test_noise_in_a_huge_element_widens_no_other():
     tolerance = Tolerance(noise=4 * relative_gap(rerun, wanted, layout))
     assert not differing(rerun, wanted, layout, tolerance).any()
     assert differing(wrong, wanted, layout, tolerance).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("override", [False, True])
+def test_indices_into_shared_work_keep_todays_size_unless_the_user_vouches(session, tmp_path, override):
+    body = "local float t[256]; t[lid] = a[n[i]]; barrier(CLK_LOCAL_MEM_FENCE); o[i] = t[lid];"
+    keys = f"override = {str(override).lower()}"
+    tuning = measure(
+        session, workload_of(tmp_path, f"global const int *n, {A_O}", body, [INDICES, RANDOM, ZEROS], keys)
+    )
+    assert ("`n` may steer" in tuning.kept_because, len(tuning.candidates) > 1) == (not override, override)
+
+
+def test_probes_leave_alone_a_mask_that_may_guard_indices(tmp_path):
+    parameters = f"global const int *valid, global const int *n, {A_O}"
+    workload = workload_of(tmp_path, parameters, "if (valid[i]) o[n[i]] = a[i];", [INDICES, INDICES, RANDOM, ZEROS])
+    roles = find_roles(workload, analyse(workload.source, (), "k"))
+    assert {data.fillings[:2] for data in thorough_probes(workload, roles)} == {("given", "given")}
+
+
+@pytest.mark.parametrize(
+    ("value", "sensitive"),
+    [
+        ("a[i]", False),
+        ("a[i] / get_global_size(0)", True),
+        ("a[i] + 0 * get_local_id(0)", False),
+        ("a[min(i + r, n - 1)] + 0 * get_local_id(0)", True),
+    ],
+)
+def test_no_size_is_guessed_past_a_rounded_global_size_or_a_radius(session, tmp_path, value, sensitive):
+    source = f"kernel void k({A_O}, int n, int r) {{ int i = get_global_id(0); if (i < n) o[i] = {value}; }}"
+    buffer, scalar = '{ dtype = "f32", shape = [8192] }', '{{ dtype = "s32", value = {} }}'.format
+    entry = f"guarded = true\nglobal_size = [8192]\nargs = [{buffer}, {buffer}, {scalar(8192)}, {scalar(1)}]"
+    assert measure(session, *write_suite(tmp_path, source, entry)).size_sensitive == sensitive
+
+
+def test_an_additive_mask_widens_no_tolerance():
+    wanted = np.random.default_rng(0).uniform(-1, 1, 4096).astype(np.float32)
+    wanted[128:] -= 10000
+    got = np.where(np.arange(4096) < 128, 0.9 * wanted, wanted).astype(np.float32)
+    wrong = differing(got.view(np.uint8), wanted.view(np.uint8), plain_layout("f32"), Tolerance(rounding=True))
+    assert wrong.sum() == 128

@@ -38,6 +38,7 @@ class TuneKeywords(TypedDict, total=False):
     force: bool
     cold_cache: bool
     tolerance: float | None
+    override: bool
     config_id: str | None
     other_values: Mapping[str | int, Iterable[int]]  # of integers that vary, at which outputs are checked too
 
@@ -143,7 +144,14 @@ class Kernel:
             snapshot.start(queue, [event for array in arrays for event in array.events])
             workload = snapshot.save(folder, self._site, launch)
             config_id = spell_config_id(keywords.get("config_id") or workload.config_id)
-            return with_types(replace(workload, tolerance=keywords.get("tolerance"), config_id=config_id))
+            return with_types(
+                replace(
+                    workload,
+                    tolerance=keywords.get("tolerance"),
+                    override=keywords.get("override", False),
+                    config_id=config_id,
+                )
+            )
 
         tuning = tune_for_program(copy_into, _address(queue.device), self.tunings.path, options)
         self.tunings.refresh()

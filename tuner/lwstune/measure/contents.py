@@ -14,8 +14,9 @@ Bytes = NDArray[np.uint8]
 # given: the workload's own contents.
 # positive: varied small values, in the domain of nearly every function, and true as a condition.
 # mixed: both signs, many magnitudes, zeros and ones, to reach the branches that the others do not.
+# large, special: for thresholds far above those, and for tests of NaN and infinity.
 # poison: varied values that a kernel is unlikely to produce, so that an element it skips stands out.
-Filling = Literal["given", "positive", "mixed", "poison"]
+Filling = Literal["given", "positive", "mixed", "large", "special", "poison"]
 
 # Generated contents repeat after this many elements: a prime, so that no row or tile lines up with it.
 _PERIOD = 65521
@@ -107,6 +108,11 @@ def _floats(generator: np.random.Generator, filling: Filling, like: NDArray[Any]
         return generator.uniform(0.05, 1, like.shape)
     if filling == "poison":
         return generator.uniform(-30000, -10000, like.shape)
+    if filling == "large":
+        return 2 ** generator.uniform(0, 15 if like.itemsize == 2 else 40, like.shape)
+    if filling == "special":
+        special = generator.choice([np.nan, np.inf], like.shape)
+        return np.where(generator.random(like.shape) < 0.03, special, generator.uniform(0.05, 1, like.shape))
     signed = generator.choice([-1, 1], like.shape) * 2 ** generator.uniform(-4, 9, like.shape)
     kind = generator.integers(0, 8, like.shape)
     return np.where(kind < 2, kind, signed)
@@ -119,5 +125,9 @@ def _integers(generator: np.random.Generator, filling: Filling, like: NDArray[An
     anything = generator.integers(bounds.min, bounds.max, like.shape, like.dtype, endpoint=True)
     if filling == "poison":
         return anything
+    if filling == "special":
+        return generator.choice(np.array([bounds.min, bounds.max, 0, 1], like.dtype), like.shape)
+    if filling == "large":
+        return np.asarray(anything >> generator.integers(0, bounds.bits, like.shape).astype(like.dtype))
     small = generator.integers(-1, 4, like.shape).astype(like.dtype)
     return np.where(generator.random(like.shape) < 0.5, small, anything)

@@ -28,7 +28,7 @@ def why_check_cannot_fail(launcher: Launcher, references: Sequence[Reference]) -
         return "the kernel changes no buffer, on your data or on test data; tune on data that make it do its work"
     for block, role in roles:
         if role.use.written and (reason := _why_output_hides_errors(launcher, references, block)):
-            return f"{role.name} {reason}; tune on real data, with outputs that do not hold the answer yet"
+            return f"{role.name} {reason}; if these are not typical data, tune on some that are"
     for number, (_, role) in enumerate(roles):
         replaceable_input = role.use.read and not (role.use.written or role.use.steers_address)
         if replaceable_input and not any(_input_matters(reference, number) for reference in references):

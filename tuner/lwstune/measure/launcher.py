@@ -87,9 +87,12 @@ class Launcher:
 
     def scrub_local_memory(self, trial: Trial) -> None:
         """So that what an earlier, right launch left there cannot stand in for what this one fails to write."""
-        launch, bound = self._prepared(trial)
-        if nbytes := bound.fixed_local_bytes + sum(nbytes for _, nbytes in launch.local_bytes):
+        if nbytes := self.local_bytes(trial):
             self.device_queue.scrub_local_memory(nbytes)
+
+    def local_bytes(self, trial: Trial) -> int:
+        launch, bound = self._prepared(trial)
+        return bound.fixed_local_bytes + sum(nbytes for _, nbytes in launch.local_bytes)
 
     def enqueue(self, trial: Trial) -> cl.Event:
         launch, bound = self._prepared(trial)

@@ -9,13 +9,24 @@ from lwstune.measure.launch import Refused
 from lwstune.measure.launcher import Launcher
 from lwstune.measure.memory import Allocator, Block
 from lwstune.measure.outputs import Reference
-from lwstune.measure.probes import DataSet, given_data, quick_probes, thorough_probes, why_data_hide_errors
+from lwstune.measure.probes import (
+    DataSet,
+    extreme_probes,
+    given_data,
+    quick_probes,
+    thorough_probes,
+    why_buffer_is_too_blank,
+    why_data_hide_errors,
+    why_indices_hide_errors,
+)
 from lwstune.measure.protocol import Code, CodeComparison, Load, Loaded, Timed, Trial, Verdict
 from lwstune.measure.roles import Role, Roles, either, find_roles
 from lwstune.measure.timing import Stopwatch
 from lwstune.source.facts import Analysis, Use
 from lwstune.workload.arguments import Buffer, Image
 from lwstune.workload.results import Failure
+
+_DRIVERS_OWN_LOCAL_BYTES = 1  # NVIDIA reports this much for a kernel that has none
 
 
 class LoadedWorkload:
@@ -68,6 +79,9 @@ class LoadedWorkload:
                 f"no test data can be made for a kernel that was not understood ({self._analysis.reason}); "
                 "change that part of its source"
             )
+        shares_memory = self._launcher.local_bytes(self._default) > _DRIVERS_OWN_LOCAL_BYTES
+        if shares_memory and not workload.override and (reason := why_indices_hide_errors(roles)):
+            return reason
         probes = thorough_probes(workload, roles)
         self._probes = self._usable_references(self._default, probes)
         if len(self._probes) < len(probes):
@@ -75,9 +89,11 @@ class LoadedWorkload:
                 "on test data it writes past a buffer or differs from run to run, even at today's size; "
                 "check its bounds, or give a `tolerance`"
             )
-        return why_data_hide_errors(workload, roles) or why_check_cannot_fail(
-            self._launcher, [*self._probes, self._given]
-        )
+        references = [*self._probes, self._given]
+        reason = why_data_hide_errors(workload, roles) or why_check_cannot_fail(self._launcher, references)
+        if not reason:
+            self._probes += self._usable_references(self._default, extreme_probes(workload, roles))
+        return reason
 
     def verify(self, trial: Trial) -> Verdict:
         self._ready_to_time = False
@@ -102,8 +118,12 @@ class LoadedWorkload:
         except Refused as refusal:
             raise LwstuneError(f"its launch was refused: {refusal}") from None
         shared = {arg.memory for arg in self._baseline.args if isinstance(arg, Buffer | Image)}
+        too_blank = ""
         if not self._workload.built_in:
-            roles = _roles_of_both(self._launcher.roles, find_roles(self._baseline, analysis), shared)
+            baseline_roles = find_roles(self._baseline, analysis)
+            outputs = [self._launcher.blocks.index(block) for block in references[0].written]
+            too_blank = why_buffer_is_too_blank(self._baseline, baseline_roles, outputs)
+            roles = _roles_of_both(self._launcher.roles, baseline_roles, shared)
             references += self._usable_references(old, quick_probes(self._workload, roles))
         blocks = [self._launcher.blocks[number] for number in sorted(shared)]
         for reference in references:
@@ -114,7 +134,7 @@ class LoadedWorkload:
         for block in self._outputs():
             if block not in blocks and not block.memory.expected:
                 return CodeComparison(not_compared=f"the baseline's kernel has no {self._launcher.name_of(block)}")
-        return CodeComparison()
+        return CodeComparison(not_compared=too_blank)
 
     def _outputs(self) -> list[Block]:
         """The blocks that today's kernel changes, and those that it may be overwriting with what they hold."""

@@ -62,14 +62,43 @@ def thorough_probes(workload: Workload, roles: Roles) -> list[DataSet]:
     return _distinct(workload, probes)
 
 
+def extreme_probes(workload: Workload, roles: Roles) -> list[DataSet]:
+    """For the branches that ordinary values do not take. A kernel need not be well behaved on these."""
+    if not any(role.use.steers_branch and not role.use.steers_address for role in roles.memories):
+        return []
+    ordinary = _floats_set_to(_ORDINARY_FLOAT, workload, roles, _free_floats(workload, roles))
+    fillings = _fillings(roles, "large"), _fillings(roles, "special")
+    return _distinct(workload, [DataSet(each, scalars) for each in fillings for scalars in ((), ordinary)])
+
+
+def why_indices_hide_errors(roles: Roles) -> str:
+    """For a kernel whose work-items share local memory. Which size is right may then hang on an index or a count.
+
+    A histogram of dark pixels never reaches the bins that a small group leaves out, nor a short row its last lanes.
+    """
+    for role in roles.memories:
+        if role.use.read and role.use.steers_address:
+            return (
+                f"it uses local memory, and {role.name} may steer addresses or loops, so no other values of it can be "
+                "tried; if its values have no bearing on which sizes are right, set `override` to true"
+            )
+    return ""
+
+
+def why_buffer_is_too_blank(workload: Workload, roles: Roles, outputs: Collection[int] = ()) -> str:
+    for number, (memory, role) in enumerate(zip(workload.memories, roles.memories, strict=True)):
+        if number not in outputs and role.use.steers_address and is_blank(memory, role.layout):
+            return (
+                f"{role.name} holds almost nothing but one value, and test data cannot take its place, as it may steer "
+                "addresses or loops (with a `goto`, any argument may); give it varied data if it has any"
+            )
+    return ""
+
+
 def why_data_hide_errors(workload: Workload, roles: Roles) -> str:
     """Names an argument that no probe may replace, and whose given value says too little. Empty if there is none."""
-    for memory, role in zip(workload.memories, roles.memories, strict=True):
-        if role.use.steers_address and is_blank(memory, role.layout):
-            return (
-                f"{role.name} holds almost nothing but one value, and may steer addresses or loops, so test data "
-                "cannot take its place; tune on real data"
-            )
+    if reason := why_buffer_is_too_blank(workload, roles):
+        return reason
     for index, role in roles.scalars.items():
         scalar = _scalar(workload, index)
         if _known_values(scalar):

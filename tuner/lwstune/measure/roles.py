@@ -1,7 +1,7 @@
 """What the analysis found out about each parameter, applied to a workload's memories and scalars."""
 
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 from lwstune.measure.contents import plain_layout, true_layout
 from lwstune.source.facts import Analysis, Layout, Parameter, Use
@@ -47,6 +47,12 @@ def find_roles(workload: Workload, analysis: Analysis) -> Roles:
                 layout = typed
         name = names[min(views)] if views else f"memory {number}"
         memories.append(Role(name, layout, either(parameters[i].use for i in views)))
+    if any(role.use.read and role.use.steers_address for role in memories):
+        # A mask may be all that keeps the padding of an index buffer from being used.
+        memories = [
+            replace(role, use=replace(role.use, steers_address=True)) if role.use.steers_branch else role
+            for role in memories
+        ]
     scalars = {
         i: Role(names[i], true_layout(arg.dtype, len(arg.packed), parameters[i].layout), parameters[i].use)
         for i, arg in enumerate(workload.args)

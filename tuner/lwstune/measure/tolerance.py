@@ -11,6 +11,8 @@ from lwstune.source.facts import Layout
 
 _CHUNK = 1 << 18  # elements
 _SAMPLE = 1 << 16
+_MASK_GAP = 256  # times the next smaller magnitude
+_FEWEST_REAL = 3  # magnitudes below such a gap, as a few may be tiny by chance
 # Allowed between two versions of a kernel, and against an expected file, when no tolerance is given. By bytes a float.
 _ROUNDING = {2: 1e-2, 4: 1e-4, 8: 1e-9}
 
@@ -79,11 +81,15 @@ def _differing_numbers(got: NDArray[Any], want: NDArray[Any], tolerance: Toleran
 def _ordinary_magnitude(numbers: NDArray[Any]) -> float:
     """The size of the terms that a number near zero probably came from, and whose rounding it carries.
 
-    It is a low quantile of the distinct magnitudes, so a mask of -1e9 counts once however many elements hold it.
+    It is a low quantile of the distinct magnitudes, so a mask of -1e9 counts once however many elements hold it. Where
+    masked values differ, as after adding -10000, a wide gap parts them from the real ones, and they do not count.
     """
     if len(numbers) > _SAMPLE:
         numbers = numbers[np.random.default_rng(0).integers(0, len(numbers), _SAMPLE)]
     distinct = np.unique(np.abs(numbers[np.isfinite(numbers)]))
+    small = distinct[_FEWEST_REAL : len(distinct) // 10 + 1].astype(np.float64)
+    if len(gaps := np.flatnonzero(small[1:] > _MASK_GAP * small[:-1])):
+        distinct = distinct[: _FEWEST_REAL + gaps[0] + 1]
     return float(distinct[len(distinct) // 10]) if len(distinct) else 0.0
 
 

@@ -34,6 +34,7 @@ def copy_share(tuning: Tuning) -> float | None:
 def caveats(tuning: Tuning) -> Sequence[str]:
     notes = {
         "cut short by the budget": tuning.cut_short,
+        "from 0.1: tune again": tuning.group_blind is None and not tuning.built_in,
         "wall clock": tuning.timer == "wall",
         "cold cache": tuning.cache == "cold",
     }

@@ -45,6 +45,8 @@ def _hit(row: Row, device: DeviceId) -> Hit:
     status, reason = "exact", "tuned on this device and driver"
     if row.device.driver != device.driver:
         status, reason = "stale", f"driver differs: tuned on {row.device.driver!r}, running on {device.driver!r}"
+    if not (row.judged or row.built_in):
+        reason += "; stored by release 0.1, whose check could miss a wrong size, so run `lwstune tune` again"
     return Hit(status, row.config.local_size, _launched(row), reason, row.time_ns, row.default_time_ns)
 
 

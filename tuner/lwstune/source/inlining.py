@@ -14,6 +14,7 @@ from lwstune.source.macro_history import Branches, MacroHistory, Setting, enclos
 from lwstune.source.markers import Origin, line_marker
 
 _FILE_NAME = re.compile(r'"([^"]+)"|<([^>]+)>')
+_HAS_INCLUDE = re.compile(r'\b__has_include[ \t]*\([ \t]*("[^"\n]+"|<[^>\n]+>)[ \t]*\)')
 _MAX_SELF_INCLUDES = 4
 _MAX_DEPTH = 100
 _MAX_INCLUSIONS = 5000
@@ -106,10 +107,20 @@ class Inliner:
                 self._only_once.setdefault(file, []).append((self._here_or_before, self._emit("")))
                 self._emit(marker)
             else:
-                self._emit(own_text)
+                self._emit(self._with_headers_found(own_text, file))
                 self._follow(directive, file, marker)
         self._emit(text[position:])
         self._open.pop()
+
+    def _with_headers_found(self, directive_text: str, includer: SourceFile) -> str:
+        """The compiler is given no -I folders, so its own `__has_include` would miss what they hold."""
+
+        def answer(test: re.Match[str]) -> str:
+            found = self._headers.find(test[1][1:-1], includer, quoted=test[1][0] == '"')
+            self.files.update([found] if found else [])
+            return "1" if found else test[0]
+
+        return _HAS_INCLUDE.sub(answer, directive_text)
 
     def _follow(self, directive: Directive, file: SourceFile, marker: str) -> None:
         keyword = directive.keyword

@@ -47,7 +47,8 @@ def own_workloads(table: dict[str, Any], folder: Path) -> list[Workload]:
     @cache
     def source_for(options: tuple[str, ...]) -> Resolved:
         try:
-            return read_source(folder / entry.source, [folder / name for name in include_folders], options)
+            # Drivers look in the working directory too, and a header that only they found would escape the key.
+            return read_source(folder / entry.source, [*(folder / name for name in include_folders), "."], options)
         except InputError as error:
             raise InputError(f"source: {error}") from None
 

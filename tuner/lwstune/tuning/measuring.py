@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
-from math import inf
+from math import inf, prod
 from statistics import median
 
 from lwstune.errors import CannotRun, InputError, LwstuneError
@@ -19,6 +19,7 @@ from lwstune.measure.session import ChildLost, DeviceSession
 from lwstune.search.modes import effort, mode_for
 from lwstune.search.search import Problem, Result, search
 from lwstune.search.witnesses import extreme_sizes
+from lwstune.source.facts import Analysis
 from lwstune.tuning.jobs import Job
 from lwstune.workload import fitting, sizes
 from lwstune.workload.arguments import Local
@@ -27,6 +28,7 @@ from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import TIMESTAMP_FORMAT, Failure, Tuning, workload_fields
 
+_SEE_GLOBAL_SIZE = "get_global_size", "get_global_linear_id"
 _SEED_POOL = 300  # the likeliest sizes, among which a similar launch's winner is fitted
 
 
@@ -137,21 +139,34 @@ def _yardstick_ns(runner: WorkloadRunner) -> int | None:
     return None
 
 
-def _size_sensitive(runner: WorkloadRunner, result: Result) -> bool:
+def _size_sensitive(workload: Workload, runner: WorkloadRunner, result: Result) -> bool:
     """Whether no size may be guessed for another shape of this code."""
     if runner.died_unexplained or any(candidate.status != "ok" for candidate in result.candidates):
         return True
-    if runner.analysis.group_blind:
-        return False
-    return not result.all_verified
+    analysis = runner.analysis
+    if analysis.group_blind:  # even so, a guarded kernel would see its global size rounded up
+        return workload.guarded and not workload.built_in and not analysis.built_ins.isdisjoint(_SEE_GLOBAL_SIZE)
+    return not result.all_verified or _steered_by_more_than_its_shape(workload, analysis)
+
+
+def _steered_by_more_than_its_shape(workload: Workload, analysis: Analysis) -> bool:
+    """A guess is also served for other integers. Every size may be right for a radius of 1, and few for one of 24."""
+    extents = {*workload.global_size, prod(workload.global_size)}
+    uses = [parameter.use for parameter in analysis.parameters or ()]
+    return any(
+        (position >= len(uses) or uses[position].steers_address or uses[position].steers_branch)
+        and not set(value if isinstance(value, tuple) else [value]) <= {*extents, None}
+        for position, value in workload.launch.scalars
+    )
 
 
 def _kept_because(runner: WorkloadRunner, result: Result) -> str:
+    if runner.limits["today"].required:
+        return "the kernel requires its size"
     if reason := runner.why_unverifiable():
         return f"the kernel may depend on its work-group, and a wrong size could go unnoticed: {reason}"
     if len(result.candidates) == 1 and not result.cut_short:
-        required = runner.limits["today"].required
-        return "the kernel requires its size" if required else "no other size is legal for this global size"
+        return "no other size is legal for this global size"
     return ""
 
 
@@ -187,7 +202,7 @@ def measure(session: DeviceSession, device: DeviceInfo, job: Job, upcoming: Sequ
         cache="cold" if options.cold_cache else "warm",
         group_blind=runner.analysis.group_blind,
         group_reason=runner.analysis.reason,
-        size_sensitive=_size_sensitive(runner, result),
+        size_sensitive=_size_sensitive(workload, runner, result),
         kept_because=_kept_because(runner, result),
         candidates=result.candidates,
     )

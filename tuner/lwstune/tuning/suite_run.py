@@ -64,6 +64,8 @@ class SuiteRun:
         options = self._options
         if options.force or (own := self._own_row(workload)) is None:
             return False
+        if workload.override and (kept := self._store.tuning(own.id)).kept_because and not kept.override:
+            return False  # it may now be given another size
         # Release 0.1's output check could miss a wrong size, which only a group-blind kernel cannot have.
         if not own.judged and not self._analyse(workload).group_blind:
             return False
