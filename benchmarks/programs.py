@@ -1,6 +1,6 @@
 """What `optimize` does for any command, measured from outside the tuner.
 
-    python benchmarks/programs.py [--repeats 5] [--json FILE] -- COMMAND...
+    python benchmarks/programs.py [--repeats 5] [--total-budget 60] [--json FILE] -- COMMAND...
 
 Device time comes from stopwatch.c, a layer beneath lwstune's, so it needs a loader that has layers. Wall time comes
 from other runs, without the stopwatch. Runs before and after alternate, and each figure is a median.
@@ -53,7 +53,7 @@ def compare_device_times(runs, blind):
     }
 
 
-def measure(command, repeats, folder):
+def measure(command, repeats, budget, folder):
     os.environ["LWSTUNE_DB"] = str(folder / "tunings.db")
     compile_stopwatch = (
         "cc",
@@ -67,7 +67,7 @@ def measure(command, repeats, folder):
     subprocess.run(compile_stopwatch, check=True)
     _, wanted = timed(command, {})  # it also fills the program's caches, as a user's would be
     start = time.perf_counter()
-    outputs = [lwstune("optimize", "--", *command)]
+    outputs = [lwstune("optimize", "--total-budget", budget, "--", *command)]
     result = {"command": command, "optimize_s": time.perf_counter() - start}
     rows = [row for row in map(json.loads, lwstune("export", "--slim").splitlines()) if row.get("type") == "tuning"]
     lwstune("export", "-o", folder / "app.plan")
@@ -106,11 +106,12 @@ def report(result):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--total-budget", type=float, default=60)
     parser.add_argument("--json", type=Path, help="Append the figures to this file, as one line.")
     parser.add_argument("command", nargs="+")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        result = measure(arguments.command, arguments.repeats, Path(name))
+        result = measure(arguments.command, arguments.repeats, arguments.total_budget, Path(name))
     report(result)
     if arguments.json:
         with arguments.json.open("a") as file:
