@@ -69,6 +69,8 @@ def measure(command, repeats, budget, folder):
     start = time.perf_counter()
     outputs = [lwstune("optimize", "--total-budget", budget, "--", *command)]
     result = {"command": command, "optimize_s": time.perf_counter() - start}
+    if not (folder / "tunings.db").exists():
+        sys.exit("Nothing was tuned, so there is nothing to compare.")
     rows = [row for row in map(json.loads, lwstune("export", "--slim").splitlines()) if row.get("type") == "tuning"]
     lwstune("export", "-o", folder / "app.plan")
     library, drop_in = (lwstune("layer", *flag).decode().strip() for flag in ([], ["--drop-in"]))
@@ -78,12 +80,13 @@ def measure(command, repeats, budget, folder):
     run = [*LWSTUNE, "run", "--summary", str(folder / "summary.json"), "--", *command]
     outputs.append(timed(run, {})[1])
     walls = [[timed(command, {}), timed(command, planned), timed(run, {})] for _ in range(repeats)]
-    outputs += [output for trio in walls for _, output in trio]
+    outputs += [output for _, *tuned in walls for _, output in tuned]
+    repeatable = all(output == wanted for (_, output), *_ in walls)
     runs = [[device_times(command, settings, folder) for settings in ({}, planned)] for _ in range(repeats)]
     return result | {
         "device": rows[0]["model"],
         "launches": json.loads((folder / "summary.json").read_text()),
-        "same_output": all(output == wanted for output in outputs),
+        "same_output": all(output == wanted for output in outputs) if repeatable else "it varies without lwstune too",
         "wall_s": [median(seconds for seconds, _ in side) for side in zip(*walls, strict=True)],
         **compare_device_times(runs, {row["kernel"] for row in rows if row.get("group_blind")}),
     }

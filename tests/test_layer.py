@@ -8,8 +8,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pyopencl as cl
 import pytest
 
+from lwstune import Kernel
 from lwstune.capture import native
 from lwstune.suite import load_suites
 from lwstune.workload.arguments import Null
@@ -104,3 +106,21 @@ def test_a_program_that_launched_nothing_is_told_from_one_that_was_not_seen(cli)
     assert "used OpenCL, but launched no kernel" in cli("record", "-o", "rec", "--", *idle).err
     assert "not seen to use OpenCL" in cli("run", "--", "true").err
     assert "not seen to use OpenCL" in cli("optimize", "--", "true", status=3).err
+
+
+def test_what_kernel_tuned_hits_from_a_slim_read_only_database(cli, queue, tmp_path):
+    (tmp_path / "gain.h").write_text("#pragma once\n#define GAIN 2\n")
+    source = '#include "gain.h"\nkernel void k(global int *x, int n) { x[get_global_id(0)] = GAIN * n; }'
+    hidden = cl.Buffer(queue.context, cl.mem_flags.HOST_NO_ACCESS, 1024)
+    kernel = Kernel(queue.context, source, "k", f"-I {tmp_path} -D UNUSED=1")
+    assert kernel.tune(queue, (256,), hidden, 5, mode="rapid").status == "exact"
+    cli("export", "--slim", "-o", "slim.jsonl")
+    cli("import", "slim.jsonl", "--db", "slim.db")
+    (tmp_path / "slim.db").chmod(0o444)
+    program = f"""
+import numpy as np, pyopencl as cl
+queue = cl.CommandQueue(cl.create_some_context(False))
+k = cl.Program(queue.context, {source!r}).build("-DUNUSED=1 -I.").k
+k(queue, (256,), None, cl.Buffer(queue.context, 0, 1024), np.int32(5)).wait()
+"""
+    assert "1 of 1 launches hit" in cli("run", "--db", "slim.db", "--", sys.executable, "-c", program).err
