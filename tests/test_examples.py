@@ -15,7 +15,15 @@ def test_suite(cli):
     assert [row["status"] for row in cli("tune", EXAMPLES / "suite.toml", "--json").json] == ["tuned"] * 2
 
 
-@pytest.mark.parametrize(("name", "start"), [("own_kernel.py", "exact: "), ("built_in.py", "miss: local size (")])
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("own_kernel.py", "exact: "),
+        ("tiled_product.py", "{'TILE': "),
+        ("reduction.py", "{'GROUPS': "),
+        ("built_in.py", "miss: local size ("),
+    ],
+)
 def test_programs(name, start):
     assert python(name).startswith(start)
 

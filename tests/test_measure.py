@@ -32,7 +32,7 @@ def tune_one(session, store, tmp_path, source, entry=OUT, **options):
 
 
 def rejections(outcome):
-    return {size: failure.status for size, failure in outcome.rejected}
+    return {config.local_size: failure.status for config, failure in outcome.rejected}
 
 
 def tried(store):
@@ -96,7 +96,7 @@ def test_a_required_size_is_the_only_one(session, store, tmp_path):
 @pytest.mark.parametrize("limit", [1, 288])
 def test_a_kernel_limit_bounds_every_candidate_and_seed(tmp_path, limit):
     (workload,) = write_suite(tmp_path, "", "global_size = [576, 4]")
-    job = tuning.Job(workload, tuning.Options(), stored=((576, 1),), imported=((144, 4, 1),))
+    job = tuning.Job(workload, tuning.Options(), stored=(Config((576, 1)),), imported=((144, 4, 1),))
     problem = measuring._problem(job, Limits(limit, (1024,) * 3), set())
     offered = [config.local_size for config in (*problem.configs, *problem.stored, *problem.seeds)]
     assert max(x * y for x, y in filter(None, offered)) == limit

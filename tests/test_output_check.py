@@ -122,7 +122,9 @@ UNVERIFIABLE = {
 
 @pytest.mark.parametrize("reason", UNVERIFIABLE)
 def test_where_the_check_could_not_fail_todays_size_stays(session, tmp_path, reason):
-    result = measure(session, workload_of(tmp_path, *UNVERIFIABLE[reason]), stored=((8,),), imported=((4, 1, 1),))
+    result = measure(
+        session, workload_of(tmp_path, *UNVERIFIABLE[reason]), stored=(Config((8,)),), imported=((4, 1, 1),)
+    )
     assert reason in result.kept_because
     assert (result.local_size, result.group_blind, result.size_sensitive) == ((16,), False, True)
     assert [candidate.local_size for candidate in result.candidates if candidate.status == "ok"] == [(16,)]
@@ -184,7 +186,7 @@ def test_sizes_may_be_guessed_only_if_a_diverse_set_is_right(session, tmp_path, 
 
 def test_every_stored_size_that_is_wrong_is_recorded_whatever_the_budget(session, tmp_path):
     workload = workload_of(tmp_path, *HIDDEN_BY_THE_DATA["zeros"])
-    job = Job(workload, Options("rapid", budget=1e-6), stored=((8,), (4,), (16,), (48,)))
+    job = Job(workload, Options("rapid", budget=1e-6), stored=tuple(Config((x,)) for x in (8, 4, 16, 48)))
     result = measuring.measure(session, session.device, job)
     statuses = {candidate.local_size: candidate.status for candidate in result.candidates}
     assert statuses == {(16,): "ok", (8,): "wrong_output", (4,): "wrong_output", (48,): "refused"}

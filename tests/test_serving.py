@@ -30,6 +30,7 @@ from lwstune.store.database import open_store
 from lwstune.textfile import portable_name
 from lwstune.tuning import Options, here
 from lwstune.workload import Scalar, Workload
+from lwstune.workload.config import Config
 from lwstune.workload.results import TIMESTAMP_FORMAT, Candidate
 from lwstune.workload.sizes import device_limits
 from records import board, made_up
@@ -222,7 +223,7 @@ def test_a_row_of_release_0_1_is_cached_only_for_a_group_blind_kernel(store, bli
     (outcome,) = bench.tune(store, [problem], mode="rapid")
     assert (outcome.status, outcome.served.group_blind) == (status, blind)
     assert resolve(problem).local_size == ((720,) if blind else bench.found)
-    assert blind or bench.job.stored == ((720,),)
+    assert blind or bench.job.stored == (Config((720,)),)
     assert [outcome.status for outcome in bench.tune(store, [problem], mode="rapid")] == ["cached"]
 
 

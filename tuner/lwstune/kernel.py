@@ -12,7 +12,9 @@ from pyopencl.array import Array
 
 from lwstune.errors import CannotRun, InputError
 from lwstune.opencl.live import Site, describe
-from lwstune.opencl.programs import compile_context, parameters
+from lwstune.opencl.live_space import Declared, LiveSpace, written_arguments
+from lwstune.opencl.programs import compile_context
+from lwstune.opencl.programs import parameters as signature_of
 from lwstune.opencl.site_sizes import UNSEEN, SiteSizes
 from lwstune.opencl.snapshot import Snapshot
 from lwstune.runtime.dbfile import PathLike
@@ -21,12 +23,15 @@ from lwstune.runtime.tunings import Tunings, open_tunings
 from lwstune.source.includes import resolve_includes
 from lwstune.source.options import split_options
 from lwstune.workload.acl import spell_config_id
-from lwstune.workload.arguments import Argument, Local, Scalar
+from lwstune.workload.arguments import Argument, Buffer, Image, Local, Scalar
+from lwstune.workload.config import Config, Parameters, build_options
 from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.problem import Workload
 from lwstune.workload.sizes import round_up
+from lwstune.workload.space_reader import refuse_division_by_zero
 
 _enqueue: Callable[..., cl.Event] = cl.enqueue_nd_range_kernel
+_REMEMBERED_SPACES = 1024
 
 
 class TuneKeywords(TypedDict, total=False):
@@ -41,6 +46,8 @@ class TuneKeywords(TypedDict, total=False):
     override: bool
     config_id: str | None
     other_values: Mapping[str | int, Iterable[int]]  # of integers that vary, at which outputs are checked too
+    compare: Mapping[str | int, str]  # for a buffer: "sum", "unordered" or "ignore"
+    verify: Callable[[list[Any], list[Any]], object] | None  # of the default's buffers and another config's
 
 
 class Kernel:
@@ -49,6 +56,7 @@ class Kernel:
     `guarded` promises that the kernel checks its bounds, so the global size may be rounded up.
     `local_size` is the size that you use today, if not the driver's choice.
     `varying` names integer parameters, such as a step counter, that do not change the work.
+    `parameters` are macros to tune, each with its values. docs/parameters.md explains them.
     """
 
     def __init__(
@@ -60,18 +68,25 @@ class Kernel:
         guarded: bool = False,
         tunings: Tunings | PathLike | None = None,
         *,
-        local_size: Sequence[int] | None = None,
+        local_size: Sequence[int | str] | None = None,
         varying: Iterable[str | int] = (),
+        parameters: Mapping[str, Iterable[int | str]] | None = None,
+        default: Mapping[str, int | str] | None = None,
+        restrictions: Iterable[str] = (),
     ) -> None:
         flags, folders = split_options(options)
+        self._declared = Declared.of(parameters, default, restrictions, local_size)
+        self._declared.reader.refuse_clashes(flags)
+        self._always_in_space = not self._declared.is_plain
+        first = self._declared.first_default()
         source = resolve_includes(source, [".", *folders], flags)
         self._programs = compile_context(context)
-        kernel = self._programs.kernel(source, flags, name)
-        self._signature = signature = parameters(kernel)
+        kernel = self._programs.kernel(source, flags + build_options(first.parameters), name)
+        self._signature = signature = signature_of(kernel)
         declared = signature and tuple(
             np.dtype(p.dtype.numpy) if p.kind == "scalar" and p.dtype and p.lanes == 1 else None for p in signature
         )
-        default_size = None if local_size is None else tuple(map(int, local_size))
+        default_size = first.local_size
         self._site = Site(source, flags, name, declared or None, guarded, default_size)
         self._count = kernel.num_args
         self._varying = self._positions([varying] if isinstance(varying, str) else varying, "varying")
@@ -80,7 +95,7 @@ class Kernel:
         )
         self._driver_by_default = default_size is None and not any(self._required)
         self._own = threading.local()  # setting arguments on a shared kernel object would race
-        self._unwrapping = False
+        self._unwrapping = self._always_in_space
         self.tunings = open_tunings(tunings)
 
     @property
@@ -89,12 +104,14 @@ class Kernel:
 
     @tunings.setter
     def tunings(self, tunings: Tunings) -> None:
-        self._sizes = SiteSizes(self._site, tunings, [parameter.name for parameter in self._signature or ()])
+        self._names = [parameter.name for parameter in self._signature or ()]
+        self._sizes = SiteSizes(self._site, tunings, self._names)
+        self._spaces: dict[object, tuple[LiveSpace, SiteSizes]] = {}
 
     def __call__(
         self,
         queue: cl.CommandQueue,
-        global_size: Sequence[int],
+        global_size: Sequence[int | str],
         *args: Any,
         wait_for: Sequence[cl.Event] | None = None,
         global_offset: Sequence[int] | None = None,
@@ -113,36 +130,49 @@ class Kernel:
         return self._launch(queue, global_size, args, wait_for, global_offset)
 
     def lookup(
-        self, queue: cl.CommandQueue, global_size: Sequence[int], *args: Any, global_offset: Sequence[int] | None = None
+        self,
+        queue: cl.CommandQueue,
+        global_size: Sequence[int | str],
+        *args: Any,
+        global_offset: Sequence[int] | None = None,
     ) -> Hit:
-        """Which size that call would use, and why."""
-        values, _ = self._unwrap(args)
-        return self._resolve(queue, tuple(global_size), values, global_offset)
+        """Which size and parameters that call would use, and why."""
+        return self._choose(queue, tuple(global_size), self._unwrap(args)[0], global_offset)[0]
 
     def tune(
         self,
         queue: cl.CommandQueue,
-        global_size: Sequence[int],
+        global_size: Sequence[int | str],
         *args: Any,
         global_offset: Sequence[int] | None = None,
         **keywords: Unpack[TuneKeywords],
     ) -> TunedHit:
         """Find and store the best size, working on copies in a child process. Raises if that fails."""
         from lwstune.source.typed import with_types
-        from lwstune.tuning.in_program import options_from, tune_for_program
+        from lwstune.tuning.in_program import options_from, shaped_verifier, tune_for_program, with_comparisons
 
         if unknown := keywords.keys() - TuneKeywords.__optional_keys__:
             raise TypeError(f"Kernel.tune() got an unexpected keyword argument {min(unknown)!r}")
         options = options_from(keywords)
         values, arrays = self._unwrap(args)
+        site, extents, space = self._site, tuple(global_size), None
+        if self._in_space(extents, values):
+            live = self._live_space(extents, values)[0]
+            refuse_division_by_zero(live.space, live.default, site.guarded)
+            site, extents, space = live.site, live.default_extents, None if live.space.is_empty else live.space
+            values = live.values_for(live.default, self._with_locals(values))
         described = self._describe(values, keywords.get("other_values") or {})
-        launch = self._site.launch(global_size, described, global_offset)
+        launch = site.launch(tuple(map(int, extents)), described, global_offset)
+        compare = {min(self._positions([name], "compare")): how for name, how in keywords.get("compare", {}).items()}
+        buffers = [arg for arg, kind in zip(args, described, strict=True) if isinstance(kind, Buffer | Image)]
+        verify = shaped_verifier(keywords.get("verify"), [arg if isinstance(arg, Array) else None for arg in buffers])
 
         def copy_into(folder: Path) -> Workload:
             snapshot = Snapshot(values, described, self._signature)
             queue.finish()
             snapshot.start(queue, [event for array in arrays for event in array.events])
-            workload = snapshot.save(folder, self._site, launch)
+            workload = with_comparisons(snapshot.save(folder, site, launch), compare)
+            workload = replace(workload, space=space, caller_verifies=verify is not None)
             config_id = spell_config_id(keywords.get("config_id") or workload.config_id)
             return with_types(
                 replace(
@@ -153,7 +183,7 @@ class Kernel:
                 )
             )
 
-        tuning = tune_for_program(copy_into, _address(queue.device), self.tunings.path, options)
+        tuning = tune_for_program(copy_into, _address(queue.device), self.tunings.path, options, verify)
         self.tunings.refresh()
         return TunedHit.of(self.lookup(queue, global_size, *args, global_offset=global_offset), tuning)
 
@@ -171,14 +201,17 @@ class Kernel:
         return tuple(described)
 
     def _launch(
-        self, queue: cl.CommandQueue, global_size: Sequence[int], args: Sequence[Any], wait_for: Any, offset: Any
+        self, queue: cl.CommandQueue, global_size: Sequence[Any], args: Sequence[Any], wait_for: Any, offset: Any
     ) -> cl.Event:
         """Everything that the short way in __call__ leaves out: arrays, sized local memory and defaults."""
         values, arrays = self._unwrap(args)
-        kernel, extents = self._kernel(), tuple(global_size)
-        hit = self._resolve(queue, extents, values, offset)
+        extents = tuple(global_size)
+        hit, in_space = self._choose(queue, extents, values, offset)
         local_size = hit.local_size
-        if hit.status == "miss":
+        kernel = self._kernel() if in_space is None else self._kernel_with(hit.setting)
+        if in_space is not None:
+            values, extents = in_space, hit.global_size or ()
+        elif hit.status == "miss":
             local_size = self._site.default_size or (
                 tuple(self._required[: len(extents)]) if any(self._required) else None
             )
@@ -192,12 +225,41 @@ class Kernel:
             array.events[:] = (event,)
         return event
 
-    def _resolve(self, *launch: Any) -> Hit:
+    def _choose(self, queue: Any, extents: Any, values: list[Any], offset: Any) -> tuple[Hit, list[Any] | None]:
+        """The hit and, if the launch has a space, its arguments with their expressions worked out."""
         try:
-            hit = self._sizes.recall(*launch)
+            return self._sizes.recall(queue, extents, values, offset), None
         except UNSEEN:
-            hit = self._sizes.resolve(self._kernel(), *launch)
-        return hit
+            if not self._in_space(extents, values):
+                return self._sizes.resolve(self._kernel(), queue, extents, values, offset), None
+        live, sizes = self._live_space(extents, values)
+        values = self._with_locals(values)
+        launch = queue, live.default_extents, live.values_for(live.default, values), offset
+        try:
+            hit = sizes.recall(*launch)
+        except UNSEEN:
+            hit = sizes.resolve(self._kernel_with(live.default.parameters), *launch)
+        hit = live.usable(hit, lambda: self._kernel_with(live.default.parameters), queue.device)
+        return hit, live.values_for(Config(hit.local_size, hit.setting), values)
+
+    def _in_space(self, extents: Sequence[Any], values: Sequence[Any]) -> bool:
+        return self._always_in_space or any(isinstance(e, str) for e in extents) or bool(written_arguments(values))
+
+    def _live_space(self, extents: tuple[Any, ...], values: Sequence[Any]) -> tuple[LiveSpace, SiteSizes]:
+        key = extents, written_arguments(values)
+        if (found := self._spaces.get(key)) is None:
+            live = self._declared.at(self._site, *key)
+            if len(self._spaces) >= _REMEMBERED_SPACES:
+                self._spaces.clear()
+            found = self._spaces[key] = live, SiteSizes(live.site, self.tunings, self._names)
+        return found
+
+    def _with_locals(self, values: Sequence[Any]) -> list[Any]:
+        """An expression in the place of local memory gives its bytes."""
+        return [
+            Local() if isinstance(value, str) and self._signature and self._signature[index].kind == "local" else value
+            for index, value in enumerate(values)
+        ]
 
     def _unwrap(self, args: Sequence[Any]) -> tuple[list[Any], list[Array]]:
         if len(args) != self._count:
@@ -215,11 +277,19 @@ class Kernel:
 
     def _kernel(self) -> Any:
         if not hasattr(self._own, "kernel"):
-            kernel = self._programs.kernel(self._site.source, self._site.options, self._site.name)
+            self._own.kernel = self._kernel_with(())
+        return self._own.kernel
+
+    def _kernel_with(self, setting: Parameters) -> Any:
+        kernels = vars(self._own).setdefault("kernels", {})
+        if setting not in kernels:
+            kernel = self._programs.kernel(
+                self._site.source, self._site.options + build_options(setting), self._site.name
+            )
             if self._site.declared:
                 kernel.set_scalar_arg_dtypes(self._site.declared)
-            self._own.kernel = kernel
-        return self._own.kernel
+            kernels[setting] = kernel
+        return kernels[setting]
 
     def _positions(self, wanted: Iterable[str | int], keyword: str) -> set[int]:
         known: dict[str | int, int] = {index: index for index in range(self._count)}

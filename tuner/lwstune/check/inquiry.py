@@ -12,7 +12,6 @@ from lwstune.measure.launch import default_config
 from lwstune.measure.protocol import CodeComparison, Trial
 from lwstune.measure.runner import WorkloadRunner
 from lwstune.measure.session import DeviceSession
-from lwstune.workload import sizes
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Failure, Source, Tuning
 
@@ -25,6 +24,8 @@ def earlier_workload(workload: Workload, stored: Tuning, source: Source | None) 
     shared_scalars = tuple(scalar for scalar in today.scalars if scalar[0] < count)
     if (stored.arguments, stored.scalars) != (today.arguments[:count], shared_scalars):
         return "the kernel's arguments changed"
+    if (space := stored.read_space()) and space.arguments and space.arguments[-1][0] >= count:
+        return "the baseline's space is damaged"
     if source is None and stored.code != today.code:
         return "the baseline is slim and holds no source"
     return replace(
@@ -37,6 +38,7 @@ def earlier_workload(workload: Workload, stored: Tuning, source: Source | None) 
         guarded=stored.guarded,
         default_size=stored.default_size,
         global_offset=stored.global_offset,
+        space=space,
     )
 
 
@@ -114,8 +116,7 @@ class Inquiry:
         """Whether the stored size can be launched and passes the output check. Reports on this device's sizes only."""
         if stored == self.runner.default:
             return True
-        workload, limits = self.workload, self.runner.limits["today"]
-        illegal = sizes.why_illegal(stored.config.local_size, workload.global_size, workload.guarded, limits)
+        illegal = self.runner.why_illegal(stored.config)
         if failure := Failure("refused", illegal) if illegal else self.runner.verify(stored):
             if self.same_device:
                 verdict: Verdict = "wrong_output" if failure.status == "wrong_output" else "retune"
@@ -131,7 +132,7 @@ class Inquiry:
 
     def code_slower(self, baseline: Workload, subject: Trial, risk: float) -> None:
         old, limits = Trial("baseline", subject.config), self.runner.limits["baseline"]
-        if sizes.why_illegal(old.config.local_size, baseline.global_size, baseline.guarded, limits):
+        if baseline.why_illegal(old.config, limits._replace(required=None) if old.config.parameters else limits):
             old = Trial("baseline", default_config(baseline, limits))
         standing, ratio = compare(self.sampler.sample, subject, [old], self.settings.limit, risk, must_clear=True)[old]
         self.finding.code_ratio = ratio.estimate
@@ -148,14 +149,13 @@ class Inquiry:
             self.finding.report("inconclusive", "timed by the wall clock, unlike the baseline; is the device in use?")
 
     def size_still_good(self, subject: Trial, default: Trial, risk: float) -> Doubt | None:
-        extent, limits = self.workload.global_size, self.runner.limits["today"]
         others = [
             c
             for c in self.stored.candidates
             if c.status == "ok"
             and (c.final_samples or c.samples)
             and c.config not in (subject.config, default.config)
-            and not sizes.why_illegal(c.local_size, extent, self.workload.guarded, limits)
+            and not self.runner.why_illegal(c.config)
         ]
         others.sort(key=lambda c: (not c.final_samples, -len(c.samples), median(c.final_samples or c.samples)))
         rivals = [

@@ -31,11 +31,17 @@ def _extents(ctx: click.Context, param: click.Parameter, text: str | None) -> tu
 @click.option(
     "--global-size", metavar="X,Y,Z", callback=_extents, help="Narrows a config_id that several launches share."
 )
+@click.option("--parameters", is_flag=True, help="With --json: the caller builds with the parameters that it is given.")
 @options.database
 @options.device
 @options.as_json
 def lookup(
-    config_id: str, global_size: tuple[int, ...] | None, db: str | None, device: str | None, as_json: bool
+    config_id: str,
+    global_size: tuple[int, ...] | None,
+    parameters: bool,
+    db: str | None,
+    device: str | None,
+    as_json: bool,
 ) -> None:
     """Print the size that a program would get for CONFIG_ID. A miss exits 1."""
     from lwstune.measure.devices import choose
@@ -46,11 +52,25 @@ def lookup(
         from lwstune.store.database import refuse_unusable
 
         refuse_unusable(db)
-        hit = Tunings(db).lookup(choose(session.devices(), device), config_id, global_size)
+        hit = Tunings(db).lookup(choose(session.devices(), device), config_id, global_size, parameters or not as_json)
     if as_json:
-        output.print_json([{"config_id": config_id, **hit._asdict()}])
+        output.print_json(
+            [
+                {
+                    "config_id": config_id,
+                    **hit._asdict(),
+                    "parameters": hit.parameters,
+                    "build_options": hit.build_options,
+                }
+            ]
+        )
     elif hit.status == "miss":
         output.say(f"miss: {hit.reason}")
+    elif hit.parameters:
+        groups = f"groups of {sizes.show(hit.local_size)}" if hit.local_size else "the driver's choice of groups"
+        output.say(f"{hit.status} with build options: {' '.join(hit.build_options)}")
+        output.say(f"Launch {groups} over global size {sizes.show(hit.global_size)}")
+        output.say(hit.reason)
     else:
         size = f"local size {sizes.show(hit.local_size)}" if hit.local_size else "the driver's choice of local size"
         output.say(

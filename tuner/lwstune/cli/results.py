@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from lwstune.cli import output
 from lwstune.errors import CannotRun
 from lwstune.report import wording
-from lwstune.workload import sizes
 from lwstune.workload.gains import expected_gains
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Tuning
@@ -30,9 +29,10 @@ def tuning_cells(tuning: Tuning) -> list[str]:
 
 def tuning_json(tuning: Tuning) -> dict[str, Any]:
     return {name: getattr(tuning, name) for name in _JSON_FIELDS} | {
-        "global_size": sizes.round_up(tuning.global_size, tuning.local_size),
+        "global_size": tuning.global_to_launch,
         "device": tuning.model,
         "parameters": dict(tuning.parameters),
+        "output_check": wording.output_check(tuning),
         "specialization": dict(tuning.specialization) or None,
     }
 
@@ -58,7 +58,8 @@ def _progress(outcome: "Outcome") -> list[str]:
         lines[0] += f", {outcome.served.config}"
         if not outcome.served.built_in:
             lines.append(wording.group_verdict(outcome.served))
-    lines += [f"rejected {sizes.show(size)} ({failure.status}): {failure.reason}" for size, failure in outcome.rejected]
+        lines += filter(None, [wording.output_check(outcome.served)])
+    lines += [f"rejected {wording.named(config)} ({f.status}): {f.reason}" for config, f in outcome.rejected]
     return [*lines, outcome.note] if outcome.note else lines
 
 
@@ -70,7 +71,10 @@ def _outcome_json(outcome: "Outcome") -> dict[str, Any]:
     return (tuning_json(outcome.served) if outcome.served else launch | unmeasured) | {
         "status": outcome.status,
         "candidates": outcome.sizes_measured,
-        "rejected": [{"local_size": size, "status": f.status, "reason": f.reason} for size, f in outcome.rejected],
+        "rejected": [
+            {"local_size": c.local_size, "parameters": dict(c.parameters), "status": f.status, "reason": f.reason}
+            for c, f in outcome.rejected
+        ],
         "note": outcome.note,
     }
 

@@ -63,8 +63,8 @@ def _print_result(tuning: "Tuning", served_to: str) -> None:
         bandwidth += f", {share:.0%} of copy bandwidth"
     output.say(f"{wording.result(tuning)} {'; '.join([bandwidth, *wording.caveats(tuning)])}")
     output.say(wording.group_verdict(tuning))
-    if tuning.kept_because:
-        output.say(tuning.kept_because)
+    for note in filter(None, [wording.output_check(tuning), tuning.kept_because]):
+        output.say(note)
 
 
 def _shaded(cell: "Cell | None") -> str | output.Coloured:
@@ -75,7 +75,7 @@ def _shaded(cell: "Cell | None") -> str | output.Coloured:
 
 
 def _print_candidates(tuning: "Tuning") -> None:
-    from lwstune.report import candidates
+    from lwstune.report import candidates, wording
 
     tried = candidates.compare(tuning)
     columns, rows, cells = candidates.grid(tuning, tried)
@@ -94,7 +94,7 @@ def _print_candidates(tuning: "Tuning") -> None:
     if any(cell.relative and cell.relative < 0.995 for cell in tried):
         output.say("A figure under 1 was noise, or too small a gain to be sure of in the final round.")
     for candidate in tuning.rejected:
-        output.say(f"Rejected {candidate.config} ({candidate.status}): {candidate.reason}")
+        output.say(f"Rejected {wording.named(candidate.config)} ({candidate.status}): {candidate.reason}")
     output.say()
 
 

@@ -17,12 +17,15 @@ from lwstune.errors import LwstuneError
 from lwstune.measure import protocol
 from lwstune.measure.device_queue import DeviceQueue
 from lwstune.measure.devices import describe
+from lwstune.measure.launcher import build_failure
 from lwstune.measure.loaded import LoadedWorkload
 from lwstune.measure.memory import Allocator
-from lwstune.measure.protocol import PROGRESS, MemoryDamaged
+from lwstune.measure.protocol import PROGRESS, MemoryDamaged, Outputs, Verifier
 from lwstune.measure.signature import check_arguments
-from lwstune.opencl.programs import analyse_on
+from lwstune.opencl.programs import BuildError, CompileContext, analyse_on
 from lwstune.source.analysis import analyse
+from lwstune.workload.config import build_options
+from lwstune.workload.results import Failure
 
 
 def all_devices() -> dict[tuple[int, int], cl.Device]:
@@ -40,13 +43,14 @@ def _apart_from_host(device: cl.Device) -> bool:
 
 
 class RequestHandler:
-    """`mark` tells the parent which trial is running."""
+    """`mark` tells the parent which trial is running, and `verify` asks it about two outputs."""
 
     _device_queue: DeviceQueue
     _allocator: Allocator
+    _compiler: CompileContext
 
-    def __init__(self, mark: Callable[[int], None]) -> None:
-        self._mark = mark
+    def __init__(self, mark: Callable[[int], None], verify: Verifier) -> None:
+        self._mark, self._verify = mark, verify
         self._devices = all_devices()
         self._builder = ThreadPoolExecutor(1)
         self._loaded: LoadedWorkload | None = None
@@ -62,17 +66,22 @@ class RequestHandler:
                 self._device_queue = DeviceQueue(device)
                 self._allocator = Allocator(self._device_queue)
                 _ = self._device_queue.round_trip_ns
+            case protocol.StartCompiler(address):
+                self._compiler = CompileContext(cl.Context([self._devices[address]]), capacity=1)
+            case protocol.Compile(source, options):
+                return self._compile(source, options)
             case protocol.BuildAhead(programs):
                 self._build_ahead(programs)
             case protocol.CheckSignature(workload):
-                kernel = self._device_queue.programs.kernel(workload.source, workload.options, workload.kernel)
+                kernel = self._device_queue.programs.kernel(workload.source, workload.default_options, workload.kernel)
                 check_arguments(kernel, workload)
-            case protocol.Analyse(workload):
-                return analyse_on(self._device_queue.queue.context, workload.source, workload.options, workload.kernel)
+            case protocol.Analyse(workload, parameters):
+                options = workload.options + build_options(parameters)
+                return analyse_on(self._device_queue.queue.context, workload.source, options, workload.kernel)
             case protocol.Load():
                 self._device_queue.queue.finish()
                 self._loaded = None  # free the last one's memory first
-                self._loaded = LoadedWorkload(self._allocator, request, self._mark)
+                self._loaded = LoadedWorkload(self._allocator, request, self._mark, self._verify)
                 return self._loaded.describe()
             case _:
                 return self._handle_loaded(request)
@@ -87,11 +96,19 @@ class RequestHandler:
                 return self._loaded.verify(trial)
             case protocol.AddProbes():
                 return self._loaded.add_probes()
+            case protocol.AddBuild(build, binary):
+                return self._loaded.add_build(build, binary)
             case protocol.AddYardstick():
                 return self._loaded.add_yardstick()
             case protocol.CompareWithBaseline(analysis):
                 return self._loaded.compare_with_baseline(analysis)
         raise TypeError(request)
+
+    def _compile(self, source: str, options: tuple[str, ...]) -> bytes | Failure:
+        try:
+            return bytes(self._compiler.program(source, options).binaries[0])
+        except BuildError as error:
+            return build_failure(error)
 
     def _build_ahead(self, programs: Sequence[tuple[str, tuple[str, ...]]]) -> None:
         if _apart_from_host(self._device_queue.device):
@@ -109,7 +126,12 @@ def main() -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     connection = Connection(int(sys.argv[1]))
     progress, steps = mmap.mmap(int(sys.argv[2]), PROGRESS.size), itertools.count(1)
-    handler = RequestHandler(lambda index: PROGRESS.pack_into(progress, 0, next(steps), index))
+
+    def verify(wanted: list[Any], got: list[Any]) -> object:
+        connection.send(Outputs(wanted, got))
+        return connection.recv()
+
+    handler = RequestHandler(lambda index: PROGRESS.pack_into(progress, 0, next(steps), index), verify)
     while True:
         request = connection.recv()
         try:

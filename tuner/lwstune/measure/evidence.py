@@ -12,7 +12,6 @@ from lwstune.measure.outputs import Reference
 from lwstune.measure.protocol import Trial
 from lwstune.measure.tolerance import differing
 from lwstune.workload.arguments import Scalar
-from lwstune.workload.sizes import round_up
 
 _DENSE_SHARE = 0.25  # of an element for each work-item: with that many written, no group's work can hide
 _UNPOISONED_SHARE = 0.9  # of a buffer that no probe may replace, that must change
@@ -26,12 +25,26 @@ def why_check_cannot_fail(launcher: Launcher, references: Sequence[Reference]) -
     roles = list(zip(launcher.blocks, launcher.roles.memories, strict=True))
     if not any(reference.written for reference in references):
         return "the kernel changes no buffer, on your data or on test data; tune on data that make it do its work"
+    if launcher.workload.caller_verifies:
+        if any(reference.verify_refuses_no_work() for reference in references):
+            return ""
+        return "`verify` also accepts the buffers as they were before the launch; make it look at the output"
+    if all(block.memory.compare == "ignore" for reference in references for block in reference.written):
+        return 'every buffer that it changes has compare = "ignore"; let its result be compared'
     for block, role in roles:
-        if role.use.written and (reason := _why_output_hides_errors(launcher, references, block)):
+        if (
+            role.use.written
+            and block.memory.compare != "ignore"
+            and (reason := _why_output_hides_errors(launcher, references, block))
+        ):
             return f"{role.name} {reason}; if these are not typical data, tune on some that are"
-    for number, (_, role) in enumerate(roles):
+    for number, (block, role) in enumerate(roles):
         replaceable_input = role.use.read and not (role.use.written or role.use.steers_address)
-        if replaceable_input and not any(_input_matters(reference, number) for reference in references):
+        if (
+            replaceable_input
+            and block.memory.compare != "ignore"
+            and not any(_input_matters(reference, number) for reference in references)
+        ):
             return (
                 f"{role.name} has no effect on the output, on your data or on test data, so the code that reads it "
                 "was not checked; tune with arguments that make the kernel use it"
@@ -50,9 +63,10 @@ def _why_output_hides_errors(launcher: Launcher, references: Sequence[Reference]
     for reference in showing:
         after, tolerance = reference.after(block), reference.tolerance(block)
         changed = np.flatnonzero(differing(reference.before(block), after, block.layout, tolerance))
-        if role.use.steers_address and len(changed) < _UNPOISONED_SHARE * len(after) / block.layout.size:
+        by_element = block.memory.compare == "elements"
+        if by_element and role.use.steers_address and len(changed) < _UNPOISONED_SHARE * len(after) / block.layout.size:
             reason = "changes only in part, and may steer addresses or loops, so test data cannot take its place"
-        elif len(changed) >= _DENSE_SHARE * prod(workload.global_size):
+        elif by_element and len(changed) >= _DENSE_SHARE * prod(workload.global_size):
             # With no inputs, one value everywhere is what the kernel is for, and no sign of saturation.
             if not has_inputs or _varied(reference, block, changed):
                 return ""
@@ -75,13 +89,15 @@ def _varied(reference: Reference, block: Block, changed: Sequence[int] | np.ndar
 
 def _partial_trial(launcher: Launcher, whole: Trial) -> Trial | None:
     """The same launch without its last layer of groups. None if it has only one group."""
-    workload, size = launcher.workload, whole.config.local_size
-    extents = list(round_up(workload.global_size, size))
+    size, extents = whole.config.local_size, list(launcher.concrete(whole).global_size)
+    summed = any(memory.compare == "sum" for memory in launcher.workload.memories)
     for axis in reversed(range(len(extents))):
         layer = size[axis] if size else -(-extents[axis] // _LEFT_OUT)
+        if summed:  # one group among very many is lost in the rounding of their sum
+            layer *= max(extents[axis] // layer // _LEFT_OUT, 1)
         if extents[axis] > layer:
             extents[axis] -= layer
-            return launcher.add("partial", replace(workload, global_size=tuple(extents)))
+            return launcher.add_partial(whole, tuple(extents))
     return None
 
 

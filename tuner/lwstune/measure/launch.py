@@ -1,16 +1,29 @@
 """The one place where a workload and a Config become a concrete launch."""
 
-from dataclasses import dataclass
+import struct
+from dataclasses import dataclass, replace
 
-from lwstune.workload.arguments import Local
-from lwstune.workload.config import Config
+from lwstune.workload.arguments import Buffer, Local, Scalar
+from lwstune.workload.config import Config, build_options
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
+from lwstune.workload.results import Failure
 from lwstune.workload.sizes import Limits, round_up
+from lwstune.workload.space import DividesByZero, Excluded, Geometry
 
 
 class Refused(Exception):
     """This config cannot be launched, though others may be."""
+
+    @property
+    def failure(self) -> Failure:
+        return Failure("refused", str(self))
+
+
+class NotBuilt(Refused):
+    @property
+    def failure(self) -> Failure:
+        return Failure("build_failed", str(self))
 
 
 @dataclass(frozen=True)
@@ -20,27 +33,70 @@ class ConcreteLaunch:
     global_size: Size
     local_size: Size | None
     global_offset: Size | None = None
-    local_bytes: tuple[tuple[int, int], ...] = ()  # the position and size of each argument that grows with the group
+    local_bytes: tuple[tuple[int, int], ...] = ()  # the position and size of each argument that follows the config
+    scalars: tuple[tuple[int, bytes], ...] = ()  # likewise
+    used_bytes: tuple[tuple[int, int], ...] = ()  # the number of each memory whose size does, and that size
+
+
+def program_for(workload: Workload, config: Config) -> tuple[str, tuple[str, ...]]:
+    """The source and the options of the config's build."""
+    if config.specialization:
+        raise Refused("this release cannot build a specialized kernel")
+    return workload.source, workload.options + build_options(config.parameters)
+
+
+def follows_config(workload: Workload, index: int) -> bool:
+    """Whether this argument's value or size is known only once a config is."""
+    arg = workload.args[index]
+    return (isinstance(arg, Local) and arg.per_item > 0) or index in dict(
+        workload.space.arguments if workload.space else ()
+    )
 
 
 def concrete_launch(workload: Workload, config: Config) -> ConcreteLaunch:
-    if config.specialization:
-        raise Refused("this release cannot build a specialized kernel")
     size = config.local_size
-    growing = [(index, arg) for index, arg in enumerate(workload.args) if isinstance(arg, Local) and arg.per_item]
-    if growing and size is None:
-        raise Refused("local memory sized by the work-group needs a known size")
+    geometry = Geometry(round_up(workload.global_size, size) if workload.guarded else workload.global_size)
+    if workload.space:
+        try:
+            geometry = workload.space.geometry(config, workload.guarded)
+        except (Excluded, DividesByZero) as error:
+            raise Refused(str(error)) from None
+    values = dict(geometry.arguments)
+    local_bytes, scalars, used_bytes = [], [], []
+    for index, arg in enumerate(workload.args):
+        if not follows_config(workload, index):
+            continue
+        if isinstance(arg, Local):
+            local_bytes.append((index, _local_bytes(replace(arg, nbytes=values.get(index, arg.nbytes)), size)))
+        elif isinstance(arg, Scalar):
+            try:
+                scalars.append((index, Scalar(arg.dtype, values[index]).packed))
+            except (struct.error, OverflowError):
+                raise Refused(f"args[{index}]: {values[index]} does not fit {arg.dtype}") from None
+        elif isinstance(arg, Buffer):
+            if not 0 < values[index] <= arg.nbytes:
+                raise Refused(f"args[{index}]: would have {values[index]} bytes, and may have 1 to {arg.nbytes}")
+            used_bytes.append((arg.memory, values[index]))
     return ConcreteLaunch(
-        source=workload.source,
-        options=(*workload.options, *(f"-D{name}={value}" for name, value in config.parameters)),
-        global_size=round_up(workload.global_size, size) if workload.guarded else workload.global_size,
-        local_size=size,
-        global_offset=workload.global_offset,
-        local_bytes=tuple((index, local.bytes_for(size)) for index, local in growing),
+        *program_for(workload, config),
+        geometry.global_size,
+        size,
+        workload.global_offset,
+        tuple(local_bytes),
+        tuple(scalars),
+        tuple(used_bytes),
     )
+
+
+def _local_bytes(local: Local, size: Size | None) -> int:
+    if local.per_item and size is None:
+        raise Refused("local memory sized by the work-group needs a known size")
+    if (nbytes := local.bytes_for(size)) < 1:
+        raise Refused(f"would have {nbytes} bytes of local memory")
+    return nbytes
 
 
 def default_config(workload: Workload, limits: Limits) -> Config:
     """What the program does today: its own size, else the one that the kernel requires, else the driver's choice."""
     required = limits.required[: len(workload.global_size)] if limits.required else None
-    return Config(workload.default_size or required)
+    return Config(workload.default_size or required, workload.default_parameters)

@@ -1,21 +1,41 @@
 """A workload's buffers and kernels on the device, ready to be launched with any Config."""
 
-from dataclasses import dataclass
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import pyopencl as cl
 
 from lwstune.errors import InputError
-from lwstune.measure.launch import ConcreteLaunch, Refused, concrete_launch, default_config
+from lwstune.measure.launch import (
+    ConcreteLaunch,
+    NotBuilt,
+    Refused,
+    concrete_launch,
+    default_config,
+    follows_config,
+    program_for,
+)
 from lwstune.measure.memory import Allocator, Block
 from lwstune.measure.probes import DataSet
 from lwstune.measure.protocol import Code, Trial
 from lwstune.measure.roles import Roles
 from lwstune.measure.signature import check_arguments
-from lwstune.opencl.programs import kernel_limits, parameters
+from lwstune.opencl.programs import BuildError, Parameter, kernel_limits, parameters
 from lwstune.workload.arguments import Argument, Buffer, Image, Local, Sampler, Scalar
 from lwstune.workload.config import Config
+from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
+from lwstune.workload.results import Failure
 from lwstune.workload.sizes import Limits
+
+_LONGEST_REASON = 400  # characters
+
+
+def build_failure(error: BuildError) -> Failure:
+    """With the start of the compiler's log, which follows pyopencl's own lines."""
+    log = str(error).rpartition(">:\n")[2].partition("(options:")[0]
+    return Failure("build_failed", " ".join(log.split())[:_LONGEST_REASON])
 
 
 @dataclass(frozen=True)
@@ -37,7 +57,9 @@ class Launcher:
         self._launches: dict[Trial, tuple[ConcreteLaunch, _BoundKernel]] = {}
         self._scalars: dict[int, bytes] = {}  # in place of the workload's
         # Before any memory is spent on arguments that may not fit.
-        check_arguments(self.device_queue.programs.kernel(workload.source, workload.options, workload.kernel), workload)
+        kernel = self.device_queue.programs.kernel(workload.source, workload.default_options, workload.kernel)
+        check_arguments(kernel, workload)
+        self._signature = parameters(kernel)  # a kernel that comes from a binary has none
         images = {arg.memory: arg for arg in workload.args if isinstance(arg, Image)}
         allocator.start_workload(trusted=workload.built_in is not None)
         self.blocks = [
@@ -49,6 +71,20 @@ class Launcher:
         """Returns the trial of that version as its program launches it."""
         self._workloads[code] = workload
         return self.default_trial(code)
+
+    def add_partial(self, whole: Trial, global_size: Size) -> Trial:
+        """The same launch over fewer work-items."""
+        space = self.workload.space and replace(self.workload.space, global_size=global_size)
+        self._workloads["partial"] = replace(self.workload, global_size=global_size, space=space)
+        return Trial("partial", whole.config)
+
+    def add_build(self, build: Config, binary: bytes) -> Limits:
+        """Raises Refused."""
+        bound = self._bound("today", *program_for(self.workload, build), binary)
+        return kernel_limits(bound.kernel, self.device_queue.device)
+
+    def concrete(self, trial: Trial) -> ConcreteLaunch:
+        return self._prepared(trial)[0]
 
     def add_yardstick(self) -> Trial:
         kernel, device = self.device_queue.yardstick, self.device_queue.device
@@ -66,7 +102,10 @@ class Launcher:
 
     def limits(self, code: Code) -> Limits:
         workload = self._workloads[code]
-        return kernel_limits(self._bound(code, workload.source, workload.options).kernel, self.device_queue.device)
+        bound = self._bound(code, workload.source, workload.default_options)
+        limits = kernel_limits(bound.kernel, self.device_queue.device)
+        # NVIDIA reports less for a kernel than it runs. A size that the user spelled out is left to the launch.
+        return limits._replace(max_items=self.device_queue.device.max_work_group_size) if workload.space else limits
 
     def default_trial(self, code: Code) -> Trial:
         return Trial(code, default_config(self._workloads[code], self.limits(code)))
@@ -98,6 +137,8 @@ class Launcher:
         launch, bound = self._prepared(trial)
         for index, nbytes in launch.local_bytes:
             bound.kernel.set_arg(index, cl.LocalMemory(nbytes))  # type: ignore[arg-type]
+        for index, value in launch.scalars:
+            bound.kernel.set_arg(index, value)
         try:
             return cl.enqueue_nd_range_kernel(
                 self.device_queue.queue, bound.kernel, launch.global_size, launch.local_size, launch.global_offset
@@ -109,28 +150,46 @@ class Launcher:
         if (prepared := self._launches.get(trial)) is None:
             launch = concrete_launch(self._workloads[trial.code], trial.config)
             bound = self._bound(trial.code, launch.source, launch.options)
-            needed = sum(nbytes for _, nbytes in launch.local_bytes)
-            free = self._local_mem_size - bound.fixed_local_bytes
-            if needed and needed > free:  # PoCL aborts instead of refusing
+            needed = bound.fixed_local_bytes + sum(nbytes for _, nbytes in launch.local_bytes)
+            free = self._local_mem_size
+            if needed > free:  # PoCL aborts instead of refusing
                 raise Refused(f"needs {needed} bytes of local memory, and {free} are free")
             prepared = self._launches[trial] = launch, bound
         return prepared
 
-    def _bound(self, code: Code, source: str, options: tuple[str, ...]) -> _BoundKernel:
+    def _bound(self, code: Code, source: str, options: tuple[str, ...], binary: bytes = b"") -> _BoundKernel:
+        """What is wrong with the default's build fails the workload. With any other it raises Refused."""
         if (code, source, options) not in self._kernels:
             workload = self._workloads[code]
-            kernel = self.device_queue.programs.kernel(source, options, workload.kernel)
-            if code == "baseline":
-                check_arguments(kernel, workload)
-            self._kernels[code, source, options] = self._bind(kernel, workload)
+            is_default = (source, options) == (workload.source, workload.default_options)
+            try:
+                kernel = self._from_binary(binary, options) or self.device_queue.programs.kernel(
+                    source, options, workload.kernel
+                )
+                if code == "baseline" or kernel.num_args != len(workload.args):
+                    check_arguments(kernel, workload)
+                signature = self._signature if code == "today" else parameters(kernel)
+                self._kernels[code, source, options] = self._bind(kernel, workload, signature)
+            except (BuildError, InputError) as error:
+                if is_default:
+                    raise
+                if isinstance(error, BuildError):
+                    raise NotBuilt(build_failure(error).reason) from None
+                raise Refused(str(error)) from None
         return self._kernels[code, source, options]
 
-    def _bind(self, kernel: cl.Kernel, workload: Workload) -> _BoundKernel:
-        signature = parameters(kernel)
+    def _from_binary(self, binary: bytes, options: tuple[str, ...]) -> cl.Kernel | None:
+        if binary:
+            with suppress(cl.Error), warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+                program = cl.Program(self.device_queue.queue.context, [self.device_queue.device], [binary])
+                return cl.Kernel(program.build([*options, "-cl-kernel-arg-info"]), self.workload.kernel)
+        return None
+
+    def _bind(self, kernel: cl.Kernel, workload: Workload, signature: list[Parameter] | None) -> _BoundKernel:
         local_bytes = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self.device_queue.device)
         arguments: list[object] = []
         for index, arg in enumerate(workload.args):
-            if isinstance(arg, Local) and arg.per_item:
+            if isinstance(arg, Local) and follows_config(workload, index):
                 arguments.append(None)  # set at each launch
                 continue
             if isinstance(arg, Local):

@@ -12,25 +12,28 @@ from lwstune.measure.outputs import Reference
 from lwstune.measure.probes import (
     DataSet,
     extreme_probes,
-    given_data,
     quick_probes,
+    starting_data,
     thorough_probes,
     why_buffer_is_too_blank,
     why_data_hide_errors,
     why_indices_hide_errors,
 )
-from lwstune.measure.protocol import Code, CodeComparison, Load, Loaded, Timed, Trial, Verdict
+from lwstune.measure.protocol import Code, CodeComparison, Load, Loaded, Timed, Trial, Verdict, Verifier
 from lwstune.measure.roles import Role, Roles, either, find_roles
 from lwstune.measure.timing import Stopwatch
 from lwstune.source.facts import Analysis, Use
 from lwstune.workload.arguments import Buffer, Image
+from lwstune.workload.config import Config
 from lwstune.workload.results import Failure
+from lwstune.workload.sizes import Limits
 
 _DRIVERS_OWN_LOCAL_BYTES = 1  # NVIDIA reports this much for a kernel that has none
 
 
 class LoadedWorkload:
-    def __init__(self, allocator: Allocator, request: Load, mark: Callable[[int], None]) -> None:
+    def __init__(self, allocator: Allocator, request: Load, mark: Callable[[int], None], verify: Verifier) -> None:
+        self._verify = verify if request.workload.caller_verifies else None
         self._workload, self._analysis, self._baseline = request.workload, request.analysis, request.baseline
         self._cold = request.cold
         self._launcher = Launcher(allocator, self._workload, find_roles(self._workload, self._analysis))
@@ -39,14 +42,16 @@ class LoadedWorkload:
         if self._baseline is not None:
             self._launcher.add("baseline", self._baseline)
         try:
-            self._given = self._reference(self._default, given_data(self._workload))
+            self._given = self._reference(self._default, starting_data(self._workload, self._launcher.roles))
+            if self._given.cumulative or self._cold:
+                self._stopwatch.prepare = self._prepare_timed_launch
             self._stopwatch.audit(self._default)
         except Refused as refusal:
             raise LwstuneError(f"the launch at today's size was refused: {refusal}") from None
         self._probes: list[Reference] = []
         self._ready_to_time = True
-        if self._given.cumulative or self._cold:
-            self._stopwatch.prepare = self._prepare_timed_launch
+        if not self._given.verify_accepts_itself():
+            raise LwstuneError("`verify` returned False for the default's own output; mend it, or change the default")
 
     def describe(self) -> Loaded:
         codes: list[Code] = ["today"] if self._baseline is None else ["today", "baseline"]
@@ -57,6 +62,12 @@ class LoadedWorkload:
             all_expected=bool(written) and all(block.memory.expected for block in written),
             wall_clock=self._stopwatch.wall_clock,
         )
+
+    def add_build(self, build: Config, binary: bytes) -> Limits | Failure:
+        try:
+            return self._launcher.add_build(build, binary)
+        except Refused as refusal:
+            return refusal.failure
 
     def add_yardstick(self) -> Trial:
         return self._launcher.add_yardstick()
@@ -71,7 +82,7 @@ class LoadedWorkload:
         if workload.built_in:  # all its buffers, the output too, hold random values already
             return ""
         self._ready_to_time = False
-        if self._analysis.group_blind:
+        if self._analysis.group_blind and not workload.beyond_proof:
             self._probes = self._usable_references(self._default, quick_probes(workload, roles))
             return ""
         if not self._analysis.judged and all(role.use == Use() for role in roles.memories):
@@ -80,7 +91,8 @@ class LoadedWorkload:
                 "change that part of its source"
             )
         shares_memory = self._launcher.local_bytes(self._default) > _DRIVERS_OWN_LOCAL_BYTES
-        if shares_memory and not workload.override and (reason := why_indices_hide_errors(roles)):
+        vouched = workload.override or workload.default_parameters  # whoever lists settings says that they are right
+        if shares_memory and not vouched and (reason := why_indices_hide_errors(workload, roles)):
             return reason
         probes = thorough_probes(workload, roles)
         self._probes = self._usable_references(self._default, probes)
@@ -89,10 +101,12 @@ class LoadedWorkload:
                 "on test data it writes past a buffer or differs from run to run, even at today's size; "
                 "check its bounds, or give a `tolerance`"
             )
+        self._probes = [probe for probe in self._probes if probe.verify_accepts_itself()]
         references = [*self._probes, self._given]
         reason = why_data_hide_errors(workload, roles) or why_check_cannot_fail(self._launcher, references)
         if not reason:
-            self._probes += self._usable_references(self._default, extreme_probes(workload, roles))
+            extremes = self._usable_references(self._default, extreme_probes(workload, roles))
+            self._probes += [probe for probe in extremes if probe.verify_accepts_itself()]
         return reason
 
     def verify(self, trial: Trial) -> Verdict:
@@ -105,7 +119,7 @@ class LoadedWorkload:
                 self._stopwatch.audit(trial)
             failure = Failure("wrong_output", problem) if problem else None
         except Refused as refusal:
-            failure = Failure("refused", str(refusal))
+            failure = refusal.failure
         return Verdict(failure, self._stopwatch.wall_clock)
 
     def compare_with_baseline(self, analysis: Analysis) -> CodeComparison:
@@ -142,10 +156,11 @@ class LoadedWorkload:
             block
             for block, role in zip(self._launcher.blocks, self._launcher.roles.memories, strict=True)
             if block in self._given.written or (role.use.written and self._analysis.judged)
+            if block.memory.compare != "ignore"
         ]
 
     def _reference(self, trial: Trial, data: DataSet) -> Reference:
-        return Reference(self._launcher, self._stopwatch.run, trial, data)
+        return Reference(self._launcher, self._stopwatch.run, trial, data, self._verify)
 
     def _usable_references(self, trial: Trial, probes: Sequence[DataSet]) -> list[Reference]:
         """Data that upset the kernel are left out. They are not the user's, so they fail no workload."""

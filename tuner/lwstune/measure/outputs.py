@@ -1,14 +1,18 @@
 """Deciding whether a launch leaves the right contents in every buffer, on one set of data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from lwstune.errors import LwstuneError
+from lwstune.measure.comparing import sum_difference, unordered_difference
 from lwstune.measure.contents import Bytes, load_bytes
 from lwstune.measure.launcher import Launcher
 from lwstune.measure.memory import Block
 from lwstune.measure.probes import DataSet
-from lwstune.measure.protocol import MemoryDamaged, Trial
+from lwstune.measure.protocol import MemoryDamaged, Trial, Verifier
 from lwstune.measure.tolerance import Tolerance, first_difference, relative_gap
+from lwstune.workload.arguments import Buffer, Image
+from lwstune.workload.dtypes import DTYPES
 
 _REPEATS = 4  # runs that reveal how much a kernel differs from itself
 _NOISE_ALLOWANCE = 4.0
@@ -21,8 +25,15 @@ class Reference:
     Raises LwstuneError if that trial writes past a buffer, or does not reproduce itself.
     """
 
-    def __init__(self, launcher: Launcher, run: Callable[[Trial], object], trial: Trial, data: DataSet) -> None:
-        self._launcher, self._run = launcher, run
+    def __init__(
+        self,
+        launcher: Launcher,
+        run: Callable[[Trial], object],
+        trial: Trial,
+        data: DataSet,
+        verify: Verifier | None = None,
+    ) -> None:
+        self._launcher, self._run, self._verify = launcher, run, verify
         self.trial, self.data = trial, data
         self._blocks = launcher.blocks
         self._values: dict[Block, Bytes] = {}
@@ -34,8 +45,11 @@ class Reference:
         if overrun := self._overrun(self.written):
             raise LwstuneError(f"at today's size the kernel {overrun}; check the buffer's shape")
         # A kernel that feeds on its own output is timed on reset buffers, or its work could drift.
-        self.cumulative = self._launch(trial) != self._sums
-        if self.cumulative:
+        # One that may append is not asked: a second launch could run past its output.
+        may_append = verify is not None or any(block.memory.compare == "unordered" for block in self._blocks)
+        feeds = any(role.use.read and role.use.written for role in launcher.roles.memories)
+        self.cumulative = (may_append and feeds) or self._launch(trial) != self._sums
+        if self.cumulative and verify is None:
             self._learn_noise()
 
     def tolerance(self, block: Block, rounding: bool = False) -> Tolerance:
@@ -55,13 +69,15 @@ class Reference:
         """How the reference differs from the workload's expected files, if it does."""
         for block in self._blocks:
             path = block.memory.expected
-            if path and (problem := self._difference(block, self.after(block), load_bytes(path), rounding=True)):
+            if path and (problem := self._difference(block, self._used(block), load_bytes(path), rounding=True)):
                 return f"{problem} as {path} expects"
         return None
 
     def mismatch(self, trial: Trial, among: Sequence[Block] | None = None, data: DataSet | None = None) -> str | None:
         """How this trial's output differs, if it does: in any buffer, or `among` some; on the same data, or other."""
-        suspects = [block for block in self._produce(trial, data or self.data) if among is None or block in among]
+        differ, sizes = self._produce(trial, data or self.data), self._used_bytes(trial)
+        differ += [block for block in self.written if block in sizes and block not in differ]
+        suspects = [block for block in differ if among is None or block in among]
         if not suspects:
             return None
         overrun = self._overrun(suspects)
@@ -71,11 +87,46 @@ class Reference:
             raise MemoryDamaged("a launch wrote over the tuner's copy of the data")
         if overrun:
             return overrun
-        other_code = "baseline" in (trial.code, self.trial.code)
+        for block, nbytes in sizes.items():
+            if block in actual and (actual[block][nbytes:] != self.before(block)[nbytes:]).any():
+                return f"writes past the end of {self._launcher.name_of(block)}, which has {nbytes} bytes here"
+        # The caller's function has the last word on the caller's data. It may be too strict for the wider test data.
+        if self._verify is not None and set(self.data.fillings) == {"given"} and not self.data.scalars:
+            return None if self._accepted(actual) else "`verify` returned False"
+        rounding = (
+            "baseline" in (trial.code, self.trial.code) or trial.config.parameters != self.trial.config.parameters
+        )
         for block, values in actual.items():
-            if problem := self._difference(block, values, self.after(block), rounding=other_code):
-                return problem
+            if problem := self._difference(block, values[: sizes.get(block)], self._used(block), rounding):
+                if self._verify is None:
+                    return problem
+                return None if self._accepted(actual) else "`verify` returned False"
         return None
+
+    def verify_accepts_itself(self) -> bool:
+        """A function that knows the answer for the caller's data cannot judge any other."""
+        return self._verify is None or self._accepted({})
+
+    def verify_refuses_no_work(self) -> bool:
+        return not self._accepted({block: self.before(block) for block in self.written})
+
+    def _accepted(self, actual: Mapping[Block, Bytes]) -> bool:
+        """Whether the caller's function takes the reference's output with these blocks in place of its own."""
+        assert self._verify is not None
+        wanted: list[Any] = []
+        got: list[Any] = []
+        for arg in self._launcher.workload.args:
+            if isinstance(arg, Buffer | Image):
+                block = self._blocks[arg.memory]
+                wanted.append(_as_array(self.after(block), arg, block))
+                got.append(_as_array(actual[block], arg, block) if block in actual else wanted[-1])
+        return bool(self._verify(wanted, got))
+
+    def _used_bytes(self, trial: Trial) -> dict[Block, int]:
+        return {self._blocks[number]: nbytes for number, nbytes in self._launcher.concrete(trial).used_bytes}
+
+    def _used(self, block: Block) -> Bytes:
+        return self.after(block)[: self._used_bytes(self.trial).get(block)]
 
     def _launch(self, trial: Trial) -> list[bytes]:
         self._launcher.scrub_local_memory(trial)
@@ -100,7 +151,7 @@ class Reference:
     def _learn_noise(self) -> None:
         if not any(self._produce(self.trial, self.data) for _ in range(_REPEATS)):
             return
-        wanted = {block: self.after(block) for block in self.written}
+        wanted = {block: self.after(block) for block in self.written if block.memory.compare == "elements"}
         tolerable = Tolerance(self._launcher.workload.tolerance, noise=_WIDEST_NOISE)
         for _ in range(_REPEATS):
             self._produce(self.trial, self.data)
@@ -116,5 +167,21 @@ class Reference:
                 self._noise[block] = max(gap, self._noise.get(block, 0.0))
 
     def _difference(self, block: Block, actual: Bytes, wanted: Bytes, rounding: bool) -> str | None:
-        found = first_difference(actual, wanted, block.layout, self.tolerance(block, rounding))
-        return None if found is None else f"element {found[0]} of {self._launcher.name_of(block)} {found[1]}"
+        role = self._launcher.roles.memories[self._blocks.index(block)]
+        match block.memory.compare:
+            case "ignore":
+                return None
+            case "sum":
+                return sum_difference(actual, wanted, self.before(block), role, self.tolerance(block, rounding=True))
+            case "unordered":
+                return unordered_difference(actual, wanted, self.before(block), role, self.tolerance(block, rounding))
+        shared = min(len(actual), len(wanted)) // block.layout.size * block.layout.size
+        found = first_difference(actual[:shared], wanted[:shared], block.layout, self.tolerance(block, rounding))
+        return None if found is None else f"element {found[0]} of {role.name} {found[1]}"
+
+
+def _as_array(raw: Bytes, arg: Buffer | Image, block: Block) -> Any:
+    dtype = DTYPES[block.memory.dtype]
+    if isinstance(arg, Image):
+        return raw.view(dtype.numpy).reshape(block.memory.shape)
+    return raw[arg.offset : arg.offset + arg.nbytes // dtype.size * dtype.size].view(dtype.numpy)

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lwstune.measure.contents import Bytes, Filling, columns, is_blank
-from lwstune.measure.roles import Role, Roles
-from lwstune.workload.arguments import Scalar
+from lwstune.measure.roles import Role, Roles, is_bookkeeping
+from lwstune.workload.arguments import Memory, Scalar
 from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.problem import Workload
 
@@ -29,6 +29,16 @@ class DataSet:
 
 def given_data(workload: Workload) -> DataSet:
     return DataSet(tuple("given" for _ in workload.memories))
+
+
+def starting_data(workload: Workload, roles: Roles) -> DataSet:
+    """The given data. Where only the elements that get written are compared, those are made to stand out."""
+
+    def filling(memory: Memory, role: Role) -> Filling:
+        by_written = memory.compare in ("sum", "unordered") and not role.use.read
+        return "poison" if by_written and not (memory.expected or workload.caller_verifies) else "given"
+
+    return DataSet(tuple(map(filling, workload.memories, roles.memories)))
 
 
 def quick_probes(workload: Workload, roles: Roles) -> list[DataSet]:
@@ -71,13 +81,13 @@ def extreme_probes(workload: Workload, roles: Roles) -> list[DataSet]:
     return _distinct(workload, [DataSet(each, scalars) for each in fillings for scalars in ((), ordinary)])
 
 
-def why_indices_hide_errors(roles: Roles) -> str:
+def why_indices_hide_errors(workload: Workload, roles: Roles) -> str:
     """For a kernel whose work-items share local memory. Which size is right may then hang on an index or a count.
 
     A histogram of dark pixels never reaches the bins that a small group leaves out, nor a short row its last lanes.
     """
-    for role in roles.memories:
-        if role.use.read and role.use.steers_address:
+    for memory, role in zip(workload.memories, roles.memories, strict=True):
+        if role.use.read and role.use.steers_address and not is_bookkeeping(workload, memory, role):
             return (
                 f"it uses local memory, and {role.name} may steer addresses or loops, so no other values of it can be "
                 "tried; if its values have no bearing on which sizes are right, set `override` to true"
@@ -87,7 +97,9 @@ def why_indices_hide_errors(roles: Roles) -> str:
 
 def why_buffer_is_too_blank(workload: Workload, roles: Roles, outputs: Collection[int] = ()) -> str:
     for number, (memory, role) in enumerate(zip(workload.memories, roles.memories, strict=True)):
-        if number not in outputs and role.use.steers_address and is_blank(memory, role.layout):
+        if number in outputs or is_bookkeeping(workload, memory, role):
+            continue
+        if role.use.steers_address and is_blank(memory, role.layout):
             return (
                 f"{role.name} holds almost nothing but one value, and test data cannot take its place, as it may steer "
                 "addresses or loops (with a `goto`, any argument may); give it varied data if it has any"
@@ -123,6 +135,8 @@ def _fillings(roles: Roles, inputs: Filling, kept: Collection[int] = ()) -> tupl
 
 
 def _distinct(workload: Workload, probes: list[DataSet]) -> list[DataSet]:
+    if workload.caller_verifies:  # its function may add up a whole buffer, of which only a part is written
+        probes = [replace(d, fillings=tuple("given" if f == "poison" else f for f in d.fillings)) for d in probes]
     return [data for data in dict.fromkeys(probes) if data != given_data(workload)]
 
 

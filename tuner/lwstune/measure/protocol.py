@@ -1,12 +1,13 @@
 """What parent and child say to each other. Each request names the type of its reply."""
 
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from lwstune.measure.devices import DeviceInfo
 from lwstune.source.facts import Analysis
-from lwstune.workload.config import Config
+from lwstune.workload.config import Config, Parameters
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Failure
 from lwstune.workload.sizes import Limits
@@ -19,6 +20,7 @@ NO_TRIAL = -1  # building or copying, which the deadline for a launch does not c
 Code = Literal["today", "baseline", "partial", "yardstick"]
 Sample = int | Failure
 Reply = TypeVar("Reply")
+Verifier = Callable[[list[Any], list[Any]], object]  # of the wanted arrays and those that a launch gave
 
 
 class Trial(NamedTuple):
@@ -30,6 +32,14 @@ class Trial(NamedTuple):
 
 class MemoryDamaged(Exception):
     """A launch has written to memory of the child's own, so the child can no longer be believed."""
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The child's question in the midst of a request: does the caller's `verify` accept these? An array a buffer."""
+
+    wanted: list[Any]
+    got: list[Any]
 
 
 class Request(Generic[Reply]):
@@ -49,6 +59,19 @@ class Open(Request[None]):
 
 
 @dataclass(frozen=True)
+class StartCompiler(Request[None]):
+    """In place of Open, for a child that only builds."""
+
+    address: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Compile(Request[bytes | Failure]):
+    source: str
+    options: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class BuildAhead(Request[None]):
     programs: tuple[tuple[str, tuple[str, ...]], ...]  # pairs of source and options
 
@@ -61,6 +84,7 @@ class CheckSignature(Request[None]):
 @dataclass(frozen=True)
 class Analyse(Request[Analysis]):
     workload: Workload
+    parameters: Parameters
 
 
 @dataclass(frozen=True)
@@ -85,6 +109,12 @@ class Load(Request[Loaded]):
 @dataclass(frozen=True)
 class AddProbes(Request[str]):
     """Extend the output check to probe data. The reply says why it could still miss a wrong size, if it could."""
+
+
+@dataclass(frozen=True)
+class AddBuild(Request[Limits | Failure]):
+    build: Config
+    binary: bytes  # if it is empty or the driver refuses it, the source is built
 
 
 @dataclass(frozen=True)

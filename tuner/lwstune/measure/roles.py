@@ -5,8 +5,10 @@ from dataclasses import astuple, dataclass, replace
 
 from lwstune.measure.contents import plain_layout, true_layout
 from lwstune.source.facts import Analysis, Layout, Parameter, Use
-from lwstune.workload.arguments import Buffer, Image, Scalar
+from lwstune.workload.arguments import Buffer, Image, Memory, Scalar
 from lwstune.workload.problem import Workload
+
+_MOST_COUNTERS = 16  # in a buffer that tells where to append, and rightly starts at zero
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,12 @@ def either(uses: Iterable[Use]) -> Use:
     return Use(*(any(flags) for flags in zip(*map(astuple, [unused, *uses]), strict=True)))
 
 
+def is_bookkeeping(workload: Workload, memory: Memory, role: Role) -> bool:
+    """Whether the user has said that it is scratch, or that the kernel appends, which takes a counter."""
+    appends = workload.caller_verifies or any(other.compare == "unordered" for other in workload.memories)
+    return role.use.written and (memory.compare == "ignore" or (appends and memory.elements <= _MOST_COUNTERS))
+
+
 def find_roles(workload: Workload, analysis: Analysis) -> Roles:
     parameters = analysis.parameters
     if parameters is None or len(parameters) != len(workload.args):
@@ -47,7 +55,10 @@ def find_roles(workload: Workload, analysis: Analysis) -> Roles:
                 layout = typed
         name = names[min(views)] if views else f"memory {number}"
         memories.append(Role(name, layout, either(parameters[i].use for i in views)))
-    if any(role.use.read and role.use.steers_address for role in memories):
+    if any(
+        role.use.read and role.use.steers_address and not is_bookkeeping(workload, memory, role)
+        for memory, role in zip(workload.memories, memories, strict=True)
+    ):
         # A mask may be all that keeps the padding of an index buffer from being used.
         memories = [
             replace(role, use=replace(role.use, steers_address=True)) if role.use.steers_branch else role

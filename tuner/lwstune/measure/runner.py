@@ -10,8 +10,10 @@ from lwstune.measure import protocol
 from lwstune.measure.launch import default_config
 from lwstune.measure.protocol import NO_TRIAL, CodeComparison, Loaded, Reply, Request, Sample, Trial
 from lwstune.measure.session import ChildLost, DeviceSession
+from lwstune.workload.config import Config
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Failure
+from lwstune.workload.sizes import Limits
 
 DEFAULT_TIMEOUT_S = 30.0
 
@@ -59,6 +61,7 @@ class WorkloadRunner:
         self._loaded = self._probed = False
         self._inherited = False  # it has run other workloads
         self._has_run: set[Trial] = set()
+        self._builds: dict[Config, Limits | Failure] = {}
         self.loaded = self._load()
         self.limits = self.loaded.limits
         self.default = Trial("today", default_config(workload, self.limits["today"]))
@@ -91,6 +94,22 @@ class WorkloadRunner:
                 self._blame(lost, [trial])
         return self.failures[trial]
 
+    def limits_of(self, build: Config) -> Limits | Failure:
+        """Has the child load or make this build. Raises TimeoutError if the deadline came first."""
+        try:
+            return self._add_build(build)
+        except ChildLost as lost:
+            if lost.cause == "budget" or self._inherited or self._has_run - {self.default}:
+                self._blame(lost, [])  # an earlier launch may have done the harm
+            return _failure(lost)
+
+    def why_illegal(self, config: Config) -> str | None:
+        """What another build than the default's requires is left to its launch."""
+        limits = self.limits["today"]
+        return self._workload.why_illegal(
+            config, limits if config.build == self.default.config.build else limits._replace(required=None)
+        )
+
     def why_unverifiable(self) -> str:
         """Why `verify` could pass a wrong size of this kernel. Empty if there is evidence that it would not."""
         if self._why_unverifiable is None:
@@ -101,7 +120,7 @@ class WorkloadRunner:
                     raise TimeoutError from None
                 self._probes_upset_it = True
                 upset = f"on test data {lost}, even at today's size; check the kernel's bounds"
-                self._why_unverifiable = "" if self.analysis.group_blind else upset
+                self._why_unverifiable = "" if self.analysis.group_blind and not self._workload.beyond_proof else upset
         return self._why_unverifiable or ""
 
     def compare_with_baseline(self) -> CodeComparison:
@@ -128,6 +147,7 @@ class WorkloadRunner:
         one_by_one = False
         while live := [trial for trial in trials if trial not in self.failures]:
             try:
+                self._add_builds(live)
                 timed = self._ask(protocol.Time(live, end - time.monotonic(), one_by_one))
             except ChildLost as lost:
                 self._has_run.update(live if lost.trial == NO_TRIAL else live[: lost.trial])
@@ -146,12 +166,25 @@ class WorkloadRunner:
         self.why_unverifiable()
         if not (self._probed or self._probes_upset_it):
             self._add_probes()
+        self._add_builds([trial])
         verdict = self._ask(protocol.Verify(trial))
         self._has_run.add(trial)
         if verdict.failure:
             self.failures[trial] = verdict.failure
         self._follow_clock(verdict.wall_clock)
         return verdict.failure
+
+    def _add_builds(self, trials: Sequence[Trial]) -> None:
+        """A new child gets the binaries that there are, so that nothing is built twice."""
+        if binaries := self._session.notes(self._workload).binaries:
+            for build in {trial.config.build for trial in trials if trial.code == "today"} & binaries.keys():
+                self._add_build(build)
+
+    def _add_build(self, build: Config) -> Limits | Failure:
+        if not self._loaded or build not in self._builds:
+            limits = self._ask(protocol.AddBuild(build, self._session.notes(self._workload).binaries.get(build, b"")))
+            self._builds[build] = limits
+        return self._builds[build]
 
     def _add_probes(self) -> None:
         reason = self._ask(protocol.AddProbes())
@@ -239,7 +272,7 @@ class WorkloadRunner:
             where = "while setting it up" if lost.trial == NO_TRIAL else "at today's size"
             what = f"the kernel {lost}" if lost.cause == "timeout" else lost
             raise LwstuneError(f"{where}, {what}") from None
-        self._loaded, self._probed, self._has_run = True, False, set()
+        self._loaded, self._probed, self._has_run, self._builds = True, False, set(), {}
         self._inherited = self._session.loads > 1
         self._follow_clock(loaded.wall_clock)
         return loaded

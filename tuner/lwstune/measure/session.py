@@ -26,11 +26,13 @@ from lwstune.measure.protocol import (
     Load,
     MemoryDamaged,
     Open,
+    Outputs,
     Reply,
     Request,
+    Verifier,
 )
 from lwstune.source.facts import Analysis
-from lwstune.workload.config import Config
+from lwstune.workload.config import Config, Parameters
 from lwstune.workload.problem import Workload
 
 SETUP_TIMEOUT_S = 600.0  # for a build or a copy
@@ -49,7 +51,11 @@ class ChildLost(Exception):
         self.trial = trial
 
 
-class _Child:
+class VerifyRaised(Exception):
+    """The caller's `verify` raised the error that is this one's cause."""
+
+
+class Child:
     def __init__(self) -> None:
         self._resources = ExitStack()
         self._log = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -75,9 +81,24 @@ class _Child:
     def stop(self) -> None:
         self._resources.close()
 
-    def ask(self, request: Request[Reply], timeout: float, deadline: float) -> Reply:
+    def kill(self) -> None:
+        """From any thread. A request under way then raises ChildLost."""
+        self._process.kill()
+
+    def ask(self, request: Request[Reply], timeout: float, deadline: float, verify: Verifier | None = None) -> Reply:
+        reply = self._exchange(request, timeout, deadline)
+        while isinstance(reply, Outputs):
+            assert verify is not None
+            try:
+                agree = bool(verify(reply.wanted, reply.got))
+            except Exception as error:  # whatever the user's function raises must not pass for one of ours
+                raise VerifyRaised from error
+            reply = self._exchange(agree, timeout, deadline)
+        return cast(Reply, reply)
+
+    def _exchange(self, message: object, timeout: float, deadline: float) -> object:
         try:
-            self._connection.send(request)
+            self._connection.send(message)
             seen, since = None, 0.0
             while not self._connection.poll(_POLL_S):
                 now, progress = time.monotonic(), PROGRESS.unpack_from(self._progress)
@@ -95,7 +116,7 @@ class _Child:
             raise ChildLost("crashed", str(reply), NO_TRIAL)
         if isinstance(reply, Exception):
             raise reply
-        return cast(Reply, reply)
+        return reply
 
     def _last_words(self) -> str:
         status = self._process.wait()
@@ -109,15 +130,17 @@ class _Child:
 class ProgramNotes:
     """What is worth keeping about a program from one of its workloads to the next."""
 
-    analyses: dict[str, Analysis] = field(default_factory=dict)  # by kernel
+    analyses: dict[tuple[str, Parameters], Analysis] = field(default_factory=dict)  # by kernel and parameters
     launched: set[Config] = field(default_factory=set)  # which a driver that compiles for each size has ready
+    binaries: dict[Config, bytes] = field(default_factory=dict)  # by `Config.build`
 
 
 class DeviceSession:
     """One child for many workloads. It starts at once, so that its imports overlap the caller's."""
 
-    def __init__(self) -> None:
-        self._child: _Child | None = _Child()
+    def __init__(self, verify: Verifier | None = None) -> None:
+        self._verify = verify  # for workloads that the caller verifies
+        self._child: Child | None = Child()
         self._opened = False
         self._notes: dict[tuple[str, tuple[str, ...]], ProgramNotes] = {}
         self.device: DeviceInfo | None = None
@@ -160,21 +183,22 @@ class DeviceSession:
 
     def build_ahead(self, workloads: Iterable[Workload]) -> None:
         """Let the child start on the next programs, where that cannot disturb timing."""
-        programs = dict.fromkeys((workload.source, workload.options) for workload in workloads)
+        programs = dict.fromkeys((workload.source, workload.default_options) for workload in workloads)
         self.ask_afresh(BuildAhead(tuple(programs)[:_PROGRAMS_AHEAD]))
 
     def check_signature(self, workload: Workload) -> None:
         """Raises InputError if the arguments do not fit the kernel's parameters."""
         self.ask_afresh(CheckSignature(workload))
 
-    def analyse(self, workload: Workload) -> Analysis:
-        analyses = self.notes(workload).analyses
-        if workload.kernel not in analyses:
+    def analyse(self, workload: Workload, parameters: Parameters = ()) -> Analysis:
+        """With these parameters, or else the default ones."""
+        analyses, key = self.notes(workload).analyses, (workload.kernel, parameters or workload.default_parameters)
+        if key not in analyses:
             try:
-                analyses[workload.kernel] = self.ask_afresh(Analyse(workload))
+                analyses[key] = self.ask_afresh(Analyse(workload, key[1]))
             except ChildLost as lost:
-                analyses[workload.kernel] = Analysis(False, False, f"could not be read: {lost}")
-        return analyses[workload.kernel]
+                analyses[key] = Analysis(False, False, f"could not be read: {lost}")
+        return analyses[key]
 
     def notes(self, workload: Workload) -> ProgramNotes:
         program = workload.source, workload.options
@@ -200,9 +224,9 @@ class DeviceSession:
         return self.ask(request, timeout, deadline)
 
     def _send(self, request: Request[Reply], timeout: float, deadline: float) -> Reply:
-        self._child = self._child or _Child()
+        self._child = self._child or Child()
         try:
-            return self._child.ask(request, timeout, deadline)
-        except (ChildLost, KeyboardInterrupt):
+            return self._child.ask(request, timeout, deadline, self._verify)
+        except (ChildLost, KeyboardInterrupt, VerifyRaised):
             self.close()
             raise

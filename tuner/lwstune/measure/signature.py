@@ -45,7 +45,9 @@ def _behind_typedefs(signature: list[Parameter], kernel: cl.Kernel, workload: Wo
         for index, (parameter, arg) in enumerate(zip(signature, workload.args, strict=True))
         if parameter.dtype is None and (stated := _stated_type(arg, workload))
     }
-    analysis = analyse_on(kernel.context, workload.source, workload.options, workload.kernel) if hidden else None
+    analysis = (
+        analyse_on(kernel.context, workload.source, workload.default_options, workload.kernel) if hidden else None
+    )
     revealed = list(signature)
     for index, stated in hidden.items():
         layout = analysis.parameters[index].layout if analysis and analysis.parameters else None

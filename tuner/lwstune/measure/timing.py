@@ -48,11 +48,16 @@ class Stopwatch:
         self._mark(NO_TRIAL)
         return event_ns(event), wall_ns
 
+    def _run_prepared(self, trial: Trial, index: int = 0) -> tuple[int, int]:
+        if self.prepare is not None:
+            self.prepare()
+        return self.run(trial, index)
+
     def audit(self, trial: Trial) -> None:
         """Give up on events if, launch after launch, they read far below the wall clock."""
         overhead = 3 * self._device_queue.round_trip_ns + 50_000
         for _ in range(0 if self.wall_clock else 8):
-            elapsed, wall_ns = self.run(trial)
+            elapsed, wall_ns = self._run_prepared(trial)
             if elapsed >= _SHORTEST_NS and 5 * elapsed + overhead >= wall_ns >= elapsed / 5:
                 self._typical_ns = self._typical_ns or elapsed
                 return
@@ -103,7 +108,7 @@ class Stopwatch:
             try:
                 events.append(self._launcher.enqueue(trial))
             except Refused as refusal:
-                events.append(Failure("refused", str(refusal)))
+                events.append(refusal.failure)
         each_ns = (time.perf_counter_ns() - start) / len(trials)
         self._enqueue_ns = 0.7 * self._enqueue_ns + 0.3 * min(each_ns, 2 * self._enqueue_ns)
         for index, event in enumerate(events, first):
@@ -116,10 +121,9 @@ class Stopwatch:
         """Short kernels go in a train, so that the round trip is a small share of the sample."""
         try:
             if trial not in self._known:
-                self.run(trial, index)  # which may compile
+                self._run_prepared(trial, index)  # which may compile
             if self.prepare is not None:
-                self.prepare()
-                return self.run(trial, index)[1]
+                return self._run_prepared(trial, index)[1]
             count = max(1, min(32, int(_WALL_SAMPLE_NS / self._known.get(trial, _WALL_SAMPLE_NS))))
             self._mark(index)
             start = time.perf_counter_ns()
@@ -128,4 +132,4 @@ class Stopwatch:
             self._device_queue.queue.finish()
             return (time.perf_counter_ns() - start) // count
         except Refused as refusal:
-            return Failure("refused", str(refusal))
+            return refusal.failure

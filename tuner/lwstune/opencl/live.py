@@ -76,6 +76,7 @@ class Site:
     declared: tuple[np.dtype[Any] | None, ...] | None = None
     guarded: bool = False
     default_size: Size | None = None
+    space: str = ""
 
     @cached_property
     def code(self) -> str:
@@ -97,4 +98,4 @@ class Site:
         signature = tuple(arg.signature for arg in args)
         start = tuple(map(int, offset)) if offset is not None and any(offset) else None
         identity = self.name, self.code, self.options, extents, signature, keyed_scalars(args)
-        return Launch(None, *identity, self.guarded, self.default_size, start)
+        return Launch(None, *identity, self.guarded, self.default_size, start, self.space)

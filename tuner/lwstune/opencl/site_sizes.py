@@ -16,6 +16,7 @@ from lwstune.runtime.hit import Hit
 from lwstune.runtime.tunings import Tunings
 from lwstune.workload.arguments import Argument, Buffer, Image, Sampler, Scalar
 from lwstune.workload.dtypes import DTYPES
+from lwstune.workload.sizes import device_limits
 
 UNSEEN = (KeyError, TypeError, AttributeError, InputError, cl.Error)
 _REMEMBERED_LAUNCHES = 4096
@@ -65,7 +66,9 @@ class SiteSizes:
             queue._lwstune_device = queue.device.int_ptr
         described = self._as_pinned(site.describe(args))
         launch = site.launch(global_size, described, offset)
-        hit = self.tunings.resolve(queue.device, launch, kernel_limits(kernel, queue.device), names=self._names)
+        # With a space, the winner's build may have other limits than this one.
+        limits = device_limits(queue.device) if site.space else kernel_limits(kernel, queue.device)
+        hit = self.tunings.resolve(queue.device, launch, limits, names=self._names)
         if not self.tunings.locked:
             start = queue._lwstune_device, launch.global_size, offset if offset is None else tuple(offset)
             self._remember(start, described, args, hit)

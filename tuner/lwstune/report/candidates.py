@@ -57,16 +57,12 @@ def compare(tuning: Tuning) -> list[Cell]:
     return [cell._replace(relative=(cell.time_ns or 0) / first_ns) if cell.timed_once else cell for cell in cells]
 
 
-def _build(config: Config) -> Config:
-    return config._replace(local_size=None)
-
-
 def grid(tuning: Tuning, cells: list[Cell]) -> Grid:
-    build = _build(tuning.config)
+    build = tuning.config.build
     placed = {
         (size[0], size[1:]): cell
         for cell in cells
-        if (size := cell.candidate.local_size) and _build(cell.candidate.config) == build
+        if (size := cell.candidate.local_size) and cell.candidate.config.build == build
     }
     return Grid(
         sorted({x for x, _ in placed}), sorted({rest for _, rest in placed}, key=lambda rest: rest[::-1]), placed
@@ -77,5 +73,5 @@ def best_of_each_build(cells: list[Cell]) -> list[Cell]:
     """For each setting of the parameters and specialization its fastest size, fastest first. Empty if there is one."""
     best: dict[Config, Cell] = {}
     for cell in sorted((c for c in cells if c.relative is not None), key=lambda c: (c.mark != "winner", c.relative)):
-        best.setdefault(_build(cell.candidate.config), cell)
+        best.setdefault(cell.candidate.config.build, cell)
     return list(best.values()) if len(best) > 1 else []

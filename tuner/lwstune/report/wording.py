@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from lwstune.workload.config import Config, show_parameters
 from lwstune.workload.key import digest
 from lwstune.workload.results import Tuning
 from lwstune.workload.sizes import show
@@ -44,11 +45,26 @@ def caveats(tuning: Tuning) -> Sequence[str]:
 def result(tuning: Tuning) -> str:
     today = "the driver's choice" if tuning.default_size is None else f"your size {show(tuning.default_size)}"
     if tuning.parameters:
-        today = "the default setting"
+        today = f"the default, {tuning.default_config},"
     before = f"{today} takes {duration(tuning.default_time_ns)}"
     if tuning.kept_default:
         return f"{before[0].upper()}{before[1:]}, and stays."
     return f"The winner, {tuning.config}, takes {duration(tuning.time_ns)}; {before}."
+
+
+def named(config: Config) -> str:
+    """A build that failed never had a local size."""
+    return show_parameters(config.parameters) if config.parameters and not config.local_size else str(config)
+
+
+def output_check(tuning: Tuning) -> str:
+    """How outputs were compared, where that was not simply for equality."""
+    if tuning.kept_because:
+        return ""
+    ways = [f"outputs were compared with: {tuning.comparison}"] * bool(tuning.comparison)
+    if tuning.parameters and "tolerance" not in tuning.comparison:
+        ways.append("between settings, floats may differ by rounding, element by element (a relative 1e-4 for f32)")
+    return "; ".join(ways)
 
 
 def driver(tuning: Tuning) -> str:

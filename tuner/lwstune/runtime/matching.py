@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from lwstune.runtime.hit import Hit, miss
+from lwstune.runtime.hit import Hit, HitWithParameters, miss
 from lwstune.runtime.reader import Reader
 from lwstune.runtime.serving import Row, in_serving_order
 from lwstune.workload import sizes
+from lwstune.workload.config import build_options
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Key, Launch, Size, code_of
 from lwstune.workload.sizes import Limits
@@ -25,16 +26,19 @@ def _fitting(rows: list[Row], device: DeviceId, key: Key, config_id: str | None,
     return in_serving_order(fitting, device.driver, guarded)
 
 
-def _serve(reader: Reader, device: DeviceId, limits: Limits, wanted: Launch | Row) -> Hit | None:
-    """The first fitting row that is legal here. None if no row fits."""
+def _serve(reader: Reader, device: DeviceId, limits: Limits, wanted: Launch | Row, builds: bool) -> Hit | None:
+    """The first fitting row that is legal here. None if no row fits. A caller that `builds` applies parameters."""
     key = wanted.problem if isinstance(wanted, Launch) else wanted.key
     refusal = None
     for driver in (device.driver, None):  # this driver's rows come first in any case, and are few
         rows = reader.served(key.launch, key.code, driver)
         for row in _fitting(rows, device, key, wanted.config_id, wanted.guarded):
-            if not row.config.size_only:
+            extents = row.launch_size or row.global_size
+            if (row.config.parameters or row.launch_size) and not builds:
+                refusal = refusal or miss(_why_not_a_size(row))
+            elif row.config.specialization:
                 refusal = refusal or miss(f"its size is right only as {row.config}, which this reader cannot apply")
-            elif problem := sizes.why_illegal(row.config.local_size, row.global_size, wanted.guarded, limits):
+            elif problem := sizes.why_illegal(row.config.local_size, extents, wanted.guarded, limits):
                 refusal = refusal or miss(f"the stored size is not legal here: {problem}")
             else:
                 return _hit(row, device)
@@ -47,11 +51,13 @@ def _hit(row: Row, device: DeviceId) -> Hit:
         status, reason = "stale", f"driver differs: tuned on {row.device.driver!r}, running on {device.driver!r}"
     if not (row.judged or row.built_in):
         reason += "; stored by release 0.1, whose check could miss a wrong size, so run `lwstune tune` again"
-    return Hit(status, row.config.local_size, _launched(row), reason, row.time_ns, row.default_time_ns)
+    hit = Hit(status, row.config.local_size, row.global_to_launch, reason, row.time_ns, row.default_time_ns)
+    return HitWithParameters.built_with(hit, row.config.parameters) if row.config.parameters else hit
 
 
-def _launched(row: Row) -> Size:
-    return sizes.round_up(row.global_size, row.config.local_size)
+def _why_not_a_size(row: Row) -> str:
+    needs = " ".join(build_options(row.config.parameters)) or f"global size {sizes.show(row.launch_size)}"
+    return f"its size is right only with {needs}; a caller that applies this passes parameters=True, or --parameters"
 
 
 def _padded(size: Size) -> Size:
@@ -63,7 +69,7 @@ def _other_devices(rows: list[Row], device: DeviceId) -> Hit:
 
 
 def by_config_id(
-    reader: Reader, device: DeviceId, limits: Limits, config_id: str, global_size: Size | None
+    reader: Reader, device: DeviceId, limits: Limits, config_id: str, global_size: Size | None, builds: bool = False
 ) -> tuple[Hit, bool]:
     """The answer for a reader that knows only a name, and whether this device has a tuning under that name."""
     everywhere = reader.current(config_id)
@@ -81,7 +87,7 @@ def by_config_id(
     if global_size is not None:
         wanted = _padded(global_size)
         tuned = [row for row in tuned if _padded(row.global_size) == wanted] or [
-            row for row in tuned if _padded(_launched(row)) == wanted
+            row for row in tuned if _padded(row.global_to_launch) == wanted
         ]
         if not tuned:
             return miss(f"launch differs: tuned at global size {stored}, not {sizes.show(global_size)}"), True
@@ -89,7 +95,7 @@ def by_config_id(
         narrower = "pass global_size, " * (len({row.global_size for row in tuned}) > 1)
         cure = f"{narrower}give each its own config_id, or launch through lwstune.ops or lwstune.Kernel"
         return miss(f"ambiguous: {len(problems)} launches share this config_id (at {stored}); {cure}"), True
-    return _serve(reader, device, limits, tuned[0]) or miss("its row is damaged; tune it again"), True
+    return _serve(reader, device, limits, tuned[0], builds) or miss("its row is damaged; tune it again"), True
 
 
 def _shipped_code(row: Row) -> str:
@@ -100,7 +106,7 @@ def _shipped_code(row: Row) -> str:
 
 def by_launch(reader: Reader, device: DeviceId, limits: Limits, launch: Launch, names: Sequence[str] = ()) -> Hit:
     """`names` are the kernel's parameters, for a miss to name."""
-    if hit := _serve(reader, device, limits, launch):
+    if hit := _serve(reader, device, limits, launch, builds=bool(launch.space)):
         return hit
     key = launch.problem
     everywhere = [row for row in reader.served(key.launch, key.code) if launch.config_id in (None, row.config_id)]

@@ -44,10 +44,12 @@ class Reader:
     """A lookup reads no history, so it costs the same however often a launch was tuned."""
 
     _OWN_COLUMNS = (
-        "parameters, specialization, built_in, group_blind IS NOT NULL, withdrawn, confirmed_at, wanted_at, standing"
+        "parameters, specialization, built_in, group_blind IS NOT NULL, withdrawn, confirmed_at, wanted_at, standing, "
+        "launch_x, launch_y, launch_z"
     )
     _SERVED = "standing > 0"
-    _SIZE_ONLY = "parameters = '[]' AND specialization = '[]'"
+    _SIZE_ONLY = "parameters = '[]' AND specialization = '[]' AND space = ''"
+    _SPACE = "space"
     _BLIND = "group_blind = 1"
 
     def __init__(self, db: sqlite3.Connection) -> None:
@@ -87,12 +89,13 @@ class Reader:
             "global offset": launch.global_offset,
         }
         ours = {name: compact_json(value) for name, value in parts.items()}
+        ours["parameters, restrictions or size expressions"] = launch.space
         query = (
-            "SELECT options, arguments, default_size, global_offset, global_x, global_y, global_z FROM tunings "
-            f"WHERE kernel = ? AND +device_id = {_DEVICE_ID} AND {self._SERVED} LIMIT 200"
+            f"SELECT options, arguments, default_size, global_offset, {self._SPACE}, global_x, global_y, global_z "
+            f"FROM tunings WHERE kernel = ? AND +device_id = {_DEVICE_ID} AND {self._SERVED} LIMIT 200"
         )
         return [
-            ["global size"] * (size_from(row[4:]) != launch.global_size)
+            ["global size"] * (size_from(row[5:]) != launch.global_size)
             + [name for (name, text), stored in zip(ours.items(), row, strict=False) if text != stored]
             for row in self._db.execute(query, [launch.kernel, *device.kind])
         ]
@@ -113,7 +116,7 @@ class Reader:
         """Whether some tuning may take the place of a program's own size, and none that could be served may not."""
         query = (
             "SELECT max(group_blind OR override), min(coalesce(group_blind, 0) OR override OR default_size = 'null') "
-            "FROM tunings WHERE kernel = ? AND code = ? AND options = ? AND standing > 0"
+            "FROM tunings WHERE kernel = ? AND code = ? AND options = ? AND space = '' AND standing > 0"
         )
         return all(self._db.execute(query, [kernel, code, compact_json(options)]).fetchone())
 
@@ -149,7 +152,8 @@ class Reader:
 class _Format1Reader(Reader):
     """Format 1 stores no standing, so the rule is applied to a launch's rows as they are read."""
 
-    _OWN_COLUMNS = "'[]', '[]', variant != '', 0, 0, NULL, tuned_at, 0"
+    _OWN_COLUMNS = "'[]', '[]', variant != '', 0, 0, NULL, tuned_at, 0, NULL, NULL, NULL"
+    _SPACE = "''"
     _SERVED = _SIZE_ONLY = "1"
     _BLIND = "0"
 
@@ -179,7 +183,7 @@ class _Format1Reader(Reader):
 def _row(columns: Sequence[Any]) -> Row:
     row_id, config_id, platform, model, units, driver, launch_key, code, scalars, guarded = columns[6:16]
     time_ns, default_time_ns, kernel, effort, tuned_at, uid, parameters, specialization = columns[16:24]
-    built_in, judged, withdrawn, confirmed_at, wanted_at, standing = columns[24:]
+    built_in, judged, withdrawn, confirmed_at, wanted_at, standing = columns[24:30]
     return Row(
         id=row_id,
         config_id=spell_config_id(config_id),
@@ -200,6 +204,7 @@ def _row(columns: Sequence[Any]) -> Row:
         confirmed_at=confirmed_at,
         wanted_at=wanted_at,
         standing=standing,
+        launch_size=size_from(columns[30:]),
     )
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from lwstune.workload.config import Config
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Key, Pinned, Size, pinned_lanes
-from lwstune.workload.sizes import why_unfit
+from lwstune.workload.sizes import round_up, why_unfit
 
 
 class Standing(IntEnum):
@@ -43,6 +43,11 @@ class Row(NamedTuple):
     confirmed_at: str | None
     wanted_at: str  # when `tune` last asked for its problem
     standing: int
+    launch_size: Size | None = None  # as in Tuning
+
+    @property
+    def global_to_launch(self) -> Size:
+        return self.launch_size or round_up(self.global_size, self.config.local_size)
 
     @property
     def rank(self) -> tuple[bool, int, str, str]:
@@ -67,7 +72,8 @@ def settle(rows: Iterable[Row]) -> list[Row]:
     """
     rivals = defaultdict(list)
     for row in rows:
-        if not row.withdrawn and not why_unfit(row.config.local_size, row.global_size, row.guarded):
+        extents, may_round = (row.launch_size, False) if row.launch_size else (row.global_size, row.guarded)
+        if not row.withdrawn and not why_unfit(row.config.local_size, extents, may_round):
             rivals[row.device, row.config_id, row.key, row.guarded].append(row)
     launches = defaultdict(list)
     for runs in rivals.values():

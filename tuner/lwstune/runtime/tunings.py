@@ -69,21 +69,27 @@ class Tunings:
         """Have `refresh` make it forget too, without keeping it alive."""
         self._dependents.add(ref(dependent, self._dependents.discard))
 
-    def lookup(self, device: Any, config_id: str, global_size: Sequence[int] | None = None) -> Hit:
-        """The size stored under a config_id for a pyopencl device. Never raises over the database."""
+    def lookup(
+        self, device: Any, config_id: str, global_size: Sequence[int] | None = None, parameters: bool = False
+    ) -> Hit:
+        """The size stored under a config_id for a pyopencl device. Never raises over the database.
+
+        `parameters=True` promises to build with `hit.parameters` and to launch with `hit.global_size`.
+        Without it, a tuning that needs either is a miss.
+        """
         try:
-            return self._memo[device, config_id, global_size]  # type: ignore[no-any-return]
+            return self._memo[device, config_id, global_size, parameters]  # type: ignore[no-any-return]
         except KeyError:
-            key: object = device, config_id, global_size
+            key: object = device, config_id, global_size, parameters
         except TypeError:
             key = None
         identity = identify(device)
         extent = None if global_size is None else tuple(map(int, global_size))
-        key = key or (identity, config_id, extent)
+        key = key or (identity, config_id, extent, parameters)
         limits, name = sizes.device_limits(device), spell_config_id(config_id)
 
         def find(reader: Reader) -> Hit:
-            hit, tuned_here = matching.by_config_id(reader, identity, limits, name, extent)
+            hit, tuned_here = matching.by_config_id(reader, identity, limits, name, extent, parameters)
             if tuned_here or not self.nearest:
                 return hit
             return nearest.imported(reader, identity, limits, name, extent) or hit
@@ -105,7 +111,7 @@ class Tunings:
 
         def find(reader: Reader) -> Hit:
             hit = matching.by_launch(reader, identity, limits, launch, names)
-            if hit.status != "miss" or not self.nearest:
+            if hit.status != "miss" or launch.space or not self.nearest:
                 return hit
             guess = nearest.guess(reader, identity, limits, launch, preferred_width)
             return guess._replace(reason=f"{guess.reason}; {hit.reason}") if guess else hit

@@ -62,9 +62,9 @@ class Ledger:
         return config not in self.failures
 
     def candidates(self) -> tuple[Candidate, ...]:
-        return tuple(self._candidate(config) for config in {**self.samples, **self.final_samples})
+        return tuple(self.candidate(config) for config in {**self.samples, **self.final_samples})
 
-    def _candidate(self, config: Config) -> Candidate:
+    def candidate(self, config: Config) -> Candidate:
         failure = self.failures.get(config)
         return Candidate(
             local_size=config.local_size,

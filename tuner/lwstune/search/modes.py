@@ -14,12 +14,15 @@ class Mode(NamedTuple):
     most_sizes: float
     seconds: float  # more are tried, up to the most, while this lasts
     contenders: int  # that go on to the race
+    least_builds: float  # where configs need builds of their own
+    most_builds: float
+    least_gain: float  # that a build past the least must be expected to bring
 
 
 MODES: dict[ModeName, Mode] = {
-    "rapid": Mode(10, 8, 8, 0.0, 3),
-    "normal": Mode(20, 14, 160, 0.015, 12),
-    "exhaustive": Mode(30, inf, inf, inf, 96),
+    "rapid": Mode(10, 8, 8, 0.0, 3, 8, 8, 1.0),
+    "normal": Mode(20, 14, 160, 0.015, 12, 32, 300, 0.001),
+    "exhaustive": Mode(30, inf, inf, inf, 96, 2000, 2000, 0.0),
 }
 
 

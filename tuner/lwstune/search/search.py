@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from statistics import median
 
 from lwstune.errors import LwstuneError
+from lwstune.search.exploration import Exploration
 from lwstune.search.ledger import Ledger, Measure
 from lwstune.search.modes import Mode
 from lwstune.search.statistics import paired_ratio
@@ -23,6 +24,7 @@ _WIDEST_WAVE = 64
 _CLEAR_LOSER = 3.0  # a first launch may be twice as slow as the next
 _CONTENDER = 1.5
 _SCREENING_SHARE, _RACE_SHARE, _FINAL_SHARE = 0.55, 0.75, 0.95  # of the budget, by when each must end
+_EXPLORING_SHARE = 0.8  # of the budget. The shares above are then of what is left
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ class Problem:
     failed: Mapping[Config, Failure] = field(default_factory=dict)  # known to be out, and to be recorded so
     # If given, the losers are verified too, and so are these, whose being right speaks for the untried.
     witnesses: Sequence[Config] | None = None
+    # Where configs need builds of their own, this chooses the build, and then `configs_of` it replace `configs`.
+    exploration: Exploration | None = None
+    configs_of: Callable[[Config], Sequence[Config]] = lambda _: ()
 
 
 @dataclass(frozen=True)
@@ -83,22 +88,41 @@ class _Search:
         self.ledger.verified.add(default)  # its output is what the others must reproduce
         for config, failure in self.problem.failed.items():
             self.ledger.reject(config, failure)
+        exploration = self.problem.exploration
+        explored_s = self.explore(exploration) if exploration else 0.0
         for wave in self.waves():
             self.screen(wave)
             if self.cut_short:
                 break
         # Where configs were dear, telling the best apart is worth a like amount of time.
-        allowance = max(0.008, 0.3 * self.spent)
+        allowance = max(0.008, 0.3 * self.spent, 0.03 * explored_s)
         winner, series = self.final(self.race(allowance), allowance)
         all_verified = self.problem.witnesses is not None and self.verify_all(self.problem.witnesses)
+        time_ns, default_ns = median(series[winner]), median(series[default])
+        if winner != default and time_ns > (1 - MARGIN) * default_ns:
+            # It won pair by pair, while the device's changing speed moved the two medians.
+            time_ns = default_ns * paired_ratio(series[winner], series[default], 0.5).estimate
         return Result(
             config=winner,
-            time_ns=round(median(series[winner])),
-            default_time_ns=round(median(series[default])),
+            time_ns=round(time_ns),
+            default_time_ns=round(default_ns),
             candidates=self.ledger.candidates(),
             all_verified=all_verified,
-            cut_short=self.cut_short,
+            cut_short=self.cut_short or bool(exploration and exploration.cut_short),
         )
+
+    def explore(self, exploration: Exploration) -> float:
+        """Go on with the best configs of all builds, and the best build's sizes. Returns the seconds spent."""
+        times = exploration.run(self.ledger, self.problem.default, self.by(_EXPLORING_SHARE))
+        if failure := self.ledger.failures.get(self.problem.default):
+            raise LwstuneError(f"at today's size: {failure.reason}")
+        ranked = sorted(times, key=times.__getitem__)
+        kept = {self.problem.default, *self.problem.stored, *ranked[: self.mode.contenders]}
+        self.times = {config: ns for config, ns in times.items() if config in kept}
+        self.anchor, seconds = ranked[0], self.spent
+        self.problem = replace(self.problem, configs=self.problem.configs_of(ranked[0].build))
+        self.start, self.budget = self.start + seconds, max(self.budget - seconds, 0.0)
+        return seconds
 
     def verify_all(self, witnesses: Sequence[Config]) -> bool:
         """Check every config that ran. If all are right, go on to the witnesses, until one is wrong."""
@@ -110,7 +134,7 @@ class _Search:
 
     def waves(self) -> Iterator[list[Config]]:
         problem, mode = self.problem, self.mode
-        known = {problem.default, *problem.failed}
+        known = set(self.ledger.samples)
         seeds = [config for config in dict.fromkeys([*problem.stored, *problem.seeds]) if config not in known]
         seeds = seeds[: int(min(mode.most_sizes / 2, len(seeds)))]
         misfits = {config: problem.misfit(config) for config in {*problem.configs, *seeds} - known if config.local_size}

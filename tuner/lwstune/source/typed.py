@@ -40,7 +40,7 @@ def open_lanes(scalar: Scalar, layout: Layout) -> tuple[int, ...]:
 def _parameters(workload: Workload) -> tuple[Parameter, ...] | None:
     """A driver that defined one of the include guards would be left without the type, not with another."""
     guards = tuple(Macro(name, defined=False) for name in sorted(include_guards(workload.source)))
-    return analyse(workload.source, workload.options, workload.kernel, Target(macros=guards)).parameters
+    return analyse(workload.source, workload.default_options, workload.kernel, Target(macros=guards)).parameters
 
 
 def _may_be_struct(arg: Argument) -> bool:

@@ -11,6 +11,7 @@ from lwstune.store.lines import InputFile, input_file
 from lwstune.workload.acl import spell_config_id
 from lwstune.workload.results import Entry, Tuning
 from lwstune.workload.sizes import why_unfit
+from lwstune.workload.space import Excluded
 
 FORMAT_VERSION = 2
 MAX_LINE = 64 << 20
@@ -62,8 +63,24 @@ def parse(file: InputFile) -> Iterator[Entry]:
 
 
 def refuse_unfit(tuning: Tuning, where: str, cure: str) -> None:
-    if tuning.config.size_only and (problem := why_unfit(tuning.local_size, tuning.global_size, tuning.guarded)):
-        raise InputError(f"{where}: local_size: {problem}, so a launch with it would go wrong; {cure}")
+    if problem := _why_unfit(tuning):
+        raise InputError(f"{where}: {problem}, so a launch with it would go wrong; {cure}")
+
+
+def _why_unfit(tuning: Tuning) -> str | None:
+    try:
+        space = tuning.read_space()
+        if space is None:
+            if tuning.parameters or tuning.launch_size:
+                return "space: is missing, though the tuning has parameters or a launch size"
+            problem = why_unfit(tuning.local_size, tuning.global_size, tuning.guarded)
+            return f"local_size: {problem}" if problem and not tuning.specialization else None
+        extents = space.geometry(tuning.config, tuning.guarded).global_size
+    except (InputError, Excluded) as error:
+        return str(error)
+    if (tuning.global_to_launch, tuning.launch_size is None) != (extents, space.only_restricts):
+        return "launch_size: is not the global size that its space gives"
+    return None
 
 
 def _up_to_date(tuning: Tuning, version: int) -> Tuning:

@@ -36,7 +36,8 @@ def _can_be_served(tuning: Tuning) -> bool:
     """Whether a program that knows nothing of lwstune may be given this row."""
     may_replace = tuning.default_size is None or tuning.group_blind or tuning.override
     return (
-        tuning.config.size_only
+        tuning.size_only
+        and not tuning.space
         and bool(may_replace or tuning.local_size == tuning.default_size)
         and max(*tuning.global_size, *(tuning.local_size or ()), tuning.compute_units) <= _MAX_FIELD
     )

@@ -8,6 +8,7 @@ import msgspec
 from lwstune.runtime.reader import size_from
 from lwstune.runtime.serving import Standing
 from lwstune.workload.acl import split_acl_key
+from lwstune.workload.config import build_options
 from lwstune.workload.key import Size, compact_json
 from lwstune.workload.results import AclRow, Candidate, Tuning
 
@@ -16,7 +17,7 @@ Row = dict[str, Any]
 _CONFIG_COLUMNS = ("parameters", "specialization")
 _JSON_COLUMNS = ("options", "arguments", "scalars", "default_size", "global_offset", *_CONFIG_COLUMNS)
 _CANDIDATE_JSON_COLUMNS = ("samples", "final_samples", *_CONFIG_COLUMNS)
-_ELSEWHERE = ("platform", "model", "compute_units", "global_size", "local_size", "candidates")
+_ELSEWHERE = ("platform", "model", "compute_units", "global_size", "local_size", "launch_size", "candidates")
 _FIELDS_IN_COLUMNS = [name for name in Tuning.__struct_fields__ if name not in _ELSEWHERE[3:]]
 
 
@@ -32,6 +33,7 @@ def tuning_row(tuning: Tuning, device_id: int) -> Row:
     row = {name: value for name, value in msgspec.structs.asdict(tuning).items() if name not in _ELSEWHERE}
     row |= {name: compact_json(row[name]) for name in _JSON_COLUMNS}
     row |= _spread("global", tuning.global_size) | _spread("local", tuning.local_size)
+    row |= _spread("launch", tuning.launch_size) | {"build_options": " ".join(build_options(tuning.parameters))}
     return row | {"device_id": device_id, "launch_key": tuning.launch.key, "uid": tuning.uid}
 
 
@@ -39,7 +41,7 @@ def tuning_from(row: Row, candidates: list[Row]) -> Tuning:
     Standing(row["standing"])  # raises if it is none
     fields = {name: row[name] for name in _FIELDS_IN_COLUMNS}
     fields |= {name: msgspec.json.decode(row[name]) for name in _JSON_COLUMNS}
-    fields |= {"global_size": _gather("global", row), "local_size": _gather("local", row)}
+    fields |= {f"{prefix}_size": _gather(prefix, row) for prefix in ("global", "local", "launch")}
     fields["candidates"] = [
         {"local_size": _gather("local", candidate), "status": candidate["status"], "reason": candidate["reason"]}
         | {name: msgspec.json.decode(candidate[name]) for name in _CANDIDATE_JSON_COLUMNS}

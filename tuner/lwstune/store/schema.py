@@ -13,6 +13,17 @@ _SAME_LAUNCH = " AND ".join(f"{name} = t.{name}" for name in ("device_id", "conf
 _ROUNDED = ", ".join(
     f"coalesce((global_{a} + local_{a} - 1) / local_{a} * local_{a}, global_{a}) AS global_{a}" for a in "xyz"
 )
+_LAUNCHED = ", ".join(
+    f"coalesce(launch_{a}, (global_{a} + local_{a} - 1) / local_{a} * local_{a}, global_{a}) AS global_{a}"
+    for a in "xyz"
+)
+_CONFIGS = f"""
+    SELECT config_id, platform, model, compute_units, driver, build_options, parameters, local_x, local_y, local_z,
+           {_LAUNCHED}, time_ns, default_time_ns, 1.0 * default_time_ns / time_ns AS speedup,
+           mode, cut_short, tuned_at, kernel, code, options, t.id AS tuning_id
+    FROM tunings t JOIN devices d ON d.id = t.device_id
+    WHERE standing = 2 AND specialization = '[]'
+"""
 
 
 @migrations()
@@ -99,6 +110,9 @@ def format_2(db: Database) -> None:
         CREATE INDEX size_sensitive_code ON tunings (kernel, code) WHERE size_sensitive;
         CREATE VIEW best_sizes AS
             {_sizes_under("config_id", alias=False)} UNION ALL {_sizes_under("alias", alias=True)};
+        CREATE VIEW best_configs AS {_CONFIGS};
+        CREATE TABLE unfinished (search TEXT NOT NULL, config TEXT NOT NULL, candidate TEXT NOT NULL,
+            PRIMARY KEY (search, config)) WITHOUT ROWID;
         PRAGMA user_version = 2
     """,
     )
@@ -114,11 +128,15 @@ def _execute(db: Database, script: str) -> None:
 def _add_columns(db: Database) -> None:
     config = [f"{name} TEXT NOT NULL DEFAULT '[]'" for name in ("parameters", "specialization")]
     integers = ("built_in", "size_sensitive", "override", "withdrawn", "standing")
-    texts = ("group_reason", "kept_because", "program", "source_name", "wanted_at", "pinned")
+    texts = (
+        *("group_reason", "kept_because", "program", "source_name", "wanted_at", "pinned"),
+        *("space", "comparison", "build_options"),
+    )
     for column in (
         *config,
         *(f"{name} INTEGER NOT NULL DEFAULT 0" for name in integers),
         *(f"{name} TEXT NOT NULL DEFAULT ''" for name in texts),
+        *(f"launch_{axis} INTEGER" for axis in "xyz"),
         *("group_blind INTEGER", "share REAL", "confirmed_at TEXT", "alias TEXT"),
     ):
         db.execute(f"ALTER TABLE tunings ADD COLUMN {column}")
@@ -134,4 +152,5 @@ def _sizes_under(name: str, alias: bool) -> str:
                mode, cut_short, tuned_at, kernel, code, options, t.id AS tuning_id, {alias:d} AS old_spelling
         FROM tunings t JOIN devices d ON d.id = t.device_id
         WHERE standing = 2 AND {name} IS NOT NULL AND parameters = '[]' AND specialization = '[]'
+            AND launch_x IS NULL
     """

@@ -10,6 +10,7 @@ from lwstune.workload.results import Candidate, Tuning
 _INVALIDITY = {
     "ok": "correct",
     "wrong_output": "correctness",
+    "build_failed": "compile",
     "refused": "runtime",
     "crashed": "runtime",
     "timeout": "timeout",
@@ -19,10 +20,11 @@ _INVALIDITY = {
 def _result(tuning: Tuning, candidate: Candidate) -> dict[str, Any]:
     times = [ns / 1e6 for ns in candidate.final_samples or candidate.samples]
     local_size = (*candidate.local_size, 1, 1) if candidate.local_size else (0, 0, 0)
-    configuration = {"config_id": tuning.config_id, "device": tuning.model}
+    configuration: dict[str, int | str] = {"config_id": tuning.config_id, "device": tuning.model}
+    configuration |= {f"block_size_{axis}": n for axis, n in zip("xyz", local_size, strict=False)}
     return {
         "timestamp": tuning.tuned_at,
-        "configuration": configuration | {f"block_size_{axis}": n for axis, n in zip("xyz", local_size, strict=False)},
+        "configuration": configuration | dict(candidate.parameters),
         "objectives": ["time"],
         "times": {"runtimes": times},
         "invalidity": _INVALIDITY[candidate.status],
@@ -35,7 +37,8 @@ def write(tunings: Iterable[Tuning], file: TextIO) -> None:
     results = [
         _result(tuning, candidate)
         for tuning in tunings
-        for candidate in tuning.candidates or [Candidate(tuning.local_size, (tuning.time_ns,))]
+        for candidate in tuning.candidates
+        or [Candidate(tuning.local_size, (tuning.time_ns,), parameters=tuning.parameters)]
     ]
     json.dump({"schema_version": "1.0.0", "metadata": {"timeunit": "milliseconds"}, "results": results}, file)
     file.write("\n")

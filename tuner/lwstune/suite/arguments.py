@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import isfinite, prod
 from pathlib import Path
@@ -14,26 +14,37 @@ from msgspec import Struct, field
 from lwstune.errors import InputError
 from lwstune.families.plan import check_choice
 from lwstune.suite.fields import read_table
-from lwstune.workload.arguments import Argument, Buffer, Image, Local, Memory, Null, Sampler, Scalar
+from lwstune.workload.arguments import COMPARISONS, Argument, Buffer, Image, Local, Memory, Null, Sampler, Scalar
 from lwstune.workload.dtypes import DType, parse_dtype
+from lwstune.workload.expressions import MAX_LENGTH, Term, read_expression
 from lwstune.workload.images import ADDRESSING_MODES, CHANNEL_TYPES, CHANNELS, FILTER_MODES
 from lwstune.workload.key import Size
+from lwstune.workload.space_reader import SpaceReader
 
-Number = int | str  # a string is a product of integers and names from `shapes`
+Number = int | str  # a string is an expression
 MAX_EXTENT = 2**40
 
 
 @dataclass(frozen=True)
 class Variables:
     values: dict[str, int]
+    reader: SpaceReader
 
     def integer(self, number: Number, key: str) -> int:
-        if isinstance(number, int):
+        """For a field that no parameter may change."""
+        plain = self._plain(number)
+        return plain if isinstance(plain, int) else int(read_expression(plain, key, self.values, {}))
+
+    def term(self, number: Number, key: str, local_names: bool = True) -> Term:
+        return self.reader.term(self._plain(number), key, local_names)
+
+    def _plain(self, number: Number) -> Number:
+        """A product may hold what an expression may not: any name that `shapes` has, and leading zeros."""
+        if isinstance(number, int) or len(number) > MAX_LENGTH:
             return number
         factors = [factor.strip().lower() for factor in number.split("*")]
         if not all(factor in self.values or (factor.isdecimal() and len(factor) < 20) for factor in factors):
-            names = ", ".join(self.values) or "none"
-            raise InputError(f"{key}: {number!r} is not a number or a product of names in `shapes` (there: {names})")
+            return number
         return prod(self.values[factor] if factor in self.values else int(factor) for factor in factors)
 
     def fill_in(self, text: str) -> str:
@@ -55,6 +66,7 @@ class _Contents(Struct):
     file: str | None = None
     range: tuple[int | float, int | float] | None = None
     expected: str | None = None
+    compare: str = "elements"
 
 
 class _NewBuffer(_Contents):
@@ -97,8 +109,13 @@ class _Scalar(Struct):
 
 
 class ArgumentReader:
-    def __init__(self, folder: Path, variables: Variables, buffers: dict[str, dict[str, Any]]) -> None:
-        self._folder, self._variables, self._buffers = folder, variables, buffers
+    """`settle` gives the number that stands for an expression: its value at the default or, if asked, its largest."""
+
+    def __init__(
+        self, folder: Path, variables: Variables, buffers: dict[str, dict[str, Any]], settle: Callable[[str, bool], int]
+    ) -> None:
+        self._folder, self._variables, self._buffers, self._settle = folder, variables, buffers, settle
+        self.expressions: list[tuple[int, str]] = []  # as a Space holds them
         self._named: dict[str, int] = {}
         self._args: list[Argument] = []
         self.memories: list[Memory] = []
@@ -127,10 +144,29 @@ class ArgumentReader:
         if "same_as" in table or "buffer" in table:
             return self._view(read_table(table, _View))
         buffer = read_table(table, _NewBuffer)
+        terms = [self._variables.term(extent, "shape") for extent in buffer.shape or ()]
+        if any(isinstance(term, str) for term in terms):
+            if buffer.dtype is None or buffer.size is not None:
+                raise InputError("shape: one that names a parameter needs `dtype`, and takes no `size`")
+            size = parse_dtype(buffer.dtype).size
+            buffer.shape = [self._in_bytes(terms, size, "shape", largest=True) // size]
         return self._region(self._memory(buffer), 0, buffer.size)
+
+    def _in_bytes(self, factors: Sequence[Term], size: int, key: str, largest: bool) -> int:
+        product = " * ".join(f"({factor})" for factor in (*factors, *[size] * (size > 1)))
+        return self._following(str(self._variables.term(product, key)), largest)
+
+    def _following(self, term: str, largest: bool) -> int:
+        """Note that the argument being read follows the config."""
+        self.expressions.append((len(self._args), term))
+        return self._settle(term, largest)
 
     def _scalar(self, given: _Scalar) -> Scalar:
         dtype = parse_dtype(given.dtype)
+        if isinstance(given.value, str) and isinstance(term := self._variables.term(given.value, "value"), str):
+            if given.varies or given.other_values:
+                raise InputError("value: one that names a parameter cannot vary too; leave out `varies`")
+            given.value = self._following(term, largest=False)
         value = self._lanes(given.value, dtype, "value")
         others = tuple(self._lanes(other, dtype, "other_values") for other in given.other_values)
         if others and not (given.varies or dtype.is_float):
@@ -151,6 +187,8 @@ class ArgumentReader:
 
     def _local(self, given: _Local) -> Local:
         size = parse_dtype(given.dtype).size
+        if isinstance(term := self._variables.term(given.local, "local"), str):
+            given.local = self._in_bytes([term], size, "local", largest=False) // size
         fixed, per_item = self._variables.extents([given.local, given.local_per_item], "local", 0)
         if not (fixed or per_item):
             raise InputError("local: must be 1 or more")
@@ -209,7 +247,14 @@ class ArgumentReader:
             _check_values([low, high if dtype.is_float else high - 1], dtype, "range")
             if not (low < high and isfinite(high - low)):
                 raise InputError("range: give [low, high], both finite and low below high")
-        memory = Memory(dtype.name, shape, given.fill, file, given.range)
+        memory = Memory(
+            dtype.name,
+            shape,
+            given.fill,
+            file,
+            given.range,
+            compare=check_choice(given.compare, COMPARISONS, "compare"),
+        )
         if given.expected is not None:
             memory = replace(memory, expected=self._array_file(given.expected, "expected", dtype, shape)[0])
         self.memories.append(memory)

@@ -16,7 +16,8 @@ def lower_keys(value: Any) -> Any:
         return [lower_keys(item) for item in value]
     if not isinstance(value, dict):
         return value
-    lowered = {key.lower(): lower_keys(item) for key, item in value.items()}
+    # A parameter names a macro, whose letter case matters.
+    lowered = {key.lower(): item if key.lower() == "parameters" else lower_keys(item) for key, item in value.items()}
     if len(lowered) < len(value):
         raise InputError(f"keys among {', '.join(value)} differ only in letter case; keep one")
     return lowered

@@ -1,5 +1,6 @@
 """Suite entries that bring their own kernel."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,9 +16,13 @@ from lwstune.suite.fields import read_table
 from lwstune.textfile import portable_name
 from lwstune.workload.acl import spell_config_id
 from lwstune.workload.arguments import Local
+from lwstune.workload.config import Config
+from lwstune.workload.expressions import evaluate, names_in
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload, name_launch
 from lwstune.workload.sizes import round_up
+from lwstune.workload.space import LOCAL_NAMES, Space, values_of
+from lwstune.workload.space_reader import SpaceReader, largest_value, refuse_division_by_zero
 
 Dimensions = Annotated[list[Number], Meta(min_length=1, max_length=3)]
 
@@ -37,6 +42,9 @@ class _Entry(Struct):
     share: Annotated[float, Meta(ge=0, le=1)] | None = None
     config_id: Annotated[str, Meta(min_length=1)] | None = None
     buffers: dict[str, dict[str, Any]] = field(default_factory=dict)
+    parameters: dict[str, Any] = field(default_factory=dict)
+    default: dict[str, Any] = field(default_factory=dict)
+    restrictions: list[str] = field(default_factory=list)
     shapes: Annotated[list[dict[str, int]], Meta(min_length=1)] = field(default_factory=lambda: [{}])
 
 
@@ -53,32 +61,65 @@ def own_workloads(table: dict[str, Any], folder: Path) -> list[Workload]:
             raise InputError(f"source: {error}") from None
 
     workloads = []
-    for variables in map(Variables, entry.shapes):
+    for shape in entry.shapes:
+        variables = Variables(shape, SpaceReader(entry.parameters, shape))
         filled = tuple(map(variables.fill_in, options))
+        variables.reader.refuse_clashes(filled)
         workloads.append(with_types(_workload(entry, source_for(filled), filled, folder, variables)))
     return workloads
+
+
+def _space(entry: _Entry, variables: Variables) -> tuple[Space, Config]:
+    global_size = [variables.term(extent, "global_size") for extent in entry.global_size]
+    local_size = entry.local_size and [variables.term(extent, "local_size", False) for extent in entry.local_size]
+    if local_size and len(local_size) != len(global_size):
+        raise InputError(f"local_size: needs {len(global_size)} values, as global_size has")
+    if all(isinstance(term, int) for term in (*global_size, *(local_size or ()))):
+        extents, own_size = (
+            variables.extents(global_size, "global_size"),
+            variables.extents(local_size or (), "local_size"),
+        )
+        if not entry.guarded and round_up(extents, own_size or None) != extents:
+            raise InputError(
+                "local_size: must divide global_size, unless the kernel checks its bounds (guarded = true)"
+            )
+        if not (entry.parameters or entry.default or entry.restrictions):
+            return Space((), (), (), extents, None), Config(own_size or None)
+    return variables.reader.read(entry.default, entry.restrictions, (global_size, local_size), entry.guarded)
+
+
+def _argument_reader(
+    entry: _Entry, folder: Path, variables: Variables, space: Space, default: Config
+) -> ArgumentReader:
+    def settle(term: str, largest: bool) -> int:
+        if default.local_size is None and names_in(term) & {*LOCAL_NAMES}:
+            raise InputError(f"`{term}` needs today's local size, as the driver's choice is unknown; give `local_size`")
+        try:
+            at_default = evaluate(term, values_of(default))
+        except ZeroDivisionError:
+            raise InputError(f"`{term}` divides by zero at the default; change one of them") from None
+        return largest_value(space, term, default) if largest and at_default > 0 else at_default
+
+    return ArgumentReader(folder, variables, entry.buffers, settle)
 
 
 def _workload(
     entry: _Entry, source: Resolved, options: tuple[str, ...], folder: Path, variables: Variables
 ) -> Workload:
-    global_size = variables.extents(entry.global_size, "global_size")
-
-    def like_global(values: list[Number] | None, key: str, least: int) -> Size | None:
-        if values is not None and len(values) != len(global_size):
-            raise InputError(f"{key}: needs {len(global_size)} values, as global_size has")
-        return None if values is None else variables.extents(values, key, least)
-
-    local_size, offset = (
-        like_global(entry.local_size, "local_size", 1),
-        like_global(entry.global_offset, "global_offset", 0),
-    )
-    if not entry.guarded and round_up(global_size, local_size) != global_size:
-        raise InputError("local_size: must divide global_size, unless the kernel checks its bounds (guarded = true)")
-    reader = ArgumentReader(folder, variables, entry.buffers)
+    space, default = _space(entry, variables)
+    global_size = space.extents(default)
+    offset: Size | None = None
+    if entry.global_offset is not None:
+        if len(entry.global_offset) != len(global_size):
+            raise InputError(f"global_offset: needs {len(global_size)} values, as global_size has")
+        offset = variables.extents(entry.global_offset, "global_offset", 0)
+    reader = _argument_reader(entry, folder, variables, space, default)
     args = reader.read(entry.args)
-    if local_size is None and any(isinstance(arg, Local) and arg.per_item for arg in args):
+    if default.local_size is None and any(isinstance(arg, Local) and arg.per_item for arg in args):
         raise InputError("local_size: local_per_item needs today's local size, as the driver's choice is unknown")
+    space = replace(space, arguments=tuple(reader.expressions))
+    if not space.is_empty:
+        refuse_division_by_zero(space, default, entry.guarded)
     memories = tuple(reader.memories)
     return Workload(
         config_id=spell_config_id(
@@ -91,9 +132,10 @@ def _workload(
         memories=memories,
         args=args,
         guarded=entry.guarded,
-        default_size=local_size,
+        default_size=default.local_size,
         global_offset=offset if offset and any(offset) else None,
         tolerance=entry.tolerance,
+        space=None if space.is_empty else space,
         override=entry.override,
         program=entry.program,
         share=entry.share,

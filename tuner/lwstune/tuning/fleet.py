@@ -66,7 +66,7 @@ def tune_fleet(
 
 def _analyse_here(workload: Workload) -> Analysis:
     """With no device to ask about its macros, more kernels are in doubt, and so measured again or left alone."""
-    return analyse(workload.source, workload.options, workload.kernel)
+    return analyse(workload.source, workload.default_options, workload.kernel)
 
 
 class _Coordinator:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import TYPE_CHECKING
 
 from lwstune.measure.devices import DeviceInfo
@@ -40,5 +41,7 @@ def tune(
             # Asked again: the tuner that we waited for, or an earlier entry, may have done it.
             step = run.next_step(workload)
             if isinstance(step, Job):
-                step = run.record(workload, attempt(session, device, step, pending[:LOOK_AHEAD]))
+                step = run.record(
+                    workload, attempt(session, device, step, pending[:LOOK_AHEAD], partial(run.keep, workload))
+                )
             yield step

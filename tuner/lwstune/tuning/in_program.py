@@ -2,17 +2,20 @@
 
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lwstune.errors import CannotRun, LwstuneError
+from lwstune.errors import CannotRun, InputError, LwstuneError
 from lwstune.families.plan import check_choice
-from lwstune.measure.session import DeviceSession
+from lwstune.measure.protocol import Verifier
+from lwstune.measure.session import DeviceSession, VerifyRaised
 from lwstune.search.modes import MODES
 from lwstune.store.database import open_store
 from lwstune.tuning.here import tune
 from lwstune.tuning.jobs import Options
+from lwstune.workload.arguments import COMPARISONS, Buffer, Image
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Tuning
 
@@ -26,12 +29,42 @@ def options_from(keywords: Mapping[str, Any]) -> Options:
     return Options(**{name: value for name, value in given.items() if value is not None})
 
 
+def with_comparisons(workload: Workload, compare: Mapping[int, str]) -> Workload:
+    """`compare` is by position among the arguments."""
+    memories = list(workload.memories)
+    for index, how in compare.items():
+        if not isinstance(arg := workload.args[index], Buffer | Image):
+            raise InputError(f"compare: argument {index} of {workload.kernel} is no buffer; leave it out")
+        memories[arg.memory] = replace(memories[arg.memory], compare=check_choice(how, COMPARISONS, "compare"))
+    return replace(workload, memories=tuple(memories))
+
+
+def shaped_verifier(verify: Verifier | None, models: Sequence[Any]) -> Verifier | None:
+    """Hands `verify` each buffer with the shape and type of its model, the pyopencl array that it was passed as."""
+    if verify is None:
+        return None
+    if not callable(verify):
+        raise InputError("verify: give a function of two lists of arrays, the wanted and the got")
+
+    def shaped(array: Any, model: Any) -> Any:
+        if model is None:
+            return array.copy()
+        order = "C" if model.flags.c_contiguous else "F"
+        return array.view("uint8")[: model.nbytes].copy().view(model.dtype).reshape(model.shape, order=order)
+
+    return lambda wanted, got: verify(list(map(shaped, wanted, models)), list(map(shaped, got, models)))
+
+
 def tune_for_program(
-    copy_into: Callable[[Path], Workload], address: tuple[int, int], database: str, options: Options
+    copy_into: Callable[[Path], Workload],
+    address: tuple[int, int],
+    database: str,
+    options: Options,
+    verify: Verifier | None = None,
 ) -> Tuning:
     """The served tuning, with its candidates. `copy_into` saves the launch's data, while the child starts."""
     with (
-        DeviceSession() as session,
+        DeviceSession(verify) as session,
         tempfile.TemporaryDirectory() as folder,
         open_store(database, create=True) as store,
     ):
@@ -39,7 +72,10 @@ def tune_for_program(
         device = next((device for device in session.devices() if device.address == address), None)
         if device is None:
             raise CannotRun("a new process does not find this device; check that the OpenCL settings are unchanged")
-        (outcome,) = tune(session, device, store, [workload], options, lambda text: print(text, file=sys.stderr))
+        try:
+            (outcome,) = tune(session, device, store, [workload], options, lambda text: print(text, file=sys.stderr))
+        except VerifyRaised as raised:
+            raise (raised.__cause__ or raised) from None
         if outcome.served is None:
             raise LwstuneError(f"{workload.config_id}: {outcome.note}")
         return next(

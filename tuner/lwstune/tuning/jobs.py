@@ -7,10 +7,11 @@ from typing import Literal
 from lwstune.errors import InputError
 from lwstune.measure.runner import DEFAULT_TIMEOUT_S
 from lwstune.search.modes import ModeName
+from lwstune.workload.config import Config
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
-from lwstune.workload.results import Failure, Tuning
+from lwstune.workload.results import Candidate, Failure, Tuning
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Options:
     cold_cache: bool = False
     total_budget: float | None = None  # seconds for the whole run on one device
     unchangeable_too: bool = False  # also tune recorded launches whose own size `run` will keep
+
+    @property
+    def build_timeout(self) -> float:
+        """Seconds for the build of a config other than the default."""
+        return max(4 * self.timeout, 10.0)
 
     def __post_init__(self) -> None:
         for name, seconds in (("budget", self.budget), ("timeout", self.timeout), ("total_budget", self.total_budget)):
@@ -35,9 +41,10 @@ class Job:
 
     workload: Workload
     options: Options
-    stored: tuple[Size | None, ...] = ()
+    stored: tuple[Config, ...] = ()
     imported: tuple[Size, ...] = ()
     neighbours: tuple[tuple[Size, Size], ...] = ()
+    resumed: tuple[Candidate, ...] = ()  # measured by an earlier search of its builds
 
 
 @dataclass(frozen=True)
@@ -47,5 +54,5 @@ class Outcome:
     status: Literal["tuned", "cached", "skipped", "failed"]
     served: Tuning | None = None  # what lookups get from now on; without candidates
     sizes_measured: int = 0
-    rejected: tuple[tuple[Size | None, Failure], ...] = ()
+    rejected: tuple[tuple[Config, Failure], ...] = ()
     note: str = ""

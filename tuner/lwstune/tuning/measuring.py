@@ -3,24 +3,27 @@
 import heapq
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from math import inf, prod
 from statistics import median
 
 from lwstune.errors import CannotRun, InputError, LwstuneError
 from lwstune.measure.devices import DeviceInfo
-from lwstune.measure.launch import default_config
+from lwstune.measure.launch import concrete_launch, default_config
 from lwstune.measure.protocol import Trial
 from lwstune.measure.runner import ClockChanged, SamplesVoid, WorkloadRunner
 from lwstune.measure.session import ChildLost, DeviceSession
+from lwstune.search.exploration import Exploration
 from lwstune.search.modes import effort, mode_for
 from lwstune.search.search import Problem, Result, search
 from lwstune.search.witnesses import extreme_sizes
 from lwstune.source.facts import Analysis
+from lwstune.tuning.explorer import Explorer, Keep, configs_of, stored_in_space
 from lwstune.tuning.jobs import Job
+from lwstune.tuning.parameter_builds import config_misfit, legal_configs
 from lwstune.workload import fitting, sizes
 from lwstune.workload.arguments import Local
 from lwstune.workload.config import Config
@@ -77,6 +80,17 @@ class _TodaysCode:
 
 def _problem(job: Job, limits: sizes.Limits, compiled: set[Config]) -> Problem:
     workload = job.workload
+    default = default_config(workload, limits)
+    if workload.space:
+        drivers_choice = [] if workload.why_illegal(default.build, limits) else [default.build]
+        misfit_in_space = config_misfit(workload, limits)
+        return Problem(
+            legal_configs(workload, default.build, limits),
+            misfit_in_space,
+            default,
+            stored_in_space(job, limits),
+            drivers_choice,
+        )
     extent, guarded = workload.global_size, workload.guarded
     dense = job.options.mode == "exhaustive" and not limits.is_cpu
     pool = sizes.candidates(extent, guarded, limits, dense)
@@ -97,8 +111,8 @@ def _problem(job: Job, limits: sizes.Limits, compiled: set[Config]) -> Problem:
     return Problem(
         configs=[Config(size) for size in pool],
         misfit=lambda config: misfit(config.local_size),
-        default=default_config(workload, limits),
-        stored=legal(job.stored),
+        default=default,
+        stored=[config for config in job.stored if not workload.why_illegal(config, limits)],
         seeds=legal(seeds),
         compiled=list(compiled),
     )
@@ -106,17 +120,19 @@ def _problem(job: Job, limits: sizes.Limits, compiled: set[Config]) -> Problem:
 
 def _stored_failures(job: Job, runner: WorkloadRunner) -> dict[Config, Failure]:
     """Whatever the budget: a stored size that is wrong must be recorded so, or its old row would go on being served."""
-    workload, failures = job.workload, {}
-    for config in dict.fromkeys(map(Config, job.stored)):
+    failures = {}
+    for config in dict.fromkeys(job.stored):
         if config == runner.default.config:
             continue
-        illegal = sizes.why_illegal(config.local_size, workload.global_size, workload.guarded, runner.limits["today"])
+        illegal = runner.why_illegal(config)
         if failure := Failure("refused", illegal) if illegal else runner.verify(Trial("today", config)):
             failures[config] = failure
     return failures
 
 
-def _search(job: Job, runner: WorkloadRunner, compiled: set[Config], deadline: float) -> Result:
+def _search(
+    job: Job, runner: WorkloadRunner, compiled: set[Config], deadline: float, exploration: Exploration | None
+) -> Result:
     workload = job.workload
     runner.deadline = inf
     # The runner knows of failures if the search is starting over.
@@ -124,7 +140,9 @@ def _search(job: Job, runner: WorkloadRunner, compiled: set[Config], deadline: f
     problem = replace(_problem(job, runner.limits["today"], compiled), failed=failed | _stored_failures(job, runner))
     if runner.why_unverifiable():
         problem = replace(problem, configs=(), stored=(), seeds=())
-    elif workload.guarded and not runner.analysis.group_blind:
+    elif exploration:
+        problem = replace(problem, exploration=exploration, configs_of=partial(configs_of, workload, runner))
+    elif workload.guarded and not (runner.analysis.group_blind or workload.space):
         # If no size of such a kernel fails, a shape that was never tuned may be served any legal one.
         extremes = extreme_sizes(workload.global_size, runner.limits["today"])
         problem = replace(problem, witnesses=[Config(size) for size in extremes])
@@ -139,8 +157,15 @@ def _yardstick_ns(runner: WorkloadRunner) -> int | None:
     return None
 
 
+def _tried(workload: Workload, result: Result) -> int:
+    """Sizes or, where there are parameters, builds."""
+    return len({c.config.build if workload.default_parameters else c.config for c in result.candidates}) - 1
+
+
 def _size_sensitive(workload: Workload, runner: WorkloadRunner, result: Result) -> bool:
     """Whether no size may be guessed for another shape of this code."""
+    if workload.space:  # no guess is made from it, and a setting that fails says nothing of the sizes
+        return False
     if runner.died_unexplained or any(candidate.status != "ok" for candidate in result.candidates):
         return True
     analysis = runner.analysis
@@ -160,21 +185,31 @@ def _steered_by_more_than_its_shape(workload: Workload, analysis: Analysis) -> b
     )
 
 
-def _kept_because(runner: WorkloadRunner, result: Result) -> str:
-    if runner.limits["today"].required:
+def _kept_because(workload: Workload, runner: WorkloadRunner, result: Result) -> str:
+    if runner.limits["today"].required and not workload.default_parameters:
         return "the kernel requires its size"
     if reason := runner.why_unverifiable():
+        if workload.beyond_proof:
+            return f"the default stays, since a wrong output could go unnoticed: {reason}"
         return f"the kernel may depend on its work-group, and a wrong size could go unnoticed: {reason}"
     if len(result.candidates) == 1 and not result.cut_short:
-        return "no other size is legal for this global size"
+        return "its space holds nothing else" if workload.space else "no other size is legal for this global size"
     return ""
 
 
-def measure(session: DeviceSession, device: DeviceInfo, job: Job, upcoming: Sequence[Workload] = ()) -> Tuning:
-    """Search on the session's device. The caller holds the device's lock."""
+def measure(
+    session: DeviceSession, device: DeviceInfo, job: Job, upcoming: Sequence[Workload] = (), keep: Keep = lambda _: None
+) -> Tuning:
+    """Search on the session's device. The caller holds the device's lock. `keep` gets the results of each build."""
+    with closing(Explorer(session, device, job, keep)) as explorer:
+        session.build_ahead([job.workload, *upcoming])
+        return _measure(session, device, job, explorer)
+
+
+def _measure(session: DeviceSession, device: DeviceInfo, job: Job, explorer: Explorer) -> Tuning:
     workload, options = job.workload, job.options
-    session.build_ahead([workload, *upcoming])
-    runner = WorkloadRunner(session, workload, options.timeout, options.cold_cache)
+    exploration = explorer.start()
+    runner = explorer.runner = WorkloadRunner(session, workload, options.timeout, options.cold_cache)
     if problem := runner.loaded.unexpected:
         raise LwstuneError(f"at today's size, {problem}")
     runner.why_unverifiable()  # makes the probes, while no other size has run and outside the budget
@@ -182,36 +217,42 @@ def measure(session: DeviceSession, device: DeviceInfo, job: Job, upcoming: Sequ
     deadline = time.monotonic() + (options.budget or inf)
     while True:
         with suppress(SamplesVoid):
-            result = _search(job, runner, compiled, deadline)
+            result = _search(job, runner, compiled, deadline, exploration)
             yardstick_ns = _yardstick_ns(runner) if time.monotonic() < deadline else None
             break
+        exploration = explorer.start()
+    analysis = session.analyse(workload, result.config.parameters)
+    launch_size = concrete_launch(workload, result.config).global_size
     compiled.update(candidate.config for candidate in result.candidates if candidate.local_size)
     return Tuning(
         **workload_fields(workload),
         **device.id._asdict(),
         **result.config._asdict(),
+        launch_size=launch_size if workload.space and not workload.space.only_restricts else None,
         time_ns=result.time_ns,
         default_time_ns=result.default_time_ns,
         mode=options.mode,
-        effort=effort(options.mode, len(result.candidates) - 1, result.cut_short),
+        effort=effort(options.mode, _tried(workload, result), result.cut_short),
         tuned_at=datetime.now(UTC).strftime(TIMESTAMP_FORMAT),
         yardstick_ns=yardstick_ns,
         cut_short=result.cut_short,
         budget_s=options.budget and float(options.budget),
         timer="wall" if runner.wall_clock else "events",
         cache="cold" if options.cold_cache else "warm",
-        group_blind=runner.analysis.group_blind,
-        group_reason=runner.analysis.reason,
+        group_blind=analysis.group_blind,
+        group_reason=analysis.reason,
         size_sensitive=_size_sensitive(workload, runner, result),
-        kept_because=_kept_because(runner, result),
+        kept_because=_kept_because(workload, runner, result),
         candidates=result.candidates,
     )
 
 
-def attempt(session: DeviceSession, device: DeviceInfo, job: Job, upcoming: Sequence[Workload] = ()) -> Tuning | str:
+def attempt(
+    session: DeviceSession, device: DeviceInfo, job: Job, upcoming: Sequence[Workload] = (), keep: Keep = lambda _: None
+) -> Tuning | str:
     """A tuning, or why this workload has none. A device that cannot run anything still raises."""
     try:
-        return measure(session, device, job, upcoming)
+        return measure(session, device, job, upcoming, keep)
     except CannotRun:
         raise
     except (LwstuneError, ChildLost) as error:

@@ -15,11 +15,13 @@ from lwstune.runtime.nearest import most_similar
 from lwstune.runtime.serving import Row
 from lwstune.search.modes import MODES
 from lwstune.source.facts import Analysis
+from lwstune.store import unfinished
 from lwstune.tuning.jobs import Job, Options, Outcome
 from lwstune.workload.device import DeviceId
 from lwstune.workload.gains import run_may_change
+from lwstune.workload.key import compact_json, digest
 from lwstune.workload.problem import Workload
-from lwstune.workload.results import TIMESTAMP_FORMAT, Failure, Source, Tuning
+from lwstune.workload.results import TIMESTAMP_FORMAT, Candidate, Failure, Source, Tuning
 
 if TYPE_CHECKING:
     from lwstune.store.database import Store
@@ -73,7 +75,7 @@ class SuiteRun:
         for tuning in self._store.tunings(config_id=workload.config_id, device=self._device):
             if tuning.launch != workload.launch or tuning.driver != self._device.driver or tuning.withdrawn:
                 continue
-            if tuning.group_blind is None and own.judged:
+            if (tuning.group_blind is None and own.judged) or tuning.comparison != workload.comparison:
                 continue
             as_patient = MODES[tuning.mode].effort >= wanted and (tuning.budget_s or inf) >= (options.budget or inf)
             if (tuning.cache == "cold") == options.cold_cache and (tuning.effort >= wanted or as_patient):
@@ -102,10 +104,31 @@ class SuiteRun:
         return Job(
             workload,
             options,
-            stored=tuple(row.config.local_size for row in earlier[:1]),
+            stored=tuple(row.config for row in earlier[:1]),
+            resumed=self._resumed(workload),
             imported=tuple(reader.imported_sizes(workload.config_id, None)[:_IMPORTED_SEEDS]),
             neighbours=tuple(model[:2] for model in most_similar(launch, reader.neighbours(launch, self._device))),
         )
+
+    def keep(self, workload: Workload, candidates: Sequence[Candidate]) -> None:
+        """Save part of a search, for the next run to go on from if this one is interrupted."""
+        unfinished.keep(self._store, self._search_name(workload), candidates)
+
+    def _search_name(self, workload: Workload) -> str:
+        parts = self._device, workload.launch.problem, workload.guarded, workload.comparison, self._options.cold_cache
+        return digest(compact_json(parts))
+
+    def _resumed(self, workload: Workload) -> tuple[Candidate, ...]:
+        if not workload.default_parameters:
+            return ()
+        found = unfinished.kept(self._store, self._search_name(workload))
+        if not self._options.force and (own := self._own_row(workload)):
+            earlier = self._store.tuning(own.id, full=True)
+            if (earlier.comparison, earlier.cache == "cold") == (workload.comparison, self._options.cold_cache):
+                found = [*earlier.candidates, *found]
+        # This run may be more patient, or have another function to verify with.
+        doubtful = ("timeout", "wrong_output") if workload.caller_verifies else ("timeout",)
+        return tuple({c.config: c for c in found if c.status not in doubtful}.values())
 
     def record(self, workload: Workload, result: Tuning | str) -> Outcome:
         """Store a result, or the reason why there is none, in one transaction."""
@@ -113,6 +136,7 @@ class SuiteRun:
             return Outcome(workload, self._device, "failed", note=result)
         with self._store.writing():
             self._store.merge([Source(result.code, workload.source), result])
+            unfinished.drop(self._store, self._search_name(workload))
             self._correct_earlier(workload, result)
             self._confirm(workload)
             served = self._served(workload)
@@ -122,7 +146,7 @@ class SuiteRun:
                 f"this run chose {result.config}, but the more thorough {served.mode} result stays; "
                 f"replace it with --force --mode {served.mode}"
             )
-        rejected = tuple((c.local_size, Failure(c.status, c.reason)) for c in result.rejected)
+        rejected = tuple((c.config, Failure(c.status, c.reason)) for c in result.rejected)
         return Outcome(workload, self._device, "tuned", served, len(result.candidates), rejected, note)
 
     def _rows(self, workload: Workload) -> list[Row]:

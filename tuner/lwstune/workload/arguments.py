@@ -8,6 +8,9 @@ from math import prod
 from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.key import Scalars, Size
 
+# What of a buffer must match the default's: each element; their sum; the elements in any order; nothing.
+COMPARISONS = ("elements", "sum", "unordered", "ignore")
+
 _STRUCT_CODES = {"u": "BHIQ", "i": "bhiq", "f": " efd"}
 
 
@@ -21,6 +24,7 @@ class Memory:
     file: str | None = None  # a .npy file; with neither this nor `fill`, seeded random values
     value_range: tuple[float, float] | None = None
     expected: str | None = None  # a .npy file of what it must hold afterwards
+    compare: str = "elements"
 
     @property
     def elements(self) -> int:

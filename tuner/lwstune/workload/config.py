@@ -21,7 +21,20 @@ class Config(NamedTuple):
         """Whether the local size is right for the kernel as its program builds it."""
         return not (self.parameters or self.specialization)
 
+    @property
+    def build(self) -> "Config":
+        """The part that needs a build of its own. Configs that share it differ only in their local size."""
+        return self._replace(local_size=None)
+
     def __str__(self) -> str:
-        settings = [f"{name}={value}" for name, value in self.parameters]
+        settings = [show_parameters(self.parameters)] if self.parameters else []
         levers = [f"{name}({','.join(map(str, setting))})" for name, setting in self.specialization]
         return " ".join([show(self.local_size), *settings, *levers])
+
+
+def show_parameters(parameters: Parameters) -> str:
+    return " ".join(f"{name}={value}" for name, value in parameters)
+
+
+def build_options(parameters: Parameters) -> tuple[str, ...]:
+    return tuple(f"-D{name}={value}" for name, value in parameters)

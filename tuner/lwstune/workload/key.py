@@ -74,12 +74,13 @@ class Launch(NamedTuple):
     guarded: bool = False
     default_size: Size | None = None
     global_offset: Size | None = None
+    space: str = ""  # Space.text, if it has one. The sizes and integers above are then those of its default
 
     @property
     def key(self) -> str:
         """The part of the key that outlives an edit: a hash of the launch without its code and scalars."""
         parts = self.kernel, self.options, self.global_size, self.arguments, self.default_size
-        return digest(compact_json((*parts, self.global_offset)))
+        return digest(compact_json((*parts, self.global_offset, *filter(None, [self.space]))))
 
     @property
     def problem(self) -> Key:

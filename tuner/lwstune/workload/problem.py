@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from lwstune.workload import sizes
 from lwstune.workload.arguments import Argument, Buffer, Image, Memory, keyed_scalars
+from lwstune.workload.config import Config, Parameters, build_options
 from lwstune.workload.key import Launch, Size, code_of
+from lwstune.workload.space import Space
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Workload:
     global_offset: Size | None = None
     tolerance: float | None = None
     override: bool = False  # `run` may replace the program's own size although the kernel is not group-blind
+    space: Space | None = None  # with one, the sizes and integers above are those of its default
+    caller_verifies: bool = False  # a function in the caller's process decides whether two outputs agree
     built_in: BuiltIn | None = None
     program: str = ""  # the recorded program that launches it
     share: float | None = None  # of that program's device time, from 0 to 1
@@ -42,6 +47,35 @@ class Workload:
     @property
     def preferred_width(self) -> int | None:
         return self.built_in.preferred_width if self.built_in else None
+
+    @property
+    def default_parameters(self) -> Parameters:
+        return self.space.default if self.space else ()
+
+    @property
+    def default_options(self) -> tuple[str, ...]:
+        """What it is built with until it is tuned."""
+        return self.options + build_options(self.default_parameters)
+
+    @property
+    def beyond_proof(self) -> bool:
+        """Whether its configs differ in more than the local size, so that being group-blind proves nothing."""
+        return self.caller_verifies or (self.space is not None and not self.space.only_restricts)
+
+    @property
+    def comparison(self) -> str:
+        """How outputs are compared, where that is not the usual way. A tuning answers only for the same."""
+        ways = [f"buffer {number} {m.compare}" for number, m in enumerate(self.memories) if m.compare != "elements"]
+        if self.space and self.tolerance is not None:
+            ways.append(f"tolerance {self.tolerance:g}")
+        return ", ".join(ways + ["verify"] * self.caller_verifies)
+
+    def why_illegal(self, config: Config, limits: sizes.Limits) -> str | None:
+        if self.space:
+            return self.space.why_illegal(config, self.guarded, limits)
+        if config.parameters:
+            return "the kernel has no parameters"
+        return sizes.why_illegal(config.local_size, self.global_size, self.guarded, limits)
 
     @property
     def label(self) -> str:
@@ -66,6 +100,7 @@ class Workload:
             self.guarded,
             self.default_size,
             self.global_offset,
+            self.space.text if self.space else "",
         )
 
     @property

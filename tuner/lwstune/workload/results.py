@@ -10,12 +10,15 @@ from lwstune.workload.config import Config, Parameters, Specialization
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Launch, Scalars, Size, code_of, digest
 from lwstune.workload.problem import Workload
+from lwstune.workload.sizes import round_up
+from lwstune.workload.space import Space
+from lwstune.workload.space_reader import stored_space
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
 Extents = Annotated[tuple[Positive, ...], Meta(min_length=1, max_length=3)]
 Timestamp = Annotated[str, Meta(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z$")]
-Status = Literal["ok", "wrong_output", "refused", "timeout", "crashed"]
+Status = Literal["ok", "wrong_output", "build_failed", "refused", "timeout", "crashed"]
 
 TIMESTAMP_FORMAT = "%Y-%m-%dT%H:%M:%S.%fZ"
 
@@ -43,6 +46,14 @@ class Failure(Record, frozen=True):
 
     status: Status
     reason: str
+
+
+class Built(Record, frozen=True):
+    """How one build ended."""
+
+    build: Config
+    seconds: float | None  # None if nothing had to be built
+    failure: Failure | None = None
 
 
 class Candidate(Record, frozen=True):
@@ -82,6 +93,9 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
     guarded: bool = False
     default_size: Extents | None = None
     global_offset: Size | None = None
+    space: str = ""
+    launch_size: Extents | None = None  # the winner's global size, where its space does more than restrict
+    comparison: str = ""
     variant: str = ""  # a built-in's `details`
     acl_geometry: bool = False
     bytes_moved: Count = 0
@@ -129,6 +143,23 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
         return Config(self.local_size, self.parameters, self.specialization)
 
     @property
+    def global_to_launch(self) -> Size:
+        return self.launch_size or round_up(self.global_size, self.local_size)
+
+    @property
+    def size_only(self) -> bool:
+        """Whether its local size is right for a program that changes nothing else."""
+        return self.config.size_only and self.launch_size is None
+
+    def read_space(self) -> Space | None:
+        return stored_space(self.space) if self.space else None
+
+    @property
+    def default_config(self) -> Config:
+        space = self.read_space()
+        return Config(self.default_size, space.default if space else ())
+
+    @property
     def speedup(self) -> float:
         return self.default_time_ns / self.time_ns
 
@@ -152,6 +183,7 @@ def workload_fields(workload: Workload) -> dict[str, Any]:
         "variant": built_in.details if built_in else "",
         "acl_geometry": bool(built_in and built_in.acl_geometry),
         "bytes_moved": workload.bytes_moved,
+        "comparison": workload.comparison,
         "override": workload.override,
         "program": workload.program,
         "share": workload.share,

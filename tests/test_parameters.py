@@ -1,0 +1,209 @@
+"""Parameters on a real device, from the suite or Kernel to each reader of the result."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from lwstune import Kernel, Tunings
+from lwstune.tuning import suite_run
+from support import on, tune, write_suite
+
+# WORK = 2 is the fastest that is right. 3 is faster and wrong, though not on zeros.
+SCALE = """
+    kernel void k(global const float *x, global float *y, int per_item)
+    {
+        for (int i = get_global_id(0) * per_item; i < (get_global_id(0) + 1) * per_item; i++) {
+            volatile int spin = 0;
+            while (spin < (WORK == 1 ? 2000 : WORK == 2 ? 100 : 0)) spin++;
+            y[i] = WORK == 3 ? x[i] : x[i] * (WORK == 2 ? 3.000001f : 3);
+        }
+    #if WORK == 4
+        no_such_function();
+    #elif WORK == 6
+        for (volatile int forever = 1; forever;) {}
+    #elif WORK == 8
+        volatile local float huge[1 << 26];
+        huge[per_item] = 1;
+    #endif
+    }
+"""
+ENTRY = """
+    config_id = "scale"
+    shapes = [{{ n = 768 }}]
+    parameters = {{ WORK = {} }}
+    local_size = ["min(4 * WORK, 8)"]
+    global_size = ["n // WORK"]
+    args = [
+      {{ dtype = "f32", shape = ["n"], fill = 0 }},
+      {{ dtype = "f32", shape = ["n"], fill = 0 }},
+      {{ dtype = "s32", value = "WORK" }},
+    ]
+"""
+
+
+def statuses(outcome):
+    return {dict(config.parameters)["WORK"]: failure.status for config, failure in outcome.rejected}
+
+
+def test_a_bad_setting_costs_only_itself(session, store, tmp_path):
+    (outcome,) = tune(session, store, write_suite(tmp_path, SCALE, ENTRY.format([1, 2, 3, 4, 6, 8])), timeout=2)
+    assert outcome.served.parameters == (("WORK", 2),)
+    assert statuses(outcome) == {3: "wrong_output", 4: "build_failed", 6: "timeout", 8: "refused"}
+    assert any("no_such_function" in failure.reason for _, failure in outcome.rejected)
+
+
+def test_every_reader_gets_the_winner_or_nothing(cli, queue, db, tmp_path):
+    write_suite(tmp_path, SCALE, ENTRY.format([1, 2, 3]))
+    ran = cli("tune", "k.toml", "--json")
+    (row,) = ran.json
+    assert (row["parameters"], row["global_size"], row["local_size"]) == ({"WORK": 2}, [384], [8])
+    assert "rejected 8 WORK=3 (wrong_output): on test data" in ran.err and "rounding" in ran.err
+
+    cli("export", "-o", "all.jsonl")
+    cli("import", "all.jsonl", "--db", "copy.db")
+    tunings = Tunings(tmp_path / "copy.db")
+    hit = tunings.lookup(queue.device, "scale", parameters=True)
+    status, local_size, global_size, _, _, _ = hit
+    assert (status, local_size, global_size, hit.parameters) == ("exact", (8,), (384,), {"WORK": 2})
+    old = tunings.lookup(queue.device, "scale")
+    assert (old.status, old.local_size, old.parameters) == ("miss", None, {}) and "parameters=True" in old.reason
+    assert "-DWORK=2" in cli("lookup", "scale").out
+    with closing(sqlite3.connect(db)) as connection:
+        assert connection.execute("SELECT * FROM best_sizes").fetchall() == []
+        rows = connection.execute("SELECT build_options, global_x, local_x FROM best_configs").fetchall()
+        assert rows == [("-DWORK=2", 384, 8)]
+    results = json.loads(cli("export", "--format", "t4").out)["results"]
+    assert {r["configuration"]["WORK"]: r["invalidity"] for r in results} == {
+        1: "correct",
+        2: "correct",
+        3: "correctness",
+    }
+
+    text = (tmp_path / "all.jsonl").read_text()
+    (tmp_path / "edited.jsonl").write_text(text.replace('"launch_size":[384]', '"launch_size":[768]'))
+    assert "launch_size" in cli("import", "edited.jsonl", status=2).err
+
+    source = (tmp_path / "k.cl").read_text()
+    kernel = Kernel(queue.context, source, "k", parameters={"WORK": (1, 3, 2)}, local_size=["min(4*work, 8)"])
+    for n, wanted in ((768, ("exact", {"WORK": 2})), (96, ("miss", {"WORK": 1}))):
+        x, y = on(queue, np.arange(n, dtype=np.float32), np.zeros(n, np.float32))
+        launch = queue, (f"{n} // WORK",), x, y, "WORK"
+        assert (kernel.lookup(*launch).status, kernel.lookup(*launch).parameters) == wanted
+        kernel(*launch)
+        np.testing.assert_array_equal(y.get(), x.get() * np.float32(3.000001 if n == 768 else 3))
+
+    assert cli("check", "k.toml", "--code-only", "--json").json[0]["verdict"] == "ok"
+    (tmp_path / "k.cl").write_text(source.replace("3.000001f", "4"))
+    assert "WORK=2" in cli("check", "k.toml", "--code-only", status=1).out
+
+
+def test_an_interrupted_search_serves_nothing_and_resumes(session, store, tmp_path, monkeypatch):
+    workloads = write_suite(tmp_path, SCALE, ENTRY.format([1, 4, 3, 2]))
+    keep, kept = suite_run.SuiteRun.keep, []
+
+    def keep_then_stop(run, workload, candidates):
+        keep(run, workload, candidates)
+        kept.extend(dict(candidate.parameters)["WORK"] for candidate in candidates)
+        if sorted(kept) == [1, 2, 3, 4]:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(suite_run.SuiteRun, "keep", keep_then_stop)
+    with pytest.raises(KeyboardInterrupt):
+        tune(session, store, workloads)
+    assert list(store.tunings()) == []
+    (outcome,) = tune(session, store, workloads)
+    assert (outcome.served.parameters, statuses(outcome)) == ((("WORK", 2),), {3: "wrong_output", 4: "build_failed"})
+    assert sorted(kept[4:]) == [1, 2]  # only those that can win are measured again
+    assert store.connection.execute("SELECT * FROM unfinished").fetchall() == []
+
+
+# GROUPS = 7 leaves out the last elements.
+SUM = """
+    kernel void k(global const float *x, global float *partial, global int *scratch, local float *sums)
+    {
+        float sum = 0;
+        for (int i = 0; i < 4096 / (GROUPS * 4); i++) sum += x[i * GROUPS * 4 + get_global_id(0)];
+        sums[get_local_id(0)] = sum;
+        scratch[0] = GROUPS;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (get_local_id(0) == 0) partial[get_group_id(0)] = sums[0] + sums[1] + sums[2] + sums[3];
+    }
+"""
+
+
+def verdicts(candidates):
+    return {candidate.parameters[0][1]: candidate.status for candidate in candidates}
+
+
+def test_a_reductions_group_count_is_tuned(session, store, tmp_path):
+    entry = """
+        parameters = { GROUPS = [2, 16, 7, 8] }
+        restrictions = ["local_x == 4"]
+        global_size = ["GROUPS * local_x"]
+        args = [
+          { dtype = "f32", shape = [4096] },
+          { dtype = "f32", shape = ["GROUPS - (GROUPS == 8)"], compare = "sum" },
+          { dtype = "s32", shape = [1], compare = "ignore" },
+          { dtype = "f32", local = "local_x" },
+        ]
+    """
+    (outcome,) = tune(session, store, write_suite(tmp_path, SUM, entry))
+    (tuning,) = store.tunings(full=True)
+    assert verdicts(tuning.candidates) == {2: "ok", 16: "ok", 7: "wrong_output", 8: "wrong_output"}
+    reasons = {config.parameters[0][1]: failure.reason for config, failure in outcome.rejected}
+    assert "the sum of argument `partial`" in reasons[7] and "past the end of argument `partial`" in reasons[8]
+
+
+def test_verify_runs_in_the_callers_process(queue):
+    kernel = Kernel(queue.context, SUM, "k", parameters={"GROUPS": [2, 16, 7]}, restrictions=["local_x == 4"])
+    x = np.random.default_rng(0).random((64, 64), np.float32)
+    launch = queue, ("4 * GROUPS",), *on(queue, x, np.zeros(16, np.float32), np.zeros(1, np.int32)), "4 * local_x"
+
+    def same_sum(wanted, got):
+        assert wanted[0].shape == (64, 64)
+        return np.isclose(wanted[1].sum(), got[1].sum(), rtol=1e-4)
+
+    with pytest.raises(IndexError):
+        kernel.tune(*launch, verify=lambda wanted, got: got[9])
+    assert verdicts(kernel.tune(*launch, verify=same_sum).candidates) == {2: "ok", 16: "ok", 7: "wrong_output"}
+    careless = kernel.tune(*launch, verify=lambda wanted, got: True, force=True)
+    assert careless.parameters == {"GROUPS": 2} and "`verify` also accepts" in careless.kept_because
+
+
+def test_an_atomic_append_may_come_in_any_order(session, store, tmp_path):
+    source = """
+        kernel void k(global const float *x, global float *out, global int *count)
+        {
+            const float value = x[ORDER == 1 ? 511 - get_global_id(0) : get_global_id(0)];
+            if (value > 0.25f) out[atomic_inc(count)] = ORDER == 2 ? x[get_global_id(0) / 2] : value;
+        }
+    """
+    entry = """
+        parameters = { ORDER = [0, 1, 2] }
+        global_size = [512]
+        local_size = ["min(ORDER + 8, 8)"]
+        args = [
+          { dtype = "f32", shape = [512] },
+          { dtype = "f32", shape = [512], fill = 0, compare = "unordered" },
+          { dtype = "s32", shape = [1], fill = 0 },
+        ]
+    """
+    tune(session, store, write_suite(tmp_path, source, entry))
+    assert verdicts(next(store.tunings(full=True)).candidates) == {0: "ok", 1: "ok", 2: "wrong_output"}
+
+
+def test_restrictions_alone_narrow_the_sizes(session, store, queue, tmp_path):
+    source = "kernel void k(global int *x) { if (get_global_id(0) < 100) x[get_global_id(0)] = get_global_id(0); }"
+    entry = """
+        global_size = [100]
+        guarded = true
+        restrictions = ["local_x == 7 or local_x == 11"]
+        args = [{ dtype = "s32", shape = [100] }]
+    """
+    (outcome,) = tune(session, store, write_suite(tmp_path, source, entry))
+    assert {candidate.local_size for candidate in next(store.tunings(full=True)).candidates} == {(7,), (11,)}
+    hit = Tunings().lookup(queue.device, "k_s32_100")
+    assert (hit.local_size, hit.global_size) == (outcome.served.local_size, outcome.served.global_to_launch)

@@ -1,0 +1,68 @@
+"""Connecting the search among builds to a device: its build pool, and the child that launches them."""
+
+from collections.abc import Callable, Sequence
+
+from lwstune.measure.build_pool import BuildPool
+from lwstune.measure.devices import DeviceInfo
+from lwstune.measure.runner import WorkloadRunner
+from lwstune.measure.session import DeviceSession
+from lwstune.search.exploration import Exploration, Plan
+from lwstune.search.modes import MODES
+from lwstune.tuning.jobs import Job
+from lwstune.tuning.parameter_builds import ParameterBuilds, legal_configs
+from lwstune.workload import sizes
+from lwstune.workload.config import Config
+from lwstune.workload.problem import Workload
+from lwstune.workload.results import Candidate, Failure
+
+Keep = Callable[[Sequence[Candidate]], None]
+
+
+def stored_in_space(job: Job, limits: sizes.Limits) -> list[Config]:
+    return [config for config in job.stored if not job.workload.why_illegal(config, limits._replace(required=None))]
+
+
+def configs_of(workload: Workload, runner: WorkloadRunner, build: Config) -> list[Config]:
+    limits = _limits_of(runner, build)
+    return [] if isinstance(limits, Failure) else legal_configs(workload, build, limits)
+
+
+def _limits_of(runner: WorkloadRunner, build: Config) -> sizes.Limits | Failure:
+    try:
+        return runner.limits_of(build)
+    except TimeoutError:
+        return Failure("timeout", "the budget ran out")
+
+
+class Explorer:
+    """Makes the Exploration of a job's builds. One that starts over keeps the binaries, and none of the samples."""
+
+    def __init__(self, session: DeviceSession, device: DeviceInfo, job: Job, keep: Keep) -> None:
+        self._device, self._job, self._keep = device, job, keep
+        self._binaries = session.notes(job.workload).binaries
+        self._pool: BuildPool | None = None
+        self.runner: WorkloadRunner | None = None
+
+    def start(self) -> Exploration | None:
+        """None if every config runs on the default's build."""
+        self.close()
+        job, workload = self._job, self._job.workload
+        if not (workload.space and workload.space.parameters):
+            return None
+        self._pool = BuildPool(self._device, workload, self._binaries, job.options.build_timeout)
+        builds = ParameterBuilds(workload, workload.space, self._device, self._load)
+        default = Config(None, workload.default_parameters)
+        stored = stored_in_space(job, sizes.device_limits(self._device))
+        exploration = Exploration(
+            Plan(builds, self._pool, default, stored, job.resumed, self._keep), MODES[job.options.mode]
+        )
+        exploration.start_early()
+        return exploration
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close()
+
+    def _load(self, build: Config) -> sizes.Limits | Failure:
+        assert self.runner is not None
+        return _limits_of(self.runner, build)
