@@ -75,7 +75,7 @@ def test_one_entry_gives_several_shapes(tmp_path):
     [
         ('{ dtype = "u8", value = 256 }', "value: 256 does not fit u8"),
         ('{ dtype = "s32", shape = [4], fill = 0.5 }', "fill: 0.5 does not fit s32"),
-        ('{ dtype = "f32", shape = ["n"] }', "shape: 'n' is not a number"),
+        ('{ dtype = "f32", shape = ["n"] }', "shape: 'n' has the unknown name"),
         ('{ dtype = "f32", file = "ints.npy" }', "file: ints.npy holds s32"),
         ('{ file = "objects.npy" }', "file: cannot read"),
         ('{ file = "absent.npy" }', "file: cannot read"),
