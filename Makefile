@@ -7,7 +7,7 @@ GATE := tuning_db/baseline.toml --baseline tuning_db/baseline.jsonl
 LAYER := $(wildcard tuner/layer/*)
 C_FILES := $(wildcard tuner/layer/*.[ch] tests/layer/*.[ch] benchmarks/*.c) examples/plain_app.c
 
-.PHONY: tune test test-layer test-release test-report lint lint-layer check baseline bench device
+.PHONY: tune test test-layer test-release test-report test-drivers lint lint-layer check baseline bench device
 
 tune: device  ## set up everything, and tune the smoke suite
 	$(BIN)/lwstune tune smoke
@@ -20,6 +20,13 @@ test-layer: device $(VENV)/.dev  ## the C library under sanitizers, a fuzzer, an
 
 test-report: $(VENV)/.dev  ## the HTML report, in Chromium
 	$(BIN)/pytest -q tests/check_report_in_browser.py
+
+DRIVER_TESTS := tests/test_drivers.py tests/test_examples.py tests/test_kernel.py tests/test_ops.py \
+	tests/test_tune_command.py::test_smoke_is_tuned_once_and_then_served
+
+test-drivers: $(VENV)/.dev  ## a sample of the tests on Intel's CPU runtime and Mesa's rusticl
+	sh scripts/other-driver.sh intel $(BIN)/pytest -q -n 2 $(DRIVER_TESTS)
+	sh scripts/other-driver.sh rusticl $(BIN)/pytest -q -n 2 $(DRIVER_TESTS) -k 'not scripted_clock'
 
 lint-layer:
 	clang-format --dry-run --Werror $(C_FILES)

@@ -6,7 +6,8 @@ import pyopencl.array as cl_array
 
 from lwstune import ops
 
-queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
 image = cl_array.to_device(queue, np.ones((1, 56, 56, 64), np.float32))
 gains = cl_array.to_device(queue, np.arange(64, dtype=np.float32))
 

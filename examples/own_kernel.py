@@ -8,11 +8,12 @@ import pyopencl.array as cl_array
 
 from lwstune import Kernel
 
-queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
 image = np.random.default_rng(0).random((600, 800), np.float32)
 source, result = cl_array.to_device(queue, image), cl_array.empty(queue, (800, 600), np.float32)
 
-transpose = Kernel(queue.context, Path(__file__).with_name("transpose.cl").read_text(), "transpose", guarded=True)
+transpose = Kernel(context, Path(__file__).with_name("transpose.cl").read_text(), "transpose", guarded=True)
 hit = transpose.tune(queue, (800, 600), source, result, 800, 600)  # measures only the first time
 transpose(queue, (800, 600), source, result, 800, 600)
 

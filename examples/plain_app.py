@@ -19,8 +19,10 @@ kernel void diffuse(global const float *old, global float *new, float rate, int 
 }
 """
 
-queue = cl.CommandQueue(cl.create_some_context(interactive=False))
-diffuse = cl.Program(queue.context, SOURCE).build().diffuse
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
+program = cl.Program(context, SOURCE).build()
+diffuse = program.diffuse
 old, new = (cl_array.to_device(queue, np.zeros((512, 512), np.float32)) for _ in range(2))
 for step in range(100):
     diffuse(queue, old.shape, None, old.data, new.data, np.float32(0.5), np.int32(step))

@@ -39,7 +39,8 @@ def queue():
 
     devices = all_devices()
     chosen = choose([describe(device, address) for address, device in devices.items()], None)
-    return cl.CommandQueue(cl.Context([devices[chosen.address]]))
+    context = cl.Context([devices[chosen.address]])  # Intel's runtime frees one that only a queue refers to
+    yield cl.CommandQueue(context)
 
 
 @pytest.fixture(autouse=True)

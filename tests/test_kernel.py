@@ -36,11 +36,11 @@ def test_tuning_leaves_the_callers_data_alone(queue):
 @pytest.mark.parametrize("guarded", [False, True])
 def test_calls_use_a_size_stored_from_a_suite_and_only_where_it_applies(queue, store, tmp_path, guarded):
     (workload,) = write_suite(tmp_path, PROBE, PROBE_ENTRY + f"guarded = {str(guarded).lower()}")
-    store.merge(made_up(workload, identify(queue.device), (2, 64)))
+    store.merge(made_up(workload, identify(queue.device), (2, 16)))
     probe, out = Kernel(queue.context, PROBE, "k", guarded=guarded), on(queue, np.zeros(2, np.int32))
     for _ in range(3):
         probe(queue, (1024, 1024), out.data, 1024)
-        assert out.get().tolist() == [2, 64]
+        assert out.get().tolist() == [2, 16]
     other = "nearest" if guarded else "miss"
     assert probe.lookup(queue, (1024, 1024), out.data, 7).status == other
     thin = probe.lookup(queue, (1024, 3), out.data, 3)
@@ -98,7 +98,7 @@ def test_a_discarded_kernel_leaves_nothing_behind(queue):
 
 def test_a_miss_over_an_integer_names_it_and_the_cure(queue, store, tmp_path):
     (workload,) = write_suite(tmp_path, PROBE, PROBE_ENTRY)
-    store.merge(made_up(workload, identify(queue.device), (2, 64)))
+    store.merge(made_up(workload, identify(queue.device), (2, 16)))
     hit = Kernel(queue.context, PROBE, "k").lookup(queue, (1024, 1024), on(queue, np.zeros(2, np.int32)), 7)
     assert "`rows`" in hit.reason and "varying=" in hit.reason
 

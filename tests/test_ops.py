@@ -83,7 +83,8 @@ def test_a_dirty_output_gets_its_zeros(queue):
 
 def test_refusals_name_the_rule(queue):
     a, flat = on(queue, values((8, 8), "f32"), values(128, "f32"))
-    elsewhere = cl_array.empty(cl.CommandQueue(cl.Context([queue.device])), (8, 8), np.float32)
+    other_context = cl.Context([queue.device])
+    elsewhere = cl_array.empty(cl.CommandQueue(other_context), (8, 8), np.float32)
     bytes_ = on(queue, values(8, "u8"))
     refusals = {
         "not contiguous": lambda: ops.pixelwise_mul(a.T, a),

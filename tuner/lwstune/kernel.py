@@ -11,6 +11,7 @@ import pyopencl as cl
 from pyopencl.array import Array
 
 from lwstune.errors import CannotRun, InputError
+from lwstune.opencl.events import flush_other_queues
 from lwstune.opencl.live import Site, describe
 from lwstune.opencl.live_space import Declared, LiveSpace, written_arguments
 from lwstune.opencl.programs import compile_context
@@ -170,7 +171,8 @@ class Kernel:
         def copy_into(folder: Path) -> Workload:
             snapshot = Snapshot(values, described, self._signature)
             queue.finish()
-            snapshot.start(queue, [event for array in arrays for event in array.events])
+            flush_other_queues(queue, pending := [event for array in arrays for event in array.events])
+            snapshot.start(queue, pending)
             workload = with_comparisons(snapshot.save(folder, site, launch), compare)
             workload = replace(workload, space=space, caller_verifies=verify is not None)
             config_id = spell_config_id(keywords.get("config_id") or workload.config_id)
@@ -219,6 +221,7 @@ class Kernel:
             *(cl.LocalMemory(value.bytes_for(local_size)) if isinstance(value, Local) else value for value in values)
         )
         waits = [*(wait_for or ()), *(event for array in arrays for event in array.events)]
+        flush_other_queues(queue, waits)
         extents = round_up(extents, local_size) if self._site.guarded else extents
         event = _enqueue(queue, kernel, extents, local_size, offset, waits)
         for array in arrays:

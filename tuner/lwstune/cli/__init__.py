@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from lwstune.cli import browse, check, exchange, fleet, output, programs, show, tune
+from lwstune.cli import browse, check, doctor, exchange, fleet, output, programs, show, tune
 from lwstune.errors import CannotRun, InputError, LwstuneError
 from lwstune.textfile import DISK_ERRORS, write_error
 
@@ -77,6 +77,6 @@ def main() -> None:
     """
 
 
-for _module in (browse, check, exchange, fleet, programs, show, tune):
+for _module in (browse, check, doctor, exchange, fleet, programs, show, tune):
     for _command in _module.COMMANDS:
         main.add_command(_command)

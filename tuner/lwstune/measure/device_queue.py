@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from lwstune.measure.clock import why_events_lie
 from lwstune.opencl.programs import CompileContext, kernel_limits
 from lwstune.source.bundled import bundled_source
 
@@ -80,9 +81,13 @@ class DeviceQueue:
             times.append(time.perf_counter_ns() - start)
         return min(times) / turns
 
-    def hold(self, ns: float) -> None:
+    def hold(self, ns: float) -> cl.Event:
         """Occupy the device for about this long."""
-        self._spin_for(min(int(ns / self._ns_per_turn), 1 << 24))
+        return self._spin_for(min(int(ns / self._ns_per_turn), 1 << 24))
+
+    @cached_property
+    def why_events_lie(self) -> str:
+        return why_events_lie(self.hold, self.round_trip_ns)
 
     @cached_property
     def round_trip_ns(self) -> int:

@@ -27,7 +27,7 @@ class Stopwatch:
     def __init__(self, launcher: Launcher, mark: Callable[[int], None], wall_clock: bool) -> None:
         self._launcher, self._mark = launcher, mark
         self._device_queue = launcher.device_queue
-        self.wall_clock = wall_clock
+        self.wall_clock = wall_clock or bool(self._device_queue.why_events_lie)
         self.prepare: Callable[[], None] | None = None
         self._known: dict[Trial, int] = {}
         self._typical_ns = 0.0
@@ -46,7 +46,7 @@ class Stopwatch:
             self._mark(NO_TRIAL)
             raise
         self._mark(NO_TRIAL)
-        return event_ns(event), wall_ns
+        return wall_ns if self.wall_clock else event_ns(event), wall_ns
 
     def _run_prepared(self, trial: Trial, index: int = 0) -> tuple[int, int]:
         if self.prepare is not None:

@@ -59,7 +59,9 @@ class CompileContext:
         names = program.kernel_names.split(";")
         if name not in names:
             raise InputError(f"kernel: the source has no kernel {name!r}; it has {', '.join(names) or 'none'}")
-        return cl.Kernel(program, name)
+        kernel: Any = cl.Kernel(program, name)
+        kernel._lwstune_owners = program, self.context  # Intel's runtime frees either as soon as nothing else holds it
+        return kernel  # type: ignore[no-any-return]
 
     def _build(self, source: str, options: tuple[str, ...]) -> cl.Program:
         try:

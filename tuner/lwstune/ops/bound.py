@@ -11,6 +11,7 @@ import pyopencl.array as cl_array
 
 from lwstune.errors import InputError
 from lwstune.families.plan import MAX_ELEMENTS, Plan
+from lwstune.opencl.events import flush_other_queues
 from lwstune.opencl.programs import compile_context, kernel_limits
 from lwstune.runtime.tunings import Tunings
 from lwstune.workload.arguments import Buffer, Scalar
@@ -78,6 +79,7 @@ class Bound:
         self._launch = queue, prepared.kernel, self.hit.global_size or workload.global_size, self.hit.local_size, None
         self._in_order = not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         self._last: cl.Event | None = None
+        self._flushed: list[cl.Event] = []
 
     def __call__(self, wait_for: Sequence[cl.Event] = ()) -> cl.Event:
         waits = [*wait_for]
@@ -85,6 +87,9 @@ class Bound:
             waits += array.events
         if self._in_order and waits and waits[-1] is self._last:
             del waits[-1]
+        if waits != self._flushed:
+            flush_other_queues(self._launch[0], waits)
+            self._flushed = waits
         event = self._last = cl.enqueue_nd_range_kernel(*self._launch, waits or None)
         # This launch waited for all that was pending on the output, so its event stands for them.
         self.out.events[:] = (event,)

@@ -1,0 +1,62 @@
+"""What differs between drivers. `make test-drivers` also runs these on Intel's CPU runtime and Mesa's rusticl."""
+
+import gc
+
+import numpy as np
+import pyopencl as cl
+import pytest
+
+from lwstune import Kernel, ops
+from lwstune.measure import clock
+from lwstune.measure.device_queue import DeviceQueue
+from lwstune.opencl.programs import CompileContext
+from support import on
+
+
+def test_doctor_finds_that_everything_works(cli):
+    (report,) = cli("doctor", "--json", "--device", "0").json
+    assert [trial["works"] for trial in report["trials"]] == [True] * 10
+
+
+def test_doctor_names_the_trial_that_killed_its_process(cli, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, sys\nif 'lwstune.doctor.trials' in sys.orig_argv:\n"
+        "    import pyopencl\n    pyopencl.Kernel.__call__ = lambda *_: os.abort()\n"
+    )
+    (report,) = cli("doctor", "--json", "--device", "0", status=1, PYTHONPATH=str(tmp_path)).json
+    build, launch, clock, *_ = report["trials"]
+    assert build["works"] and "died" in launch["detail"] and clock["detail"] == "not tried"
+
+
+def test_a_kernel_outlives_its_programs_place_in_the_cache(queue):
+    programs, x = CompileContext(queue.context, capacity=1), on(queue, np.zeros(1, np.int32))
+    first, _ = (programs.kernel(f"kernel void k(global int *x) {{ *x = {n}; }}", (), "k") for n in (1, 2))
+    gc.collect()
+    first(queue, (1,), None, x.data)
+    assert x.get()[0] == 1 and first.program.num_devices == 1
+
+
+def test_work_that_is_pending_on_another_queue_is_flushed(queue):
+    other, x = cl.CommandQueue(queue.context), on(queue, np.full(64, 2, np.float32))
+    square = ops.pixelwise_mul(x, x)
+    fourth = ops.pixelwise_mul(square, square, queue=other)
+    Kernel(queue.context, "kernel void k(global float *x) { x[get_global_id(0)] += 1; }", "k")(queue, (64,), fourth)
+    assert fourth.get(queue).tolist() == [17] * 64
+
+
+@pytest.mark.parametrize(
+    ("lie", "reason"),
+    [
+        (lambda start, end: (start, start + (end - start) // 42), "times what the wall clock does"),
+        (lambda start, end: (0, 0), "0 times"),
+        (lambda start, end: (10**9, 10**9 + 4_000_000), "overlap"),
+    ],
+)
+def test_a_scripted_clock_that_runs_short_or_times_whole_batches_is_noticed(queue, monkeypatch, lie, reason):
+    honest = clock.interval
+    monkeypatch.setattr(clock, "interval", lambda event: lie(*honest(event)))
+    assert reason in DeviceQueue(queue.device).why_events_lie
+
+
+def test_an_honest_clock_is_believed(queue):
+    assert bool(DeviceQueue(queue.device).why_events_lie) == (queue.device.platform.name == "rusticl")

@@ -1,0 +1,5 @@
+"""`doctor`: trying what works on a device, in a process that may crash or hang."""
+
+from lwstune.doctor.examination import Result, examine, versions
+
+__all__ = ["Result", "examine", "versions"]

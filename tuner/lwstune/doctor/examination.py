@@ -1,0 +1,65 @@
+"""Running the trials on one device, and saying which of them ended how."""
+
+import json
+import platform
+import subprocess
+import sys
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+from lwstune.capture import native
+from lwstune.capture.summary import read_summary
+from lwstune.measure.devices import DeviceInfo
+
+TRIALS = ("build", "launch", "clock", "non-uniform groups", "analysis", "multiply", "reshape", "Winograd", "loader")
+_TRIALS_S, _LAYER_S = 45, 10
+
+
+class Result(NamedTuple):
+    trial: str
+    works: bool
+    detail: str = ""
+
+
+def versions() -> str:
+    packages = ", ".join(f"{name} {version(name)}" for name in ("lwstune", "pyopencl", "numpy"))
+    return f"{packages}, Python {platform.python_version()}, {platform.platform()}"
+
+
+def examine(device: DeviceInfo) -> list[Result]:
+    results, ending = _run(device, TRIALS, _TRIALS_S, None)
+    for number, trial in enumerate(TRIALS[len(results) :]):
+        results.append(Result(trial, False, "not tried" if number else ending))
+    return [*results, _layer(device)]
+
+
+def _layer(device: DeviceInfo) -> Result:
+    if not native.has_library():
+        return Result("layer", False, native.NO_LIBRARY)
+    from lwstune.store import plan
+
+    with tempfile.TemporaryDirectory() as name:
+        (empty := Path(name) / "plan").write_bytes(plan.encode([]))
+        environment = native.with_library(Path(name), {"LWSTUNE_PLAN": str(empty)})
+        results, ending = _run(device, ("launch",), _LAYER_S, environment)
+        seen = read_summary(Path(name)).totals["launches"]
+    if not results or not results[0].works:
+        return Result("layer", False, f"a launch under it failed: {results[0].detail if results else ending}")
+    return Result("layer", seen == 1, f"it saw {seen} of 1 launches")
+
+
+def _run(
+    device: DeviceInfo, trials: tuple[str, ...], seconds: float, environment: dict[str, str] | None
+) -> tuple[list[Result], str]:
+    """The results that came, and why any others did not."""
+    command = [sys.executable, "-P", "-m", "lwstune.doctor.trials", *map(str, device.address), *trials]
+    try:
+        done = subprocess.run(command, env=environment, capture_output=True, timeout=seconds, check=False)
+        printed, last_words = done.stdout, done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        ending = f"the process died with status {done.returncode}: {last_words}"
+    except subprocess.TimeoutExpired as late:
+        printed, ending = late.stdout or b"", f"it did not finish within {seconds:g} s"
+    # A driver may print too.
+    return [Result(*json.loads(line)) for line in printed.splitlines() if line.startswith(b'["')], ending

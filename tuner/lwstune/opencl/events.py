@@ -1,0 +1,14 @@
+"""Waiting for another queue's work."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import pyopencl as cl
+
+
+def flush_other_queues(queue: cl.CommandQueue, events: Iterable[cl.Event]) -> None:
+    """A driver need not start a command until its queue is flushed, so `queue` could wait on it for ever."""
+    for event in events:
+        with suppress(cl.Error):  # a queue that is gone was flushed as it went
+            if (other := event.command_queue) is not None and other != queue:
+                other.flush()
