@@ -90,6 +90,12 @@ def test_rows_are_preferred_by_the_serving_rule(served):
     assert served([tuning(960, 480, config_id="c", effort=40)], "960,0,0") == [32]
 
 
+def test_run_warns_once_of_another_driver_and_a_shipped_plan_does_not(launch, tmp_path):
+    contents = plan.encode([plan.PlanRow(tuning(size, 8, driver="older")) for size in (480, 960)])
+    assert launch(contents, "480,0,0", "960,0,0") == ([8, 8], "")
+    assert launch(contents, "480,0,0", "960,0,0", LWSTUNE_JOURNAL=str(tmp_path))[1].count("driver differs") == 1
+
+
 def test_each_outcome_is_counted_once_with_its_reason(launch, tmp_path):
     contents = plan.encode([*stand_in.mixed_rows(), plan.PlanRow(tuning(64, 8, own=8))])
     sizes, _ = launch(contents, *MIXED_LAUNCHES, "64,8,0", "960,2,1", LWSTUNE_JOURNAL=str(tmp_path))

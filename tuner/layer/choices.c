@@ -30,8 +30,8 @@ static bool is_device(const Plan *plan, uint32_t index, const Device *device) {
            strcmp(plan->strings + planned->platform, text_string(&device->platform)) == 0;
 }
 
-static bool is_driver(const Plan *plan, uint32_t index, const Device *device) {
-    return strcmp(plan->strings + plan->devices[index].driver, text_string(&device->driver)) == 0;
+bool is_from_driver(const Plan *plan, const PlanRow *row, const Device *device) {
+    return strcmp(plan->strings + plan->devices[row->device].driver, text_string(&device->driver)) == 0;
 }
 
 bool plan_has_device(const Plan *plan, const Device *device) {
@@ -100,7 +100,7 @@ const PlanRow *best_row(const Plan *plan, const Shape *shape, const Kernel *kern
         if (!size_equal(local, shape->own) && !size_is_legal(local, shape->global, &shape->limits)) {
             continue;
         }
-        if (is_driver(plan, row->device, shape->limits.device)) {
+        if (is_from_driver(plan, row, shape->limits.device)) {
             return row;
         }
         if (!from_other_driver || row->fallback_rank < from_other_driver->fallback_rank) {

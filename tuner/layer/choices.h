@@ -27,6 +27,7 @@ typedef struct {
 // Sets the kernel's `planned` or `unplanned`.
 void look_up_kernel(const Plan *plan, Kernel *kernel);
 bool plan_has_device(const Plan *plan, const Device *device);
+bool is_from_driver(const Plan *plan, const PlanRow *row, const Device *device);
 // Fills in a Shape whose limits are set.
 void find_shape(const Plan *plan, const Launch *launch, const Kernel *kernel, const Signature *signatures,
                 Shape *shape);

@@ -119,6 +119,10 @@ static Choice choose_planned(const Launch *launch, const Kernel *kernel, Handle 
         if (limits_read(launch->kernel, device, &found.limits) && !is_other_device(found.limits.device)) {
             find_shape(&plan, launch, kernel, description.signatures, &found);
         }
+        // Only under `lwstune run`: the user of a shipped program cannot act on it.
+        if (settings.journal && found.first && !is_from_driver(&plan, found.first, found.limits.device)) {
+            warn_once("driver differs", "sizes that were tuned on another are used; run `lwstune tune` again");
+        }
         lock();
         shape = remember(&shapes, key, sizeof *shape);
         if (!shape) {
