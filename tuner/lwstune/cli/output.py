@@ -53,8 +53,6 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Coloured]
 def with_progress(items: Iterable[T], total: int | None, describe: Callable[[T], Sequence[str]]) -> Iterator[T]:
     """A line for each item as it ends, and its details. Redrawing a live bar would disturb a CPU device's timings."""
     for done, item in enumerate(items, 1):
-        first, *details = describe(item)
-        notify(f"[{done}{f'/{total}' if total else ''}] {one_line(first)}")
-        for line in details:
-            notify(f"    {line}")
+        for index, line in enumerate(describe(item)):
+            notify(f"    {line}" if index else f"[{done}{f'/{total}' if total else ''}] {one_line(line)}")
         yield item

@@ -53,6 +53,8 @@ def report_outcomes(
 
 
 def _progress(outcome: "Outcome") -> list[str]:
+    if outcome.out_of_time:  # there may be hundreds, which the summary counts
+        return []
     lines = [f"{outcome.workload.config_id}: {outcome.status}"]
     if outcome.served:
         lines[0] += f", {outcome.served.config}"
@@ -89,7 +91,7 @@ def _print_outcomes(outcomes: list["Outcome"], workloads: Sequence[Workload], as
         on_device = list(group)
         output.say()
         output.say(str(device))
-        output.print_table([*TUNING_HEADINGS, "status"], map(_outcome_cells, on_device))
+        output.print_table([*TUNING_HEADINGS, "status"], [_outcome_cells(o) for o in on_device if not o.out_of_time])
         if summary := _summary(on_device):
             output.say(summary)
         for gain in expected_gains(outcome.served for outcome in on_device if outcome.served):
@@ -114,4 +116,6 @@ def _summary(outcomes: Sequence["Outcome"]) -> str:
         sentences.append(f"Nothing beat today's size in {len(kept) - unchallenged} of {len(outcomes)}.")
     if unchallenged:
         sentences.append(f"In {unchallenged} of {len(outcomes)} no other size could be used; the notes say why.")
+    if left := sum(outcome.out_of_time for outcome in outcomes):
+        sentences.append(f"The total budget left {left} of {len(outcomes)} untuned; run again to go on.")
     return " ".join(sentences)

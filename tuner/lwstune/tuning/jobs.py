@@ -56,3 +56,4 @@ class Outcome:
     sizes_measured: int = 0
     rejected: tuple[tuple[Config, Failure], ...] = ()
     note: str = ""
+    out_of_time: bool = False  # it was skipped because the total budget was spent

@@ -94,7 +94,13 @@ class SuiteRun:
             return Outcome(workload, self._device, "skipped", note=reason)
         options = self._options
         if (seconds_left := self._deadline - time.monotonic()) <= 0:
-            return Outcome(workload, self._device, "skipped", note="the total budget was spent; run again to go on")
+            return Outcome(
+                workload,
+                self._device,
+                "skipped",
+                note="the total budget was spent; run again to go on",
+                out_of_time=True,
+            )
         if seconds_left < inf:
             budget = min(max(seconds_left * share_of_rest, _USEFUL_BUDGET_S), seconds_left, options.budget or inf)
             options = replace(options, budget=budget)
