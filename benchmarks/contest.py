@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import rig
-from contest_workloads import contest_entries
+from contest_workloads import UNSEEN_KERNELS, contest_entries
 from lwstune import Tunings
 from lwstune.opencl.programs import kernel_limits
 from lwstune.report.candidates import median_ns
@@ -113,19 +113,23 @@ def summarise(verdicts: list[dict[str, Any]], runs: dict[str, Run], developed: i
             continue
         seconds = runs[name].seconds / len(ratios) if name in runs else 0.0
         summary[label] = {"ratio": geometric_mean(ratios), "seconds": seconds}
-        unseen = f"{geometric_mean(ratios[developed:]):.3f}" if ratios[developed:] else "-"
+        groups = ratios[developed : 2 * developed], ratios[2 * developed :]
+        unseen = [f"{geometric_mean(group):.3f}" if group else "-" for group in groups]
         cost = (
             [f"{mean(p['candidates'] for p in runs[name].picks):.0f}", f"{seconds:.3g}", f"{seconds / ours:.1f}x"]
             if name in runs
             else ["-"] * 3
         )
-        rows.append([label, len(ratios), f"{geometric_mean(ratios):.3f}", unseen, f"{max(ratios):.2f}", *cost])
+        if name.startswith("acl"):  # their wall time is that of our re-implementation, and says nothing of ACL
+            cost[1:], summary[label]["seconds"] = ["-", "-"], 0.0
+        rows.append([label, len(ratios), f"{geometric_mean(ratios):.3f}", *unseen, f"{max(ratios):.2f}", *cost])
     rig.table(
         [
             "tuner",
             "workloads",
             "time over best",
-            "held-out half",
+            "held-out shapes",
+            f"{len(UNSEEN_KERNELS)} other kernels",
             "worst",
             "sizes",
             "s a workload",
@@ -153,7 +157,11 @@ def plot(summary: dict[str, dict[str, float]], title: str, path: Path) -> None:
             axes.plot(point["seconds"], point["ratio"], marker, color=colour, markersize=8, label=label)
         else:
             axes.axhline(
-                point["ratio"], color=colour, linewidth=0.8, linestyle=":" if "rule" in label else "--", label=label
+                point["ratio"],
+                color=colour,
+                linewidth=0.8,
+                linestyle=":" if "rule" in label or "normal" in label else "--",
+                label=label,
             )
     figure.legend(loc="outside right center", frameon=False, fontsize=8)
     figure.savefig(path, dpi=110)

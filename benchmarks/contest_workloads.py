@@ -1,6 +1,7 @@
-"""The contest's workloads: half that the search was developed on, and half drawn at random afterwards."""
+"""The contest's workloads: those that the search was developed on, as many drawn later, and other kernels."""
 
 import random
+from pathlib import Path
 from typing import Any
 
 Entry = dict[str, Any]
@@ -78,6 +79,23 @@ def held_out(count: int, most_elements: float) -> list[Entry]:
     return entries
 
 
+UNSEEN_KERNELS = "transpose", "box_blur", "rotate_30", "column_products"
+
+
+def unseen(kernel: str, width: int, height: int) -> Entry:
+    image = {"dtype": "f32", "shape": [height, width]}
+    return {
+        "source": str(Path(__file__).with_name("unseen.cl").absolute()),
+        "kernel": kernel,
+        "global_size": [width, height, 1],
+        "guarded": True,
+        "args": [image, image, {"dtype": "s32", "value": width}, {"dtype": "s32", "value": height}],
+    }
+
+
 def contest_entries(gpu: bool, developed_only: bool) -> list[Entry]:
     developed = DEVELOPED if gpu else DEVELOPED[:6]
-    return developed + ([] if developed_only else held_out(len(developed), 3e7 if gpu else 2e6))
+    if developed_only:
+        return developed
+    others = [unseen(kernel, *((5000, 3000) if gpu else (1280, 720))) for kernel in UNSEEN_KERNELS]
+    return developed + held_out(len(developed), 3e7 if gpu else 2e6) + others

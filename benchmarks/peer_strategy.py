@@ -16,14 +16,16 @@ import rig
 from lwstune.report.candidates import median_ns
 from lwstune.store.database import open_store
 from lwstune.workload.results import Tuning
+from lwstune.workload.sizes import Limits
 from peers import EVALUATIONS, search_space
 
+NVIDIA = Limits(256, (1024, 1024, 64))
 # Not diff_evo, which raises an IndexError on some of these spaces.
 STRATEGIES = "bayes_opt random_sample genetic_algorithm pso dual_annealing simulated_annealing greedy_ils mls"
 
 
 def replay(sweep: Tuning, strategy: str, folder: str) -> float:
-    parameters, restrictions = search_space(sweep.global_size, gpu=True)
+    parameters, restrictions = search_space(sweep.global_size, NVIDIA)
     times = {candidate.local_size: median_ns(candidate) for candidate in sweep.candidates}
     cache = {
         ",".join(map(str, size)): dict(zip(parameters, size, strict=True))

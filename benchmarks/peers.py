@@ -17,11 +17,13 @@ import pyopencl as cl
 import pyopencl.cltypes
 
 import rig
+from lwstune.opencl.programs import compile_context, kernel_limits
 from lwstune.suite import load_suites
 from lwstune.workload.arguments import Buffer
 from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
+from lwstune.workload.sizes import Limits, axis_values
 
 EVALUATIONS = 24
 Pick = dict[str, Any]
@@ -55,16 +57,11 @@ def acl(rule: str, workload: Workload) -> Pick:
     return {"local_size": ranked[0], "candidates": len(times), "top": ranked[:20]}
 
 
-def search_space(extents: Size, gpu: bool) -> tuple[dict[str, list[int]], list[str]]:
-    """Divisors and powers of two; on a GPU, from a warp to the kernels' limit."""
-    least, most = (32, 256) if gpu else (1, 4096)
-    parameters = {
-        f"block_size_{axis}": [
-            v for v in range(1, min(2 * extent - 1, limit) + 1) if extent % v == 0 or v.bit_count() == 1
-        ]
-        for axis, extent, limit in zip("xyz", extents, (most, most, 64), strict=True)
-    }
-    return parameters, [f"{least} <= block_size_x * block_size_y * block_size_z <= {most}"]
+def search_space(extents: Size, limits: Limits) -> tuple[dict[str, list[int]], list[str]]:
+    """The sizes that lwstune's `normal` chooses among."""
+    axes = axis_values(extents, True, limits)
+    parameters = {f"block_size_{axis}": values for axis, values in zip("xyz", axes, strict=True)}
+    return parameters, [f"block_size_x * block_size_y * block_size_z <= {limits.max_items}"]
 
 
 def kernel_tuner(workload: Workload, strategy: str, **options: Any) -> Pick:
@@ -77,8 +74,9 @@ def kernel_tuner(workload: Workload, strategy: str, **options: Any) -> Pick:
         else:
             vector = isinstance(arg.value, tuple)
             arguments.append(np.frombuffer(arg.packed, cl.cltypes.uint4 if vector else DTYPES[arg.dtype].numpy)[0])
-    parameters, restrictions = search_space(workload.global_size, rig.on_gpu())
-    device = rig.queue().device
+    device = rig.device()
+    kernel = compile_context(rig.queue().context).kernel(workload.source, workload.options, workload.kernel)
+    parameters, restrictions = search_space(workload.global_size, kernel_limits(kernel, device))
     results, _ = tune_kernel(
         workload.kernel,
         workload.source,

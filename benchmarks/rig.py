@@ -33,13 +33,16 @@ _SPIN = "kernel void spin(global uint *x, uint n) { uint v = *x; for (uint i = 0
 
 
 @cache
-def queue() -> cl.CommandQueue:
-    """On the device that lwstune would choose; PYOPENCL_CTX picks another."""
+def device() -> cl.Device:
+    """The one that lwstune would choose; PYOPENCL_CTX picks another."""
     devices = all_devices()
     chosen = choose([describe(device, address) for address, device in devices.items()], None)
-    return cl.CommandQueue(
-        cl.Context([devices[chosen.address]]), properties=cl.command_queue_properties.PROFILING_ENABLE
-    )
+    return devices[chosen.address]
+
+
+@cache
+def queue() -> cl.CommandQueue:
+    return cl.CommandQueue(cl.Context([device()]), properties=cl.command_queue_properties.PROFILING_ENABLE)
 
 
 def on_gpu() -> bool:

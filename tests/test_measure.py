@@ -158,7 +158,7 @@ class InProcess(DeviceSession):
         super().__init__()
         self.close()
         self.use(device)
-        self.handler = child.RequestHandler(lambda index: None)
+        self.handler = child.RequestHandler(lambda index: None, verify=None)
 
     def _send(self, request, timeout, deadline):
         return self.handler.handle(request)

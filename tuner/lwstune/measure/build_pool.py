@@ -3,19 +3,22 @@
 import math
 import os
 import time
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import Self
+from queue import Empty, SimpleQueue
+from threading import Thread
 
+from lwstune.errors import CannotRun, LwstuneError
 from lwstune.measure.devices import DeviceInfo
-from lwstune.measure.launch import program_for
+from lwstune.measure.launch import Refused, program_for
 from lwstune.measure.protocol import Compile, StartCompiler
 from lwstune.measure.session import Child, ChildLost
 from lwstune.workload.config import Config
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Built, Failure
 
-_MOST_BUILDERS = 32
+_FIRST_BUILDERS, _MOST_BUILDERS = 4, 32
+_MEASURING_S = 0.06  # about what timing and checking one build takes: more builders than keep that busy are idle
+_LONGEST_WAIT_S = 0.5  # after which there may be more slots to fill
 _BYTES_FOR_A_BUILDER = 1 << 29  # of the host's memory, and of the device's for its context
 
 
@@ -30,74 +33,99 @@ class BuildPool:
     """What it builds goes into `binaries`, and what is there already it does not build."""
 
     def __init__(self, device: DeviceInfo, workload: Workload, binaries: dict[Config, bytes], timeout: float) -> None:
-        self.slots = builder_count(device)
         self.disturbs_timing = device.hardware == "host"
         self._device, self._workload, self._binaries, self._timeout = device, workload, binaries, timeout
-        self._threads = ThreadPoolExecutor(self.slots)
-        self._running: dict[Future[Built], Config] = {}
-        self._idle: list[Child] = []
-        self._children: set[Child] = set()
+        self._most = builder_count(device)
+        self._waiting: SimpleQueue[Config | None] = SimpleQueue()
+        self._ended: SimpleQueue[Built | OSError] = SimpleQueue()
+        self._threads: list[Thread] = []
+        self._children: list[Child] = []
         self._closed = False
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        self._began = time.monotonic()
+        self._longest_s = 0.0
+        self.pending: list[Config] = []
 
     @property
-    def pending(self) -> list[Config]:
-        return list(self._running.values())
+    def slots(self) -> int:
+        """A GPU's driver takes about as long to start a builder as to make a small build, so it gets them as needed."""
+        if self.disturbs_timing:
+            return self._most
+        wanted = max(_FIRST_BUILDERS, self._longest_s / _MEASURING_S) + time.monotonic() - self._began
+        return min(self._most, int(wanted))
 
     def start(self, build: Config) -> None:
-        self._running[self._threads.submit(self._build, build)] = build
+        self.pending.append(build)
+        if build in self._binaries:
+            self._ended.put(Built(build, None))
+            return
+        self._waiting.put(build)
+        if len(self._threads) < min(len(self.pending), self._most):
+            self._threads.append(Thread(target=self._serve, daemon=True))
+            self._threads[-1].start()
 
     def finished(self, seconds: float) -> list[Built]:
-        """The builds that have ended, after waiting up to `seconds` for one."""
-        done, _ = wait(self._running, None if seconds == math.inf else max(seconds, 0), FIRST_COMPLETED)
-        ended = [future for future in self._running if future in done]
-        for future in ended:
-            del self._running[future]
-        return [future.result() for future in ended]
+        """The builds that have ended. It waits up to `seconds` for one, and may return none sooner."""
+        ended: list[Built] = []
+        with suppress(Empty):
+            while True:
+                built = self._ended.get(timeout=0 if ended else min(max(seconds, 0), _LONGEST_WAIT_S))
+                if isinstance(built, OSError):
+                    raise CannotRun(f"cannot start a process to build in: {built}")
+                ended.append(built)
+                self.pending.remove(built.build)
+                self._longest_s = max(self._longest_s, built.seconds or 0)
+        return ended
 
     def close(self) -> None:
         """Abandon what is still being built."""
         self._closed = True
-        self._running.clear()
-        for child in self._children.copy():
+        self.pending.clear()
+        for child in self._children:
             child.kill()
-        self._threads.shutdown(cancel_futures=True)
+        for _ in self._threads:
+            self._waiting.put(None)
+        while self._threads:
+            self._threads.pop().join()
         while self._children:
             self._children.pop().stop()
 
-    def _build(self, build: Config) -> Built:
-        if build in self._binaries:
-            return Built(build, None)
+    def _serve(self) -> None:
+        """One builder. It takes a build only once it is ready, so that none waits for a process to start."""
         try:
-            child = self._take_child()
-        except ChildLost:  # no fault of this build's, so it is left to the process that launches it
-            return Built(build, None)
+            child = self._new_child()
+            while (build := self._waiting.get()) is not None and not self._closed:
+                built, alive = self._build(child, build) if child else (Built(build, None), True)
+                self._ended.put(built)
+                child = child if alive or self._closed else self._new_child()
+        except OSError as error:
+            self._ended.put(error)
+
+    def _new_child(self) -> Child | None:
+        """None if the device takes no further process. The one that launches then makes the builds itself."""
+        child = Child()
+        self._children.append(child)
+        if self._closed:
+            child.kill()
+        try:
+            child.ask(StartCompiler(self._device.address), math.inf, math.inf)
+        except ChildLost:
+            return None
+        return child
+
+    def _build(self, child: Child, build: Config) -> tuple[Built, bool]:
+        """Also tells whether the child has survived."""
         start = time.monotonic()
         try:
             reply = child.ask(Compile(*program_for(self._workload, build)), math.inf, start + self._timeout)
         except ChildLost as lost:
             child.kill()
-            reply = Failure("build_failed", f"while building, {lost}")
+            failure = Failure("build_failed", f"while building, {lost}")
             if lost.cause != "crashed":
-                reply = Failure("timeout", f"did not build within {self._timeout:g} s; raise --timeout to wait longer")
-        else:
-            self._idle.append(child)
+                failure = Failure("timeout", f"did not build within {self._timeout:g} s; raise --timeout for longer")
+            return Built(build, time.monotonic() - start, failure), False
+        except (LwstuneError, Refused) as error:
+            reply = Failure("build_failed", str(error))
         if isinstance(reply, Failure):
-            return Built(build, time.monotonic() - start, reply)
+            return Built(build, time.monotonic() - start, reply), True
         self._binaries[build] = reply
-        return Built(build, time.monotonic() - start)
-
-    def _take_child(self) -> Child:
-        with suppress(IndexError):
-            return self._idle.pop()
-        child = Child()
-        self._children.add(child)
-        if self._closed:
-            child.kill()
-        child.ask(StartCompiler(self._device.address), math.inf, math.inf)
-        return child
+        return Built(build, time.monotonic() - start), True

@@ -23,8 +23,10 @@ _LOSER_CHECKS_S, _LOSER_CHECKS_SHARE = 1.0, 0.05  # for checking builds that can
 
 
 class Builder(Protocol):
-    slots: int
     disturbs_timing: bool
+
+    @property
+    def slots(self) -> int: ...
 
     @property
     def pending(self) -> list[Config]: ...
@@ -161,7 +163,7 @@ class Exploration:
             builder.start(self._queue.pop(0))
         under_way = [*builder.pending, *(built.build for built in unmeasured)]
         free = builder.slots - len(builder.pending)
-        if not free:
+        if free <= 0:
             return True
         builds, model = self._model(under_way, free)
         gains = dict(zip(builds, model.expected_gains(), strict=True))
@@ -172,7 +174,7 @@ class Exploration:
         count = len({*self._done, *under_way})
         enough = max(mode.least_builds, self._progress_at + mode.least_builds / 2)
         for started in range(free):
-            if count + started >= max(mode.most_builds, builder.slots) or not (proposal := model.propose()):
+            if count + started >= mode.most_builds or not (proposal := model.propose()):
                 break
             if proposal[1] < mode.least_gain and count + started >= enough:
                 break

@@ -21,7 +21,7 @@ class Mode(NamedTuple):
 
 MODES: dict[ModeName, Mode] = {
     "rapid": Mode(10, 8, 8, 0.0, 3, 8, 8, 1.0),
-    "normal": Mode(20, 14, 160, 0.015, 12, 32, 300, 0.001),
+    "normal": Mode(20, 14, 160, 0.015, 12, 32, 300, 0.004),
     "exhaustive": Mode(30, inf, inf, inf, 96, 2000, 2000, 0.0),
 }
 
