@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import re
 import subprocess
 import sys
 from dataclasses import astuple
@@ -96,8 +97,11 @@ def test_blind_kernels_need_no_device(source):
 
 
 def test_the_built_ins_are_blind(queue):
+    """`tune` relies on it, and does not parse them. With any options, they call only what their text names."""
     for workload in load_suites(["smoke"]):
         assert analyse_on(queue.context, workload.source, workload.options, workload.kernel).group_blind
+        code = re.sub(r"//.*", "", workload.source)
+        assert not re.search(r"local|group|barrier|fence|async|atom|volatile|printf|asm", code)
 
 
 def test_a_kernel_may_share_a_built_ins_name(queue):

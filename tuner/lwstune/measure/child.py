@@ -60,10 +60,7 @@ class RequestHandler:
             case protocol.ListDevices():
                 return [describe(device, address) for address, device in self._devices.items()]
             case protocol.Open(address):
-                device = self._devices[address]
-                if _apart_from_host(device):  # loads the parser while the driver starts
-                    self._builder.submit(analyse, "kernel void k() {}", (), "k")
-                self._device_queue = DeviceQueue(device)
+                self._device_queue = DeviceQueue(self._devices[address])
                 self._allocator = Allocator(self._device_queue)
                 _ = self._device_queue.round_trip_ns
             case protocol.StartCompiler(address):
@@ -73,6 +70,8 @@ class RequestHandler:
             case protocol.BuildAhead(programs):
                 self._build_ahead(programs)
             case protocol.CheckSignature(workload):
+                if _apart_from_host(self._device_queue.device):  # loads the parser while the driver builds
+                    self._builder.submit(analyse, "kernel void k() {}", (), "k")
                 kernel = self._device_queue.programs.kernel(workload.source, workload.default_options, workload.kernel)
                 check_arguments(kernel, workload)
             case protocol.Analyse(workload, parameters):
