@@ -1,9 +1,11 @@
 """What `optimize` does for any command, measured from outside the tuner.
 
-    python benchmarks/programs.py [--repeats 5] [--total-budget 60] [--json FILE] -- COMMAND...
+    python benchmarks/programs.py [--repeats 5] [--total-budget 60] [--specialize] [--json FILE] -- COMMAND...
 
 Device time comes from stopwatch.c, a layer beneath lwstune's, so it needs a loader that has layers. Wall time comes
 from other runs, without the stopwatch. Runs before and after alternate, and each figure is a median.
+With --specialize, device time is that of a long run, with every variant built (LWSTUNE_VARIANTS=now). Wall time is
+that of the command as it is, which gets only the variants that repay their builds.
 """
 
 import argparse
@@ -14,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from itertools import count
 from pathlib import Path
 from statistics import geometric_mean, median
 
@@ -31,18 +34,27 @@ def timed(command, settings):
 
 
 def device_times(command, settings, folder):
-    """Nanoseconds for each kernel object, known by its name and its place in the order of first launches."""
+    """For each launch, its kernel object and its nanoseconds. An object is its place among the others, and its name."""
     log = folder / "times"
     log.write_text("")
     layers = ":".join(filter(None, [str(folder / "stopwatch.so"), settings.get("OPENCL_LAYERS")]))
     timed(command, settings | {"OPENCL_LAYERS": layers, "STOPWATCH": str(log)})
-    places, times = {}, Counter()
+    places, objects, times = {}, count(), []
     for kind, handle, *launch in map(str.split, log.read_text().splitlines()):
         if kind == "kernel":
             places.pop(handle, None)
         else:
-            times[places.setdefault(handle, len(times)), launch[0]] += int(launch[1])
+            times.append(((places.setdefault(handle, next(objects)), launch[0]), int(launch[1])))
     return times
+
+
+def by_kernel(plain, planned):
+    """Launches are paired by their order, since a variant is another kernel object."""
+    before, after = Counter(), Counter()
+    for (kernel, plain_ns), (_, planned_ns) in zip(plain, planned, strict=True):
+        before[kernel] += plain_ns
+        after[kernel] += planned_ns
+    return before, after
 
 
 def compare_device_times(runs, blind):
@@ -53,7 +65,7 @@ def compare_device_times(runs, blind):
     }
 
 
-def measure(command, repeats, budget, folder):
+def measure(command, repeats, tuning_flags, folder):
     os.environ["LWSTUNE_DB"] = str(folder / "tunings.db")
     compile_stopwatch = (
         "cc",
@@ -67,7 +79,7 @@ def measure(command, repeats, budget, folder):
     subprocess.run(compile_stopwatch, check=True)
     _, wanted = timed(command, {})  # it also fills the program's caches, as a user's would be
     start = time.perf_counter()
-    outputs = [lwstune("optimize", "--total-budget", budget, "--", *command)]
+    outputs = [lwstune("optimize", *tuning_flags, "--", *command)]
     result = {"command": command, "optimize_s": time.perf_counter() - start}
     if not (folder / "tunings.db").exists():
         sys.exit("Nothing was tuned, so there is nothing to compare.")
@@ -82,7 +94,9 @@ def measure(command, repeats, budget, folder):
     walls = [[timed(command, {}), timed(command, planned), timed(run, {})] for _ in range(repeats)]
     outputs += [output for _, *tuned in walls for _, output in tuned]
     repeatable = all(output == wanted for (_, output), *_ in walls)
-    runs = [[device_times(command, settings, folder) for settings in ({}, planned)] for _ in range(repeats)]
+    built = planned | {"LWSTUNE_VARIANTS": "now"}
+    outputs.append(timed(command, built)[1])
+    runs = [by_kernel(*(device_times(command, settings, folder) for settings in ({}, built))) for _ in range(repeats)]
     return result | {
         "device": rows[0]["model"],
         "launches": json.loads((folder / "summary.json").read_text()),
@@ -110,11 +124,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--total-budget", type=float, default=60)
+    parser.add_argument("--specialize", action="store_true")
     parser.add_argument("--json", type=Path, help="Append the figures to this file, as one line.")
     parser.add_argument("command", nargs="+")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        result = measure(arguments.command, arguments.repeats, arguments.total_budget, Path(name))
+        flags = ["--total-budget", arguments.total_budget, *["--specialize"] * arguments.specialize]
+        result = measure(arguments.command, arguments.repeats, flags, Path(name))
     report(result)
     if arguments.json:
         with arguments.json.open("a") as file:

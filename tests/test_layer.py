@@ -44,6 +44,7 @@ def test_a_c_program_is_optimized_in_one_step(cli, c_program, tmp_path):
     wanted = output_of([c_program], tmp_path).stdout
     optimized = cli("optimize", "--mode", "rapid", "--", c_program)
     assert optimized.out == wanted and optimized.err.endswith(f"lwstune run -- {c_program}\n")
+    assert "could gain from --specialize: blur\n" in optimized.err
     assert "41 launches as 2 workloads, 100% of the device time" in optimized.err
     ran = cli("run", "--summary", "summary.json", "--", c_program)
     assert ran.out == wanted and "1 missed in reverse_blocks: the program chose its own" in ran.err

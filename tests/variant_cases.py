@@ -14,7 +14,10 @@ import pyopencl as cl
 from lwstune.opencl.live import Site
 from lwstune.opencl.programs import compile_context, template_on
 from lwstune.source.variants import VARIANT_KERNEL, constant_positions, make_variant, refusals
+from lwstune.workload.device import identify
 from lwstune.workload.recipe import ITEM_COUNTS, Recipe
+from lwstune.workload.results import Specialized, StoredVariant
+from records import made_up
 
 PARAMETERS = "global uint *out, global const uint *in, int n, uint m, long wide, char narrow"
 POSITION = " + ".join(
@@ -106,6 +109,16 @@ def run_variant(queue, site, launch, recipe, local_size, args):
 def run_original(queue, site, launch, args):
     kernel = compile_context(queue.context).kernel(site.source, site.options, site.name)
     return run(queue, kernel, (launch.global_size, None, launch.global_offset), args)
+
+
+def with_made_up_variant(queue, workload, recipe, local_size, device=None, **changes):
+    """A stored tuning whose plain size is today's, and its source, without measuring."""
+    template = template_on(queue.context, workload.source, workload.options, workload.kernel)
+    fields = {"time_ns": 1000, "plain_time_ns": 2000, "build_ns": 10**9, "address_bits": 64, "has_double": True}
+    fields["fingerprint"] = make_variant(template, workload.launch, recipe).fingerprint
+    winner = StoredVariant(specialization=recipe.specialization, local_size=local_size, **fields | changes)
+    facts = {"group_blind": True, "specialized": Specialized(winner)}
+    return made_up(workload, device or identify(queue.device), workload.default_size, **facts)
 
 
 def compare(queue, seed, variants, standard="CL1.2"):

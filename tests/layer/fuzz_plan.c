@@ -27,7 +27,7 @@ static void serve(const Plan *plan, const PlanKernel *planned, size_t global) {
         // No mutation finds a key, so every row is offered as well.
         shape.rows = plan->rows + planned->first_row;
         shape.row_count = planned->row_count;
-        Choice choice = choice_of(&shape, best_row(plan, &shape, kernel));
+        Choice choice = choice_of(plan, &shape, best_row(plan, &shape, kernel));
         const size_t *local = choice.local.axes;
         if (choice.outcome == CHANGED && local[0] &&
             (global % local[0] || local[0] > 256 || local[1] * local[2] != 1)) {

@@ -111,11 +111,18 @@ const PlanRow *best_row(const Plan *plan, const Shape *shape, const Kernel *kern
 }
 
 static Choice choice_for(const Shape *shape, Size local) {
-    return (Choice){size_equal(local, shape->own) ? KEPT : CHANGED, local};
+    return (Choice){.outcome = size_equal(local, shape->own) ? KEPT : CHANGED, .local = local};
 }
 
-Choice choice_of(const Shape *shape, const PlanRow *row) {
-    return row ? choice_for(shape, size_from(shape, row)) : shape->otherwise;
+Choice choice_of(const Plan *plan, const Shape *shape, const PlanRow *row) {
+    if (!row) {
+        return shape->otherwise;
+    }
+    Choice choice = choice_for(shape, size_from(shape, row));
+    // Another compiler may round a variant's results otherwise than the one that it was checked with.
+    const PlanVariant *variant = plan_variant_of(plan, row);
+    choice.variant = variant && is_from_driver(plan, row, shape->limits.device) ? variant : NULL;
+    return choice;
 }
 
 static const PlanRow *nearest_model(const Plan *plan, const PlanKernel *kernel, const Shape *shape,
@@ -179,7 +186,7 @@ void find_shape(const Plan *plan, const Launch *launch, const Kernel *kernel, co
     if (shape->first) {
         shape->pins = plan->pins + shape->first->first_pin;
         shape->pin_count = shape->first->pin_count;
-        shape->if_pins_hold = choice_of(shape, shape->first);
+        shape->if_pins_hold = choice_of(plan, shape, shape->first);
         if (shape->pin_count == 0) {
             return;
         }

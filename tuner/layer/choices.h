@@ -6,7 +6,8 @@
 
 typedef struct {
     Outcome outcome;
-    Size local; // if CHANGED
+    Size local;                 // if CHANGED
+    const PlanVariant *variant; // to launch instead, if its conditions hold
 } Choice;
 
 // All that follows from a launch without its scalars.
@@ -34,4 +35,4 @@ void find_shape(const Plan *plan, const Launch *launch, const Kernel *kernel, co
 bool pins_hold(const PlanPin *pins, uint32_t count, const Kernel *kernel);
 // The row to prefer among those whose pins hold, or NULL. With no `kernel`, pins are ignored.
 const PlanRow *best_row(const Plan *plan, const Shape *shape, const Kernel *kernel);
-Choice choice_of(const Shape *shape, const PlanRow *row);
+Choice choice_of(const Plan *plan, const Shape *shape, const PlanRow *row);

@@ -141,6 +141,14 @@ static cl_int set_shared_pointer(Handle handle, cl_uint index, Input pointer) {
     return status;
 }
 
+static cl_int set_exec_info(Handle handle, cl_uint name, size_t size, Input value) {
+    Kernel *kernel = kernel_find(handle);
+    if (kernel) {
+        kernel->has_exec_info = true;
+    }
+    return driver.clSetKernelExecInfo(handle, name, size, value);
+}
+
 static Handle create_kernel(Handle program, Input name, Pointer error) {
     Handle handle = driver.clCreateKernel(program, name, error);
     if (handle) {
@@ -163,6 +171,9 @@ static Handle clone_kernel(Handle original, Pointer error) {
     Handle handle = driver.clCloneKernel(original, error);
     const Kernel *model = kernel_find(original);
     Kernel *clone = handle && model ? add(handle, model->program) : NULL;
+    if (clone) {
+        clone->has_exec_info = model->has_exec_info;
+    }
     for (cl_uint i = 0; clone && i < model->argument_count; i++) {
         const Argument *argument = &model->arguments[i];
         set(clone, i, argument->given, argument->size, argument_bytes(argument));
@@ -193,4 +204,5 @@ void kernels_intercept(Dispatch *table) {
     INTERCEPT(table, clReleaseKernel, release_kernel);
     INTERCEPT(table, clSetKernelArg, set_argument);
     INTERCEPT(table, clSetKernelArgSVMPointer, set_shared_pointer);
+    INTERCEPT(table, clSetKernelExecInfo, set_exec_info);
 }

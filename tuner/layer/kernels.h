@@ -20,6 +20,7 @@ typedef struct {
     Handle program;
     Build *build; // NULL if it is unknown, or the kernel has too many arguments
     char *name;
+    bool has_exec_info; // which a variant would lack
     // Found at the first launch that a plan serves:
     bool looked_up;
     const PlanKernel *planned;

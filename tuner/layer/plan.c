@@ -1,5 +1,6 @@
 #include "plan.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct {
@@ -48,6 +49,10 @@ static const char *read_section(Plan *plan, const Section *section, const void *
         record_size = sizeof(PlanPin);
         plan->pins = contents;
         plan->pin_count = section->length / sizeof(PlanPin);
+    } else if (is_tagged(section, "vars")) {
+        record_size = sizeof(PlanVariant);
+        plan->variants = contents;
+        plan->variant_count = section->length / sizeof(PlanVariant);
     } else if (section->tag[0] < 'a' || section->tag[0] > 'z') { // one in lower case may be passed over
         return NEWER;
     }
@@ -72,6 +77,10 @@ static bool is_consistent(const Plan *plan) {
     }
     for (uint32_t i = 0; sound && i < plan->pin_count; i++) {
         sound = plan->pins[i].length <= sizeof plan->pins[i].bytes;
+    }
+    for (uint32_t i = 0; sound && i < plan->variant_count; i++) {
+        const PlanVariant *variant = &plan->variants[i];
+        sound = variant->source < strings && variant->options < strings && variant->disjoint < strings;
     }
     return sound;
 }
@@ -138,4 +147,17 @@ const PlanRow *plan_rows_keyed(const Plan *plan, const PlanKernel *kernel, Diges
     }
     *count = high - low;
     return rows + low;
+}
+
+static int compare_rows(const void *one, const void *other) {
+    uint32_t first = ((const PlanVariant *)one)->row, second = ((const PlanVariant *)other)->row;
+    return (first > second) - (first < second);
+}
+
+const PlanVariant *plan_variant_of(const Plan *plan, const PlanRow *row) {
+    if (!(row->flags & ROW_HAS_VARIANT) || !plan->variant_count) {
+        return NULL;
+    }
+    PlanVariant wanted = {.row = (uint32_t)(row - plan->rows)};
+    return bsearch(&wanted, plan->variants, plan->variant_count, sizeof wanted, compare_rows);
 }

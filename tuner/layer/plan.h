@@ -9,7 +9,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a plan is read in pla
 
 enum { PLAN_VERSION = 1, MAX_PLAN_BYTES = 256 << 20 };
 enum { KIND_OBJECT = 'o', KIND_LOCAL = 'l', KIND_SCALAR = 's' };
-enum { ROW_IS_MODEL = 1, ROW_KEEPS_DEFAULT = 2 };
+enum { ROW_IS_MODEL = 1, ROW_KEEPS_DEFAULT = 2, ROW_HAS_VARIANT = 4 };
 
 typedef struct {
     uint32_t platform, model, driver; // strings
@@ -40,13 +40,24 @@ typedef struct {
     uint8_t bytes[8];
 } PlanPin;
 
+// Another kernel that does the work of a row's launch, with the same arguments and offset.
+typedef struct {
+    uint32_t row;
+    uint32_t source, options; // strings
+    uint32_t disjoint;        // a string, with an 'm' for each argument that may share no memory with another such
+    uint32_t global[3];
+    uint32_t local[3];
+    uint32_t launches_to_repay;
+} PlanVariant;
+
 typedef struct {
     const char *strings;
     const PlanDevice *devices;
     const PlanKernel *kernels;
     const PlanRow *rows;
     const PlanPin *pins;
-    uint32_t string_bytes, device_count, kernel_count, row_count, pin_count;
+    const PlanVariant *variants; // in the order of their rows
+    uint32_t string_bytes, device_count, kernel_count, row_count, pin_count, variant_count;
 } Plan;
 
 // Returns what is wrong, or NULL. The plan points into `data`, which must be aligned as malloc aligns.
@@ -55,3 +66,5 @@ const char *plan_parse(Plan *plan, const void *data, size_t length);
 const PlanKernel *plan_kernels_named(const Plan *plan, const char *name, uint32_t *count);
 // The same for a kernel's rows with one key, which stand in the order to prefer them.
 const PlanRow *plan_rows_keyed(const Plan *plan, const PlanKernel *kernel, Digest key, uint32_t *count);
+// NULL if the row has none.
+const PlanVariant *plan_variant_of(const Plan *plan, const PlanRow *row);

@@ -8,6 +8,7 @@
 #include "rebuilds.h"
 #include "settings.h"
 #include "table.h"
+#include "variants.h"
 
 typedef struct {
     long references;
@@ -70,11 +71,15 @@ Build *program_hold(Handle handle) {
 void program_drop(Handle handle) {
     lock();
     Program *program = table_find(&programs, HANDLE_KEY(handle));
-    if (program && --program->references == 0) {
+    bool is_gone = program && --program->references == 0;
+    if (is_gone) {
         clear(program);
         table_remove(&programs, HANDLE_KEY(handle));
     }
     unlock();
+    if (is_gone) {
+        variants_forget(handle);
+    }
 }
 
 static cl_int retain_program(Handle handle) {

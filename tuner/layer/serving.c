@@ -8,6 +8,7 @@
 #include "queries.h"
 #include "settings.h"
 #include "table.h"
+#include "variants.h"
 
 // A table that has grown this large is emptied, so that memory stays level whatever the program launches.
 enum { MAX_REMEMBERED = 32768, FEW_ROWS = 4, SHAPE_WORDS = 12, MAX_WORDS = SHAPE_WORDS + 2 * MAX_ARGUMENTS };
@@ -136,7 +137,7 @@ static Choice choose_planned(const Launch *launch, const Kernel *kernel, Handle 
     if (pins_hold(shape->pins, shape->pin_count, kernel)) {
         return shape->if_pins_hold;
     }
-    return choice_of(shape, row_for_scalars(shape, kernel));
+    return choice_of(&plan, shape, row_for_scalars(shape, kernel));
 }
 
 static Choice choose(const Launch *launch, Kernel *kernel) {
@@ -170,6 +171,10 @@ cl_int serve_launch(const Launch *launch) {
     }
     Choice choice = choose(launch, kernel);
     Counter *counter = kernel->counter;
+    if (choice.variant && variant_launch(&plan, choice.variant, launch, kernel)) {
+        counter_add(counter, CHANGED, 1);
+        return CL_SUCCESS;
+    }
     if (choice.outcome == CHANGED) {
         Launch changed = *launch;
         changed.local = choice.local.axes[0] ? choice.local.axes : NULL;

@@ -51,6 +51,12 @@ void settings_read(void) {
     if (is_set_to("LWSTUNE_REBUILD", "0")) {
         settings.rebuild = REBUILD_NONE;
     }
+    // A variant that was checked with pyopencl's forced options would be built here without them.
+    if (is_set_to("LWSTUNE_VARIANTS", "0") || variable("PYOPENCL_BUILD_OPTIONS")) {
+        settings.variants = VARIANTS_NEVER;
+    } else if (is_set_to("LWSTUNE_VARIANTS", "now")) {
+        settings.variants = VARIANTS_AT_ONCE;
+    }
     settings.recording = cap && settings.journal;
     pthread_atfork(lock, unlock, unlock);
 }

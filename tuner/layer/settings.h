@@ -10,9 +10,10 @@ typedef struct {
     const char *cache;   // the folder where binaries are traced to their source
     uint64_t max_bytes;  // LWSTUNE_RECORD: the cap on recorded buffers
     bool recording;
-    enum { REBUILD_KNOWN, REBUILD_ALL, REBUILD_NONE } rebuild; // LWSTUNE_REBUILD: unset, 1 or 0
-    bool keep_own_sizes;                                       // LWSTUNE_KEEP_OWN_SIZES=1
-    bool nearest;                                              // unless LWSTUNE_NEAREST=0
+    enum { REBUILD_KNOWN, REBUILD_ALL, REBUILD_NONE } rebuild;                // LWSTUNE_REBUILD: unset, 1 or 0
+    bool keep_own_sizes;                                                      // LWSTUNE_KEEP_OWN_SIZES=1
+    bool nearest;                                                             // unless LWSTUNE_NEAREST=0
+    enum { VARIANTS_WHEN_REPAID, VARIANTS_AT_ONCE, VARIANTS_NEVER } variants; // LWSTUNE_VARIANTS: unset, now or 0
 } Settings;
 
 extern Settings settings;

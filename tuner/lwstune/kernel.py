@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 import pyopencl as cl
@@ -30,6 +30,9 @@ from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.problem import Workload
 from lwstune.workload.sizes import round_up
 from lwstune.workload.space_reader import refuse_division_by_zero
+
+if TYPE_CHECKING:
+    from lwstune.opencl.site_variants import LiveVariant
 
 _enqueue: Callable[..., cl.Event] = cl.enqueue_nd_range_kernel
 _REMEMBERED_SPACES = 1024
@@ -58,6 +61,7 @@ class Kernel:
     `local_size` is the size that you use today, if not the driver's choice.
     `varying` names integer parameters, such as a step counter, that do not change the work.
     `parameters` are macros to tune, each with its values. docs/parameters.md explains them.
+    `specialize` lets `tune` search for a faster variant of the source, and calls use it. See docs/specialization.md.
     """
 
     def __init__(
@@ -74,6 +78,7 @@ class Kernel:
         parameters: Mapping[str, Iterable[int | str]] | None = None,
         default: Mapping[str, int | str] | None = None,
         restrictions: Iterable[str] = (),
+        specialize: bool = False,
     ) -> None:
         flags, folders = split_options(options)
         self._declared = Declared.of(parameters, default, restrictions, local_size)
@@ -96,7 +101,8 @@ class Kernel:
         )
         self._driver_by_default = default_size is None and not any(self._required)
         self._own = threading.local()  # setting arguments on a shared kernel object would race
-        self._unwrapping = self._always_in_space
+        self._specialize = specialize
+        self._unwrapping = self._always_in_space or specialize
         self.tunings = open_tunings(tunings)
 
     @property
@@ -108,6 +114,10 @@ class Kernel:
         self._names = [parameter.name for parameter in self._signature or ()]
         self._sizes = SiteSizes(self._site, tunings, self._names)
         self._spaces: dict[object, tuple[LiveSpace, SiteSizes]] = {}
+        if self._specialize:
+            from lwstune.opencl.site_variants import SiteVariants
+
+            self._variants = SiteVariants(self._site, self._programs.context, tunings)
 
     def __call__(
         self,
@@ -140,6 +150,14 @@ class Kernel:
         """Which size and parameters that call would use, and why."""
         return self._choose(queue, tuple(global_size), self._unwrap(args)[0], global_offset)[0]
 
+    def why_no_variant(
+        self, queue: cl.CommandQueue, global_size: Sequence[int], *args: Any, global_offset: Sequence[int] | None = None
+    ) -> str | None:
+        """Why that call would run the kernel as it is written. None if it would run a variant."""
+        values = self._unwrap(args)[0]
+        variant = self._variant(queue, tuple(global_size), values, global_offset)
+        return variant if isinstance(variant, str) else variant.why_not(values)
+
     def tune(
         self,
         queue: cl.CommandQueue,
@@ -154,7 +172,7 @@ class Kernel:
 
         if unknown := keywords.keys() - TuneKeywords.__optional_keys__:
             raise TypeError(f"Kernel.tune() got an unexpected keyword argument {min(unknown)!r}")
-        options = options_from(keywords)
+        options = options_from({**keywords, "specialize": self._specialize})
         values, arrays = self._unwrap(args)
         site, extents, space = self._site, tuple(global_size), None
         if self._in_space(extents, values):
@@ -187,6 +205,8 @@ class Kernel:
 
         tuning = tune_for_program(copy_into, _address(queue.device), self.tunings.path, options, verify)
         self.tunings.refresh()
+        if space is None and not isinstance(variant := self._variant(queue, extents, values, global_offset), str):
+            variant.build_now()  # the caller is waiting anyway
         return TunedHit.of(self.lookup(queue, global_size, *args, global_offset=global_offset), tuning)
 
     def _describe(self, values: Sequence[Any], other_values: Mapping[str | int, Iterable[int]]) -> tuple[Argument, ...]:
@@ -207,7 +227,25 @@ class Kernel:
     ) -> cl.Event:
         """Everything that the short way in __call__ leaves out: arrays, sized local memory and defaults."""
         values, arrays = self._unwrap(args)
-        extents = tuple(global_size)
+        launch = queue, tuple(global_size), values, offset
+        waits = [*(wait_for or ()), *(event for array in arrays for event in array.events)]
+        flush_other_queues(queue, waits)
+        variant = self._variant(*launch)
+        event = None if isinstance(variant, str) else variant.enqueue(queue, values, waits)
+        event = event or self._launch_as_written(*launch, waits)
+        for array in arrays:
+            array.events[:] = (event,)
+        return event
+
+    def _variant(self, queue: Any, extents: Any, values: list[Any], offset: Any) -> "LiveVariant | str":
+        if not self._specialize:
+            return "the Kernel was made without specialize=True"
+        hit, in_space = self._choose(queue, extents, values, offset)
+        if in_space is not None:
+            return "it has parameters, restrictions or size expressions"
+        return self._variants.find(hit, queue, extents, values, offset)
+
+    def _launch_as_written(self, queue: Any, extents: Any, values: list[Any], offset: Any, waits: Any) -> cl.Event:
         hit, in_space = self._choose(queue, extents, values, offset)
         local_size = hit.local_size
         kernel = self._kernel() if in_space is None else self._kernel_with(hit.setting)
@@ -220,13 +258,8 @@ class Kernel:
         kernel.set_args(
             *(cl.LocalMemory(value.bytes_for(local_size)) if isinstance(value, Local) else value for value in values)
         )
-        waits = [*(wait_for or ()), *(event for array in arrays for event in array.events)]
-        flush_other_queues(queue, waits)
         extents = round_up(extents, local_size) if self._site.guarded else extents
-        event = _enqueue(queue, kernel, extents, local_size, offset, waits)
-        for array in arrays:
-            array.events[:] = (event,)
-        return event
+        return _enqueue(queue, kernel, extents, local_size, offset, waits)
 
     def _choose(self, queue: Any, extents: Any, values: list[Any], offset: Any) -> tuple[Hit, list[Any] | None]:
         """The hit and, if the launch has a space, its arguments with their expressions worked out."""

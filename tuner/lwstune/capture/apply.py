@@ -4,9 +4,14 @@ import atexit
 import os
 import sys
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyopencl as cl
 
 from lwstune.capture import hooks, journal
 from lwstune.capture.summary import OWN_SIZE, Outcome, Summary
@@ -17,12 +22,32 @@ from lwstune.runtime.hit import Hit, miss
 from lwstune.runtime.tunings import Tunings, open_tunings
 from lwstune.workload.key import Size
 
+if TYPE_CHECKING:
+    from lwstune.opencl.site_variants import LiveVariant, SiteVariants
+
 _KEEPS_OWN = miss(OWN_SIZE)
+_IMMUTABLE = (cl.MemoryObjectHolder, cl.Sampler, np.number, int, float, bytes, type(None))
+_PLAIN_KEYWORDS = {"global_offset", "wait_for", "g_times_l", "allow_empty_ndrange"}
 
 
 @lru_cache(maxsize=4096)
 def _sizes_of(site: Site, own_size: Size | None, tunings: Tunings) -> SiteSizes:
     return SiteSizes(replace(site, default_size=own_size), tunings)
+
+
+@lru_cache(maxsize=256)
+def _variants_of(site: Site, own_size: Size | None, context: cl.Context, tunings: Tunings) -> "SiteVariants":
+    from lwstune.opencl.site_variants import SiteVariants  # only a program with variants pays for its imports
+
+    return SiteVariants(replace(site, default_size=own_size), context, tunings)
+
+
+def _still_hold_what_was_set(site: Site, args: Sequence[Any]) -> bool:
+    """Whether setting them again gives the same bytes. `set_arg` converts no number to its declared type."""
+    return all(
+        isinstance(arg, _IMMUTABLE) and (declared is None or getattr(arg, "dtype", declared) == declared)
+        for arg, declared in zip(args, site.declared or [None] * len(args), strict=True)
+    )
 
 
 class Applier:
@@ -55,11 +80,37 @@ class Applier:
                 self.journal.add(self.journal.named_counter(name, reason))
             return call.local_size
         changed = hit.local_size != own_size
+        if self._served_beneath == self.tunings.path:
+            self._count_hit(name, changed)
+            return call.local_size
+        if (variant := self._variant(call, hit, own_size)) is None:
+            self._count_hit(name, changed)
+            return hit.local_size
+
+        def enqueue() -> cl.Event | None:
+            event = variant.enqueue(call.queue, call.args, call.keywords.get("wait_for"))
+            self._count_hit(name, changed or event is not None)
+            return event
+
+        return hooks.Substitute(enqueue, hit.local_size)
+
+    def _variant(self, call: hooks.Call, hit: Hit, own_size: Size | None) -> "LiveVariant | None":
+        site = call.site
+        if isinstance(site, str) or not self.tunings.has_variants(site.name, site.code):
+            return None
+        if call.keywords.get("g_times_l") or not call.keywords.keys() <= _PLAIN_KEYWORDS:
+            return None
+        if call.set_earlier and not _still_hold_what_was_set(site, call.args):
+            return None
+        variants = _variants_of(site, own_size, call.kernel.context, self.tunings)
+        found = variants.find(hit, call.queue, call.global_size, call.args, call.offset)
+        return None if isinstance(found, str) else found
+
+    def _count_hit(self, name: str, changed: bool) -> None:
         self.hits += 1
         self.changed += changed
         if self.journal:
             self.journal.add(self.journal.named_counter(name), Outcome.CHANGED if changed else Outcome.KEPT)
-        return call.local_size if self._served_beneath == self.tunings.path else hit.local_size
 
     def _look_up(self, call: hooks.Call, site: Site, own_size: Size | None) -> Hit:
         if own_size and (

@@ -28,6 +28,7 @@ class Call(NamedTuple):
     local_size: Any
     args: Sequence[Any]
     keywords: dict[str, Any]  # an observer may add to their `wait_for`
+    set_earlier: bool = False  # by set_arg or set_args, so a mutable argument may no longer hold the value that was set
 
     @property
     def own_size(self) -> Size | None:
@@ -45,7 +46,14 @@ class Call(NamedTuple):
         return self.keywords.get("global_offset")
 
 
-Before = Callable[[Call], Any]  # returns the local size to launch with
+class Substitute(NamedTuple):
+    """Another kernel's launch, to try first."""
+
+    enqueue: Callable[[], cl.Event | None]  # None: it did not launch
+    local_size: Any  # for the program's own kernel, in that case
+
+
+Before = Callable[[Call], Any]  # returns the local size to launch with, or a Substitute
 
 _programs: dict[int, tuple[str, tuple[str, ...]] | str] = {}  # by handle; a new build overwrites a reused one
 _site = lru_cache(maxsize=4096)(Site)  # programs often make a kernel, or build its source, anew for each launch
@@ -81,6 +89,7 @@ def _notes(kernel: Any) -> _Notes:
 
 
 def install(before: Before) -> None:
+    plain_set_args = cl.Kernel.set_args
     _watch_programs()
     _watch_arguments()
     plain_call: Any = cl.Kernel.__call__
@@ -96,6 +105,11 @@ def install(before: Before) -> None:
             keywords["wait_for"] = [*(keywords.get("wait_for") or ()), *pending]
         if len(values) == notes.count:  # or else pyopencl has its own error to raise
             local_size = before(Call(notes.site, kernel, queue, global_size, local_size, values, keywords))
+        if isinstance(local_size, Substitute):
+            plain_set_args(kernel, *args)  # the program may launch it later without setting them again
+            if event := local_size.enqueue():
+                return event
+            local_size = local_size.local_size
         return plain_call(kernel, queue, global_size, local_size, *args, **keywords)
 
     def enqueue_nd_range_kernel(
@@ -113,7 +127,11 @@ def install(before: Before) -> None:
         if notes.count and notes.args is None:
             site = "its arguments were not given by set_args or set_arg"
         keywords = {"global_offset": global_work_offset, "wait_for": wait_for, "g_times_l": g_times_l}
-        local_size = before(Call(site, kernel, queue, global_work_size, local_work_size, args, keywords))
+        local_size = before(Call(site, kernel, queue, global_work_size, local_work_size, args, keywords, True))
+        if isinstance(local_size, Substitute):
+            if event := local_size.enqueue():
+                return event
+            local_size = local_size.local_size
         return plain_enqueue(
             queue,
             kernel,

@@ -7,13 +7,14 @@ from lwstune.check.doubts import Doubt
 from lwstune.check.findings import Finding, Settings, Verdict
 from lwstune.check.judge import compare
 from lwstune.check.sampling import TrialSampler
+from lwstune.check.variants import judge_variant_speed, variant_is_right
 from lwstune.errors import CannotRun, LwstuneError
 from lwstune.measure.launch import default_config
 from lwstune.measure.protocol import CodeComparison, Trial
 from lwstune.measure.runner import WorkloadRunner
 from lwstune.measure.session import DeviceSession
 from lwstune.workload.problem import Workload
-from lwstune.workload.results import Failure, Source, Tuning
+from lwstune.workload.results import Failure, Source, StoredVariant, Tuning
 
 _RUNNERS_UP = 2
 
@@ -90,6 +91,8 @@ class Inquiry:
             self.finding.notes.append(f"baseline from {self.stored.model}{'' if self.edited else '; code unchanged'}")
         if not comparable:
             return None
+        if variant := self.stored.stored_variant:
+            self.variant_still_good(variant, subject, risk)
         doubt = None
         # Where no other size can be shown to be right, `tune` would pick none, however fast.
         if not (self.settings.code_only or self.runner.why_unverifiable()):
@@ -97,6 +100,17 @@ class Inquiry:
         if self.unpaired or not (self.edited or self.settings.code_only):
             self.time_moved(subject)
         return doubt
+
+    def variant_still_good(self, stored: StoredVariant, plain: Trial, risk: float) -> None:
+        is_served = not self.edited and self.stored.driver == self.finding.device.driver
+        if not variant_is_right(self.runner, stored, is_served, self.finding):
+            return
+        rivals, old = [] if self.settings.code_only else [plain], Trial("baseline", stored.config)
+        if self.baseline is not None and not isinstance(self.runner.build_variant(old), Failure):
+            rivals.append(old)
+        judge_variant_speed(
+            self.sampler, Trial("today", stored.config), rivals, self.settings.limit, risk, self.finding
+        )
 
     def output_right(self) -> bool:
         """Reports on the output at today's size. False if it is known to be wrong."""

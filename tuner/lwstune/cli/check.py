@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lwstune.cli import options, output
+from lwstune.errors import InputError
 from lwstune.runtime.dbfile import database_path
 from lwstune.textfile import one_line, refuse_overwriting, replace_text
 
@@ -43,6 +44,7 @@ class _Reports:
 @click.option("--baseline", type=options.FILE, help="Read baselines from this JSON Lines file, not the database.")
 @click.option("--update", is_flag=True, help="Check nothing: tune today's code and make it the baseline.")
 @options.mode
+@click.option("--specialize", is_flag=True, help="With --update, also search for variants.")
 @click.option(
     "--limit",
     type=options.Positive(),
@@ -87,11 +89,15 @@ def check(
         from lwstune.tuning.placement import Placement, tune_at
 
         workloads, mode = load_suites(suites), settings.pop("mode")
+        if (specialize := settings.pop("specialize")) and not update:
+            raise InputError("--specialize: goes with --update; a stored variant is checked without it")
         inputs = [("the database", database_path(db)), *(("an input", file) for w in workloads for file in w.files)]
         refuse_overwriting({"--baseline": baseline, "--junit": reports.junit, "--markdown": reports.markdown}, inputs)
         chosen = choose(session.devices(), device)
         if update:
-            tuning = Options(mode, timeout=settings["timeout"], force=True, unchangeable_too=True)
+            tuning = Options(
+                mode, timeout=settings["timeout"], force=True, unchangeable_too=True, specialize=specialize
+            )
             if baseline:
                 outcomes = update_file(baseline, session, chosen, workloads, tuning, output.notify)
             else:

@@ -59,6 +59,9 @@ mode = click.option(
     show_default=True,
     help="How thoroughly to search.",
 )
+specialize = click.option(
+    "--specialize", is_flag=True, help="Also try variants of group-blind kernels: padded, with more items, constants."
+)
 timeout = click.option(
     "--timeout",
     type=Positive(),

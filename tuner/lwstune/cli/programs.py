@@ -51,12 +51,15 @@ def _tune(recording: "Recording", folder: Path, db: str | None, search: "Options
     from lwstune.capture.recording import workloads_by_device
     from lwstune.cli.results import report_outcomes
     from lwstune.measure.session import DeviceSession
+    from lwstune.report.variants import could_gain
     from lwstune.tuning.placement import Placement, tune_at
 
     with DeviceSession() as session, redirect_stdout(sys.stderr):
         for index, workloads in workloads_by_device(recording, folder, [d.id for d in session.devices()]).items():
             with closing(tune_at(Placement(db, str(index)), session, workloads, search, output.notify)) as outcomes:
-                report_outcomes(outcomes, workloads, len(workloads), as_json=False)
+                done = report_outcomes(outcomes, workloads, len(workloads), as_json=False)
+            if kernels := could_gain(outcome.served for outcome in done if outcome.served):
+                output.notify(f"These kernels are group-blind, and could gain from --specialize: {', '.join(kernels)}")
 
 
 @click.command(context_settings=_PASS_THROUGH)
@@ -69,6 +72,7 @@ def _tune(recording: "Recording", folder: Path, db: str | None, search: "Options
     help="The most tuning for all launches together, shared by their device time.",
 )
 @options.mode
+@options.specialize
 @_max_size
 @_rebuild
 @options.database

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 from lwstune.cli import output
 from lwstune.errors import CannotRun
 from lwstune.report import wording
+from lwstune.report.variants import variant_line
 from lwstune.workload.gains import expected_gains
 from lwstune.workload.problem import Workload
-from lwstune.workload.results import Tuning
+from lwstune.workload.results import StoredVariant, Tuning
 
 if TYPE_CHECKING:
     from lwstune.tuning.jobs import Outcome
@@ -33,8 +34,13 @@ def tuning_json(tuning: Tuning) -> dict[str, Any]:
         "device": tuning.model,
         "parameters": dict(tuning.parameters),
         "output_check": wording.output_check(tuning),
-        "specialization": dict(tuning.specialization) or None,
+        "specialization": _variant_json(tuning.stored_variant) if tuning.stored_variant else None,
     }
+
+
+def _variant_json(stored: StoredVariant) -> dict[str, Any]:
+    figures = {name: getattr(stored, name) for name in ("local_size", "time_ns", "plain_time_ns", "build_ns")}
+    return {"levers": dict(stored.specialization), **figures, "gains": dict(stored.gains)}
 
 
 def report_outcomes(
@@ -60,6 +66,7 @@ def _progress(outcome: "Outcome") -> list[str]:
         lines[0] += f", {outcome.served.config}"
         if not outcome.served.built_in:
             lines.append(wording.group_verdict(outcome.served))
+        lines += filter(None, [variant_line(outcome.served)])
         lines += filter(None, [wording.output_check(outcome.served)])
     lines += [f"rejected {wording.named(config)} ({f.status}): {f.reason}" for config, f in outcome.rejected]
     return [*lines, outcome.note] if outcome.note else lines
@@ -118,4 +125,6 @@ def _summary(outcomes: Sequence["Outcome"]) -> str:
         sentences.append(f"In {unchallenged} of {len(outcomes)} no other size could be used; the notes say why.")
     if left := sum(outcome.out_of_time for outcome in outcomes):
         sentences.append(f"The total budget left {left} of {len(outcomes)} untuned; run again to go on.")
+    if gains := [tuning.stored_variant.gain for tuning in tunings if tuning.stored_variant]:
+        sentences.append(f"{len(gains)} of {len(outcomes)} got a variant, for a further {geometric_mean(gains):.2f}x.")
     return " ".join(sentences)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from lwstune.cli import options, output
-from lwstune.errors import LwstuneError
+from lwstune.errors import InputError, LwstuneError
 from lwstune.textfile import one_line
 from lwstune.workload import sizes
 
@@ -19,19 +19,28 @@ _SHADES = ((1.03, "green"), (1.15, "bright_green"), (1.5, "yellow"), (float("inf
 
 @click.command()
 @click.argument("config_id", type=options.TEXT)
+@click.option("--source", "as_source", is_flag=True, help="Print the source of its variant instead.")
 @options.database
 @options.stored_device
 @options.as_json
-def show(config_id: str, db: str | None, device: str | None, as_json: bool) -> None:
+def show(config_id: str, as_source: bool, db: str | None, device: str | None, as_json: bool) -> None:
     """Show the sizes tried for CONFIG_ID, those rejected, and its history."""
     import msgspec
 
     from lwstune.cli.results import tuning_json
+    from lwstune.report.variants import source_listing
     from lwstune.store.database import read_store
     from lwstune.store.selection import Selection
 
+    if as_source and as_json:
+        raise InputError("--source: prints OpenCL C; leave out --json")
     with read_store(db) as store:
         histories = list(Selection(options.stored_name(device)).histories(store, config_id=config_id, full=True))
+        if histories and as_source:
+            listing = source_listing(store, [each.tuning for history in histories for each in history.served])
+            for line in listing.expandtabs(4).split("\n"):
+                output.say(line)
+            return
     if not histories:
         raise LwstuneError(f"{store.path} has no tuning of {one_line(config_id)}; `lwstune list` shows what it has")
     if as_json:
@@ -55,6 +64,7 @@ def show(config_id: str, db: str | None, device: str | None, as_json: bool) -> N
 
 def _print_result(tuning: "Tuning", served_to: str) -> None:
     from lwstune.report import wording
+    from lwstune.report.variants import variant_details, variant_line
 
     heading = f"{tuning.config_id} on {tuning.device}, global size {sizes.show(tuning.global_size)}"
     output.say(one_line(f"{heading}, {served_to}" if served_to else heading))
@@ -63,6 +73,8 @@ def _print_result(tuning: "Tuning", served_to: str) -> None:
         bandwidth += f", {share:.0%} of copy bandwidth"
     output.say(f"{wording.result(tuning)} {'; '.join([bandwidth, *wording.caveats(tuning)])}")
     output.say(wording.group_verdict(tuning))
+    for line in filter(None, [variant_line(tuning), *(f"    {detail}" for detail in variant_details(tuning))]):
+        output.say(one_line(line))
     for note in filter(None, [wording.output_check(tuning), tuning.kept_because]):
         output.say(note)
 

@@ -77,6 +77,7 @@ class _Wanted:
 @click.command()
 @click.argument("suites", nargs=-1, type=options.TEXT)
 @options.mode
+@options.specialize
 @click.option("--budget", type=options.Positive(), metavar="SECONDS", help="The most searching for each workload.")
 @options.total_budget
 @options.timeout

@@ -22,7 +22,7 @@ from lwstune.measure.loaded import LoadedWorkload
 from lwstune.measure.memory import Allocator
 from lwstune.measure.protocol import PROGRESS, MemoryDamaged, Outputs, Verifier
 from lwstune.measure.signature import check_arguments
-from lwstune.opencl.programs import BuildError, CompileContext, analyse_on
+from lwstune.opencl.programs import BuildError, CompileContext, analyse_on, template_on
 from lwstune.source.analysis import analyse
 from lwstune.workload.config import build_options
 from lwstune.workload.results import Failure
@@ -77,6 +77,8 @@ class RequestHandler:
             case protocol.Analyse(workload, parameters):
                 options = workload.options + build_options(parameters)
                 return analyse_on(self._device_queue.queue.context, workload.source, options, workload.kernel)
+            case protocol.MakeTemplate(workload):
+                return template_on(self._device_queue.queue.context, workload.source, workload.options, workload.kernel)
             case protocol.Load():
                 self._device_queue.queue.finish()
                 self._loaded = None  # free the last one's memory first
@@ -97,6 +99,8 @@ class RequestHandler:
                 return self._loaded.add_probes()
             case protocol.AddBuild(build, binary):
                 return self._loaded.add_build(build, binary)
+            case protocol.BuildVariant(trial):
+                return self._loaded.build_variant(trial)
             case protocol.AddYardstick():
                 return self._loaded.add_yardstick()
             case protocol.CompareWithBaseline(analysis):

@@ -3,10 +3,12 @@
 import struct
 from dataclasses import dataclass, replace
 
+from lwstune.source.variants import VARIANT_KERNEL, LeftAlone, Template, make_variant
 from lwstune.workload.arguments import Buffer, Local, Scalar
 from lwstune.workload.config import Config, build_options
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
+from lwstune.workload.recipe import Recipe
 from lwstune.workload.results import Failure
 from lwstune.workload.sizes import Limits, round_up
 from lwstune.workload.space import DividesByZero, Excluded, Geometry
@@ -40,9 +42,22 @@ class ConcreteLaunch:
 
 def program_for(workload: Workload, config: Config) -> tuple[str, tuple[str, ...]]:
     """The source and the options of the config's build."""
-    if config.specialization:
-        raise Refused("this release cannot build a specialized kernel")
     return workload.source, workload.options + build_options(config.parameters)
+
+
+def variant_as_workload(workload: Workload, recipe: Recipe, template: Template) -> Workload:
+    """A variant is another kernel with the same arguments. Padding makes it a guarded one."""
+    try:
+        variant = make_variant(template, workload.launch, recipe)
+    except LeftAlone as reason:
+        raise Refused(str(reason)) from None
+    return replace(
+        workload,
+        source=variant.source,
+        kernel=VARIANT_KERNEL,
+        global_size=recipe.work_items(workload.global_size),
+        guarded=workload.guarded or recipe.padding,
+    )
 
 
 def follows_config(workload: Workload, index: int) -> bool:

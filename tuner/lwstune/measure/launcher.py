@@ -15,17 +15,19 @@ from lwstune.measure.launch import (
     default_config,
     follows_config,
     program_for,
+    variant_as_workload,
 )
 from lwstune.measure.memory import Allocator, Block
 from lwstune.measure.probes import DataSet
 from lwstune.measure.protocol import Code, Trial
 from lwstune.measure.roles import Roles
 from lwstune.measure.signature import check_arguments
-from lwstune.opencl.programs import BuildError, Parameter, kernel_limits, parameters
+from lwstune.opencl.programs import BuildError, Parameter, kernel_limits, parameters, template_on
 from lwstune.workload.arguments import Argument, Buffer, Image, Local, Sampler, Scalar
 from lwstune.workload.config import Config
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
+from lwstune.workload.recipe import Recipe
 from lwstune.workload.results import Failure
 from lwstune.workload.sizes import Limits
 
@@ -82,6 +84,10 @@ class Launcher:
         """Raises Refused."""
         bound = self._bound("today", *program_for(self.workload, build), binary)
         return kernel_limits(bound.kernel, self.device_queue.device)
+
+    def limits_of(self, trial: Trial) -> Limits:
+        """Of its build. Raises Refused."""
+        return kernel_limits(self._prepared(trial)[1].kernel, self.device_queue.device)
 
     def concrete(self, trial: Trial) -> ConcreteLaunch:
         return self._prepared(trial)[0]
@@ -148,8 +154,13 @@ class Launcher:
 
     def _prepared(self, trial: Trial) -> tuple[ConcreteLaunch, _BoundKernel]:
         if (prepared := self._launches.get(trial)) is None:
-            launch = concrete_launch(self._workloads[trial.code], trial.config)
-            bound = self._bound(trial.code, launch.source, launch.options)
+            workload = self._workloads[trial.code]
+            if trial.config.specialization:
+                context = self.device_queue.queue.context
+                template = template_on(context, workload.source, workload.options, workload.kernel)
+                workload = variant_as_workload(workload, Recipe.read(trial.config.specialization), template)
+            launch = concrete_launch(workload, trial.config)
+            bound = self._bound(trial.code, launch.source, launch.options, name=workload.kernel)
             needed = bound.fixed_local_bytes + sum(nbytes for _, nbytes in launch.local_bytes)
             free = self._local_mem_size
             if needed > free:  # PoCL aborts instead of refusing
@@ -157,14 +168,16 @@ class Launcher:
             prepared = self._launches[trial] = launch, bound
         return prepared
 
-    def _bound(self, code: Code, source: str, options: tuple[str, ...], binary: bytes = b"") -> _BoundKernel:
+    def _bound(
+        self, code: Code, source: str, options: tuple[str, ...], binary: bytes = b"", name: str = ""
+    ) -> _BoundKernel:
         """What is wrong with the default's build fails the workload. With any other it raises Refused."""
         if (code, source, options) not in self._kernels:
             workload = self._workloads[code]
             is_default = (source, options) == (workload.source, workload.default_options)
             try:
                 kernel = self._from_binary(binary, options) or self.device_queue.programs.kernel(
-                    source, options, workload.kernel
+                    source, options, name or workload.kernel
                 )
                 if code == "baseline" or kernel.num_args != len(workload.args):
                     check_arguments(kernel, workload)

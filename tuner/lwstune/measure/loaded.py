@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from lwstune.errors import LwstuneError
 from lwstune.measure.evidence import why_check_cannot_fail
@@ -24,7 +25,7 @@ from lwstune.measure.roles import Role, Roles, either, find_roles
 from lwstune.measure.timing import Stopwatch
 from lwstune.source.facts import Analysis, Use
 from lwstune.workload.arguments import Buffer, Image
-from lwstune.workload.config import Config
+from lwstune.workload.config import Config, Specialization
 from lwstune.workload.results import Failure
 from lwstune.workload.sizes import Limits
 
@@ -49,6 +50,7 @@ class LoadedWorkload:
         except Refused as refusal:
             raise LwstuneError(f"the launch at today's size was refused: {refusal}") from None
         self._probes: list[Reference] = []
+        self._right_recipes: set[Specialization] = {()}
         self._ready_to_time = True
         if not self._given.verify_accepts_itself():
             raise LwstuneError("`verify` returned False for the default's own output; mend it, or change the default")
@@ -66,6 +68,12 @@ class LoadedWorkload:
     def add_build(self, build: Config, binary: bytes) -> Limits | Failure:
         try:
             return self._launcher.add_build(build, binary)
+        except Refused as refusal:
+            return refusal.failure
+
+    def build_variant(self, trial: Trial) -> Limits | Failure:
+        try:
+            return self._launcher.limits_of(trial)
         except Refused as refusal:
             return refusal.failure
 
@@ -112,9 +120,13 @@ class LoadedWorkload:
     def verify(self, trial: Trial) -> Verdict:
         self._ready_to_time = False
         try:
-            problem = self._first_mismatch(trial, [self._given, *self._probes])
+            references = [self._given, *self._probes]
+            if trial.config.specialization not in self._right_recipes:
+                references += self._probes_for_variants
+            problem = self._first_mismatch(trial, references)
             if problem is None:
-                self._ready_to_time = not self._probes
+                self._right_recipes.add(trial.config.specialization)
+                self._ready_to_time = len(references) == 1
                 self._restore_given_data()
                 self._stopwatch.audit(trial)
             failure = Failure("wrong_output", problem) if problem else None
@@ -149,6 +161,11 @@ class LoadedWorkload:
             if block not in blocks and not block.memory.expected:
                 return CodeComparison(not_compared=f"the baseline's kernel has no {self._launcher.name_of(block)}")
         return CodeComparison(not_compared=too_blank)
+
+    @cached_property
+    def _probes_for_variants(self) -> list[Reference]:
+        """A variant is compiled anew, and may round otherwise where the given data are too regular to show it."""
+        return self._usable_references(self._default, thorough_probes(self._workload, self._launcher.roles))
 
     def _outputs(self) -> list[Block]:
         """The blocks that today's kernel changes, and those that it may be overwriting with what they hold."""

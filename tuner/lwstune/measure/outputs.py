@@ -97,6 +97,8 @@ class Reference:
             "baseline" in (trial.code, self.trial.code) or trial.config.parameters != self.trial.config.parameters
         )
         for block, values in actual.items():
+            if trial.config.specialization and (problem := self._bit_difference(block, values)):
+                return problem
             if problem := self._difference(block, values[: sizes.get(block)], self._used(block), rounding):
                 if self._verify is None:
                     return problem
@@ -165,6 +167,12 @@ class Reference:
                     )
                 gap = min(relative_gap(actual, values, block.layout), _WIDEST_NOISE)
                 self._noise[block] = max(gap, self._noise.get(block, 0.0))
+
+    def _bit_difference(self, block: Block, actual: Bytes) -> str | None:
+        """Only the user's own tolerance excuses a variant."""
+        tolerance = Tolerance(self._launcher.workload.tolerance, signed_zeros=True)
+        found = first_difference(actual, self.after(block), block.layout, tolerance)
+        return None if found is None else f"element {found[0]} of {self._launcher.name_of(block)} {found[1]}"
 
     def _difference(self, block: Block, actual: Bytes, wanted: Bytes, rounding: bool) -> str | None:
         role = self._launcher.roles.memories[self._blocks.index(block)]

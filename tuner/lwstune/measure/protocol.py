@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from lwstune.measure.devices import DeviceInfo
 from lwstune.source.facts import Analysis
+from lwstune.source.variants import Template
 from lwstune.workload.config import Config, Parameters
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Failure
@@ -88,6 +89,11 @@ class Analyse(Request[Analysis]):
 
 
 @dataclass(frozen=True)
+class MakeTemplate(Request[Template]):
+    workload: Workload
+
+
+@dataclass(frozen=True)
 class Loaded:
     limits: dict[Code, Limits]
     unexpected: str | None  # how the output at today's size differs from the `expected` files
@@ -115,6 +121,11 @@ class AddProbes(Request[str]):
 class AddBuild(Request[Limits | Failure]):
     build: Config
     binary: bytes  # if it is empty or the driver refuses it, the source is built
+
+
+@dataclass(frozen=True)
+class BuildVariant(Request[Limits | Failure]):
+    trial: Trial
 
 
 @dataclass(frozen=True)

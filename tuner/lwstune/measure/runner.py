@@ -132,6 +132,15 @@ class WorkloadRunner:
         except ChildLost as lost:
             raise LwstuneError(f"while comparing the outputs, {lost}") from None
 
+    def build_variant(self, trial: Trial) -> Limits | Failure:
+        """Raises TimeoutError if the deadline came first."""
+        try:
+            return self._ask(protocol.BuildVariant(trial))
+        except ChildLost as lost:
+            if lost.cause == "budget":
+                raise TimeoutError from None
+            return Failure("refused", f"while it was built, {lost}")
+
     def yardstick(self) -> Trial:
         """The trial of a plain copy of as many bytes as the workload moves."""
         try:

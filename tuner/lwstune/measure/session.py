@@ -24,6 +24,7 @@ from lwstune.measure.protocol import (
     CheckSignature,
     ListDevices,
     Load,
+    MakeTemplate,
     MemoryDamaged,
     Open,
     Outputs,
@@ -32,6 +33,7 @@ from lwstune.measure.protocol import (
     Verifier,
 )
 from lwstune.source.facts import Analysis
+from lwstune.source.variants import Template
 from lwstune.workload.config import Config, Parameters
 from lwstune.workload.problem import Workload
 
@@ -201,6 +203,10 @@ class DeviceSession:
             except ChildLost as lost:
                 analyses[key] = Analysis(False, False, f"could not be read: {lost}")
         return analyses[key]
+
+    def template(self, workload: Workload) -> Template:
+        """What the kernel's variants are made from."""
+        return self.ask_afresh(MakeTemplate(workload))
 
     def notes(self, workload: Workload) -> ProgramNotes:
         program = workload.source, workload.options

@@ -24,6 +24,7 @@ class Tolerance:
     given: float | None = None  # the user's: both absolute and relative, and for integers too
     rounding: bool = False  # allow for another order of operations, unless `given` says how much
     noise: float = 0.0  # relative: how much the kernel's floats differ from run to run
+    signed_zeros: bool = False  # where numbers must be equal, -0.0 is not 0.0
 
     def relative(self, dtype: np.dtype[Any]) -> float:
         if dtype.kind != "f":
@@ -68,7 +69,10 @@ def relative_gap(actual: Bytes, wanted: Bytes, layout: Layout) -> float:
 def _differing_numbers(got: NDArray[Any], want: NDArray[Any], tolerance: Tolerance) -> NDArray[np.bool_]:
     given, relative = tolerance.given or 0.0, tolerance.relative(want.dtype)
     if not (given or relative):
-        return _unequal(got, want)
+        unequal = _unequal(got, want)
+        if tolerance.signed_zeros and want.dtype.kind == "f":
+            unequal |= (want == 0) & (np.signbit(got) != np.signbit(want))
+        return unequal
     floor = _ordinary_magnitude(want) if relative else 0.0
     wrong = np.empty(want.shape, bool)
     for start in range(0, len(want), _CHUNK):

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from lwstune.report import candidates, wording
+from lwstune.report.variants import variant_line
 from lwstune.runtime.serving import Standing
 from lwstune.store.database import Store, Stored
 from lwstune.store.selection import History
@@ -78,6 +79,7 @@ def _launch(history: History, run: Stored) -> Json:
         f"Global size {sizes.show(tuning.global_size)}. Search: {search}.",
         tuning.variant or " ".join(tuning.options),
         "" if tuning.built_in else wording.group_verdict(tuning),
+        variant_line(tuning),
         tuning.kept_because,
     ]
     share = wording.copy_share(tuning)

@@ -33,9 +33,11 @@ def copy_share(tuning: Tuning) -> float | None:
 
 
 def caveats(tuning: Tuning) -> Sequence[str]:
+    stored = tuning.stored_variant
     notes = {
         "cut short by the budget": tuning.cut_short,
         "from 0.1: tune again": tuning.group_blind is None and not tuning.built_in,
+        f"variant {stored.gain:.2f}x" if stored else "": stored is not None,
         "wall clock": tuning.timer == "wall",
         "cold cache": tuning.cache == "cold",
     }

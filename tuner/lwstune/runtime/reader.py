@@ -51,6 +51,7 @@ class Reader:
     _SIZE_ONLY = "parameters = '[]' AND specialization = '[]' AND space = ''"
     _SPACE = "space"
     _BLIND = "group_blind = 1"
+    _SPECIALIZED = "specialized"
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
@@ -112,6 +113,18 @@ class Reader:
         query = "SELECT 1 FROM tunings WHERE kernel = ? AND code = ? AND size_sensitive"
         return self._db.execute(query, [kernel, code]).fetchone() is not None
 
+    def specialized(self, row_id: int) -> str | None:
+        """What came of the row's search for variants, as JSON."""
+        query = f"SELECT nullif({self._SPECIALIZED}, 'null') FROM tunings WHERE id = ?"
+        text: str | None = self._db.execute(query, [row_id]).fetchone()[0]
+        return text
+
+    def has_variants(self, kernel: str, code: str) -> bool:
+        query = (
+            f"SELECT 1 FROM tunings WHERE kernel = ? AND code = ? AND {self._SERVED} AND {self._SPECIALIZED} != 'null'"
+        )
+        return self._db.execute(query, [kernel, code]).fetchone() is not None
+
     def may_replace_own_size(self, kernel: str, code: str, options: tuple[str, ...]) -> bool:
         """Whether some tuning may take the place of a program's own size, and none that could be served may not."""
         query = (
@@ -156,6 +169,7 @@ class _Format1Reader(Reader):
     _SPACE = "''"
     _SERVED = _SIZE_ONLY = "1"
     _BLIND = "0"
+    _SPECIALIZED = "'null'"
 
     def current(self, config_id: str) -> list[Row]:
         rows = settle(self.rows("config_id IN (?, ?)", [config_id, old_spelling(config_id)]))

@@ -17,7 +17,7 @@ from lwstune.runtime.reader import Reader, open_reader
 from lwstune.workload import fitting, sizes
 from lwstune.workload.acl import spell_config_id
 from lwstune.workload.device import identify
-from lwstune.workload.key import Launch, Pinned, Size
+from lwstune.workload.key import Launch, Pinned, Scalars, Size
 from lwstune.workload.sizes import Limits
 
 T = TypeVar("T")
@@ -136,6 +136,28 @@ class Tunings:
         if (known := self._memo.get(key)) is not None:
             return bool(known)
         return self._remember(key, self._read(lambda reader: reader.may_replace_own_size(*key[1:])) is True)
+
+    def has_variants(self, kernel: str, code: str) -> bool:
+        """Whether any was searched for, for some launch of this code."""
+        key = "variants", kernel, code
+        if (known := self._memo.get(key)) is not None:
+            return bool(known)
+        return self._remember(key, self._read(lambda reader: reader.has_variants(kernel, code)) is True)
+
+    def specialized(self, device: Any, launch: Launch) -> tuple[str, Scalars] | None:
+        """What came of the search for this launch's variants, as JSON, and the integers that its row pins.
+
+        Only on the driver that checked it: another compiler may round a variant's results otherwise.
+        """
+        identity = identify(device)
+
+        def find(reader: Reader) -> tuple[str, Scalars] | None:
+            rows = matching.rows_for(reader, identity, launch.problem, launch.config_id, launch.guarded)
+            text = reader.specialized(rows[0].id) if rows and rows[0].device == identity else None
+            return (text, rows[0].key.scalars) if text else None
+
+        found = self._read(find)
+        return None if isinstance(found, str) else found
 
     @property
     def locked(self) -> bool:

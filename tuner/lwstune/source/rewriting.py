@@ -64,6 +64,7 @@ def prepare(
         declarations=declarations,
         built_ins=analysis.built_ins,
         shadowing_macros=tuple(sorted(words & macros)),
+        target=replace(target, macros=tuple(known[name] for name in sorted(known))),
     )
     try:
         _check(template, Recipe(padding=True), program, function)

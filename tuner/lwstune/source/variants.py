@@ -4,13 +4,14 @@ A variant is the user's source followed by one more kernel, with the same parame
 returns and assignments to parameters therefore need no care: each item gets a call of its own.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import NamedTuple
 
-from lwstune.source.facts import Parameter
+from lwstune.source.facts import Parameter, Target
+from lwstune.source.markers import without_markers
 from lwstune.workload.dtypes import DTYPES
-from lwstune.workload.key import Launch, Size
+from lwstune.workload.key import Launch, Size, digest
 from lwstune.workload.recipe import LEVERS, Recipe
 
 PREFIX = "lwstune_"  # of every name that a variant adds
@@ -46,6 +47,7 @@ class Template:
     declarations: tuple[Declaration, ...] = ()
     built_ins: frozenset[str] = frozenset()
     shadowing_macros: tuple[str, ...] = ()  # the user's, named like a word of the variant's kernel
+    target: Target = field(default_factory=Target)  # with the compiler's answers, to do without it later
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,11 @@ class Conditions:
 class Variant:
     source: str  # to be built with the original's options; its kernel is VARIANT_KERNEL
     conditions: Conditions
+
+    @property
+    def fingerprint(self) -> str:
+        """The same under any file name."""
+        return digest(without_markers(self.source))
 
 
 def refusing(reason: str) -> Template:

@@ -8,10 +8,12 @@ from itertools import groupby
 from typing import NamedTuple
 
 from lwstune.runtime.serving import Row, in_serving_order
+from lwstune.source.variants import LeftAlone, Variant
 from lwstune.store.database import Store
+from lwstune.store.variant_source import variant_to_run
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Size, compact_json
-from lwstune.workload.results import Tuning
+from lwstune.workload.results import StoredVariant, Tuning
 
 VERSION = 1
 _HEADER_BYTES = 24
@@ -20,7 +22,8 @@ _DEVICE = struct.Struct("<4I")
 _KERNEL = struct.Struct("<16s5I")
 _ROW = struct.Struct("<16s11I")
 _PIN = struct.Struct("<HHI8s")
-_IS_MODEL, _KEEPS_DEFAULT = 1, 2
+_VARIANT = struct.Struct("<11I")
+_IS_MODEL, _KEEPS_DEFAULT, _HAS_VARIANT = 1, 2, 4
 _KINDS = {"scalar": "s", "local": "l"}  # anything else is an object, "o"
 _MAX_PIN_BYTES = 8
 _MAX_FIELD = 2**32 - 1
@@ -30,6 +33,7 @@ class PlanRow(NamedTuple):
     tuning: Tuning
     is_model: bool = False  # sizes for untuned shapes may be fitted from it
     fallback_rank: int = 0
+    variant: Variant | None = None
 
 
 def _can_be_served(tuning: Tuning) -> bool:
@@ -60,8 +64,19 @@ def plan_rows(store: Store, wanted: Callable[[Tuning], bool] = lambda _: True) -
                 if (code := (tuning.kernel, tuning.code)) not in sensitive:
                     sensitive[code] = store.reader.size_sensitive(*code)
                 is_model = bool(tuning.group_blind) and not sensitive[code]
-                found.append(PlanRow(tuning, is_model, fallback_ranks[row.id]))
+                found.append(PlanRow(tuning, is_model, fallback_ranks[row.id], _variant(store, tuning)))
     return found
+
+
+def _variant(store: Store, tuning: Tuning) -> Variant | None:
+    """The library never rounds up a launch on the word of `guarded`."""
+    stored = tuning.stored_variant
+    if stored is None or stored.why_unfit(tuning.global_size, guarded=False):
+        return None
+    try:
+        return variant_to_run(store, tuning)
+    except LeftAlone:
+        return None
 
 
 def _pins(tuning: Tuning) -> Iterator[bytes]:
@@ -88,7 +103,7 @@ def _kernel_of(row: PlanRow) -> tuple[bytes, str, str, str]:
 
 class _Sections:
     def __init__(self) -> None:
-        self.contents = {tag: bytearray() for tag in (b"DEVS", b"KERN", b"ROWS", b"PINS", b"STRS")}
+        self.contents = {tag: bytearray() for tag in (b"DEVS", b"KERN", b"ROWS", b"PINS", b"vars", b"STRS")}
         self._strings: dict[str, int] = {}
         self._devices: dict[DeviceId, int] = {}
         self._string("")
@@ -104,11 +119,23 @@ class _Sections:
     def _add_row(self, key: bytes, row: PlanRow) -> None:
         tuning, pins = row.tuning, list(_pins(row.tuning))
         flags = _IS_MODEL * row.is_model | _KEEPS_DEFAULT * (tuning.local_size == tuning.default_size)
+        if row.variant and tuning.stored_variant:
+            flags |= _HAS_VARIANT
+            self._add_variant(tuning, tuning.stored_variant, row.variant)
         sizes = *_padded(tuning.global_size), *_padded(tuning.local_size)
         first_pin = len(self.contents[b"PINS"]) // _PIN.size
         device = self._device(tuning.device)
         self.contents[b"ROWS"] += _ROW.pack(key, *sizes, device, flags, row.fallback_rank, first_pin, len(pins))
         self.contents[b"PINS"] += b"".join(pins)
+
+    def _add_variant(self, tuning: Tuning, stored: StoredVariant, variant: Variant) -> None:
+        """For the row that is added next."""
+        row = len(self.contents[b"ROWS"]) // _ROW.size
+        marks = "".join("m" if index in variant.conditions.disjoint else "-" for index in range(len(tuning.arguments)))
+        strings = map(self._string, (variant.source, " ".join([*tuning.options, "-w"]), marks))
+        extents = stored.recipe.global_to_launch(tuning.global_size, stored.local_size, guarded=False)
+        sizes = *_padded(extents), *_padded(stored.local_size)
+        self.contents[b"vars"] += _VARIANT.pack(row, *strings, *sizes, min(stored.launches_to_repay(), _MAX_FIELD))
 
     def _device(self, device: DeviceId) -> int:
         if device not in self._devices:
@@ -129,6 +156,8 @@ def encode(rows: Sequence[PlanRow]) -> bytes:
     sections = _Sections()
     for _, group in groupby(sorted(rows, key=_kernel_of), key=_kernel_of):
         sections.add_kernel(list(group))
+    if not sections.contents[b"vars"]:
+        del sections.contents[b"vars"]
     directory, offset = b"", _HEADER_BYTES + _SECTION.size * len(sections.contents)
     for tag, contents in sections.contents.items():  # only the last may have a length that is no multiple of 4
         directory += _SECTION.pack(tag, offset, len(contents))

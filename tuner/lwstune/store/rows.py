@@ -15,7 +15,7 @@ from lwstune.workload.results import AclRow, Candidate, Tuning
 Row = dict[str, Any]
 
 _CONFIG_COLUMNS = ("parameters", "specialization")
-_JSON_COLUMNS = ("options", "arguments", "scalars", "default_size", "global_offset", *_CONFIG_COLUMNS)
+_JSON_COLUMNS = ("options", "arguments", "scalars", "default_size", "global_offset", "specialized", *_CONFIG_COLUMNS)
 _CANDIDATE_JSON_COLUMNS = ("samples", "final_samples", *_CONFIG_COLUMNS)
 _ELSEWHERE = ("platform", "model", "compute_units", "global_size", "local_size", "launch_size", "candidates")
 _FIELDS_IN_COLUMNS = [name for name in Tuning.__struct_fields__ if name not in _ELSEWHERE[3:]]
@@ -31,7 +31,7 @@ def _gather(prefix: str, row: Mapping[str, Any]) -> Size | None:
 
 def tuning_row(tuning: Tuning, device_id: int) -> Row:
     row = {name: value for name, value in msgspec.structs.asdict(tuning).items() if name not in _ELSEWHERE}
-    row |= {name: compact_json(row[name]) for name in _JSON_COLUMNS}
+    row |= {name: compact_json(msgspec.to_builtins(row[name])) for name in _JSON_COLUMNS}
     row |= _spread("global", tuning.global_size) | _spread("local", tuning.local_size)
     row |= _spread("launch", tuning.launch_size) | {"build_options": " ".join(build_options(tuning.parameters))}
     return row | {"device_id": device_id, "launch_key": tuning.launch.key, "uid": tuning.uid}

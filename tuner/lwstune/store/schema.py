@@ -138,6 +138,7 @@ def _add_columns(db: Database) -> None:
         *(f"{name} TEXT NOT NULL DEFAULT ''" for name in texts),
         *(f"launch_{axis} INTEGER" for axis in "xyz"),
         *("group_blind INTEGER", "share REAL", "confirmed_at TEXT", "alias TEXT"),
+        "specialized TEXT NOT NULL DEFAULT 'null'",
     ):
         db.execute(f"ALTER TABLE tunings ADD COLUMN {column}")
     for column in config:

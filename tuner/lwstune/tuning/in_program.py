@@ -21,7 +21,7 @@ from lwstune.workload.results import Tuning
 
 
 def options_from(keywords: Mapping[str, Any]) -> Options:
-    given = {name: keywords.get(name) for name in ("budget", "force", "cold_cache")}
+    given = {name: keywords.get(name) for name in ("budget", "force", "cold_cache", "specialize")}
     given |= {
         "mode": check_choice(keywords.get("mode", "normal"), MODES, "mode"),
         "timeout": keywords.get("timeout") or None,

@@ -1,6 +1,7 @@
 """What is asked of a tuning run, what one workload needs, and what came of it."""
 
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from math import inf
 from typing import Literal
 
@@ -11,7 +12,7 @@ from lwstune.workload.config import Config
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
-from lwstune.workload.results import Candidate, Failure, Tuning
+from lwstune.workload.results import TIMESTAMP_FORMAT, Candidate, Failure, Tuning
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Options:
     cold_cache: bool = False
     total_budget: float | None = None  # seconds for the whole run on one device
     unchangeable_too: bool = False  # also tune recorded launches whose own size `run` will keep
+    specialize: bool = False  # also search for a variant of the kernel
 
     @property
     def build_timeout(self) -> float:
@@ -44,6 +46,7 @@ class Job:
     stored: tuple[Config, ...] = ()
     imported: tuple[Size, ...] = ()
     neighbours: tuple[tuple[Size, Size], ...] = ()
+    plain: Tuning | None = None  # a stored search of the sizes that needs no repeating, only a variant
     resumed: tuple[Candidate, ...] = ()  # measured by an earlier search of its builds
 
 
@@ -57,3 +60,10 @@ class Outcome:
     rejected: tuple[tuple[Config, Failure], ...] = ()
     note: str = ""
     out_of_time: bool = False  # it was skipped because the total budget was spent
+
+
+def just_after(timestamp: str) -> str:
+    try:
+        return (datetime.strptime(timestamp, TIMESTAMP_FORMAT) + timedelta(microseconds=1)).strftime(TIMESTAMP_FORMAT)
+    except (ValueError, OverflowError):  # an imported row whose date is none
+        return timestamp

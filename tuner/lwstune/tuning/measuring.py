@@ -24,6 +24,7 @@ from lwstune.source.facts import Analysis
 from lwstune.tuning.explorer import Explorer, Keep, configs_of, stored_in_space
 from lwstune.tuning.jobs import Job
 from lwstune.tuning.parameter_builds import config_misfit, legal_configs
+from lwstune.tuning.specializing import with_variant
 from lwstune.workload import fitting, sizes
 from lwstune.workload.arguments import Local
 from lwstune.workload.config import Config
@@ -252,7 +253,9 @@ def attempt(
 ) -> Tuning | str:
     """A tuning, or why this workload has none. A device that cannot run anything still raises."""
     try:
-        return measure(session, device, job, upcoming, keep)
+        began = time.monotonic()
+        plain = job.plain or measure(session, device, job, upcoming, keep)
+        return with_variant(session, job, plain, time.monotonic() - began) if job.options.specialize else plain
     except CannotRun:
         raise
     except (LwstuneError, ChildLost) as error:

@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,7 @@ from lwstune.runtime.serving import Row
 from lwstune.search.modes import MODES
 from lwstune.source.facts import Analysis
 from lwstune.store import unfinished
-from lwstune.tuning.jobs import Job, Options, Outcome
+from lwstune.tuning.jobs import Job, Options, Outcome, just_after
 from lwstune.workload.device import DeviceId
 from lwstune.workload.gains import run_may_change
 from lwstune.workload.key import compact_json, digest
@@ -63,6 +63,15 @@ class SuiteRun:
 
     def _is_cached(self, workload: Workload) -> bool:
         """Whether measuring again as the options ask would add nothing."""
+        return self._has_sizes(workload) and not self._lacks_variant(workload)
+
+    def _lacks_variant(self, workload: Workload) -> bool:
+        if not self._options.specialize or (own := self._own_row(workload)) is None:
+            return False
+        specialized = self._store.tuning(own.id).specialized
+        return specialized is None or specialized.cut_short or specialized.tolerance != workload.tolerance
+
+    def _has_sizes(self, workload: Workload) -> bool:
         options = self._options
         if options.force or (own := self._own_row(workload)) is None:
             return False
@@ -104,6 +113,8 @@ class SuiteRun:
         if seconds_left < inf:
             budget = min(max(seconds_left * share_of_rest, _USEFUL_BUDGET_S), seconds_left, options.budget or inf)
             options = replace(options, budget=budget)
+        if self._has_sizes(workload) and (own := self._own_row(workload)) and own.judged:
+            return Job(workload, options, plain=self._store.tuning(own.id, full=True))
         reader, launch = self._store.reader, workload.launch
         # With none for this code, the size of the code before an edit is the one to beat.
         earlier = self._rows(workload) or [row for row in self._current(workload) if row.key.scalars == launch.scalars]
@@ -180,7 +191,7 @@ class SuiteRun:
         if {row.id: self._store.tuning(row.id) for row in current} == wanted:
             return
         # Later than any rival, even one from a machine whose clock is ahead. Namesakes share the moment.
-        when = max([datetime.now(UTC).strftime(TIMESTAMP_FORMAT), *(_just_after(row.wanted_at) for row in current)])
+        when = max([datetime.now(UTC).strftime(TIMESTAMP_FORMAT), *(just_after(row.wanted_at) for row in current)])
         self._store.merge(msgspec.structs.replace(tuning, confirmed_at=when) for tuning in wanted.values())
 
     def _with_notes(self, workload: Workload, row: Row) -> Tuning:
@@ -209,10 +220,3 @@ def _without_code(workload: Workload) -> tuple[object, ...]:
 
 def _weight(workload: Workload) -> float:
     return 1.0 if workload.share is None else max(workload.share, 1e-6)
-
-
-def _just_after(timestamp: str) -> str:
-    try:
-        return (datetime.strptime(timestamp, TIMESTAMP_FORMAT) + timedelta(microseconds=1)).strftime(TIMESTAMP_FORMAT)
-    except (ValueError, OverflowError):  # an imported row whose date is none
-        return timestamp

@@ -28,7 +28,7 @@ class Config(NamedTuple):
 
     def __str__(self) -> str:
         settings = [show_parameters(self.parameters)] if self.parameters else []
-        levers = [f"{name}({','.join(map(str, setting))})" for name, setting in self.specialization]
+        levers = [f"{name}({','.join(map(str, setting))})".removesuffix("()") for name, setting in self.specialization]
         return " ".join([show(self.local_size), *settings, *levers])
 
 

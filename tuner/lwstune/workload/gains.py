@@ -17,13 +17,15 @@ class Gain(NamedTuple):
     speedup: float
     faster_share: float  # of its device time, in launches that get another size
     unchanged: dict[str, float]  # the share of the other tuned launches, by reason
+    has_variants: bool = False
 
     def __str__(self) -> str:
         if not self.faster_share:
             return f"{self.program}: no gain is expected, as `run` would change none of these launches."
+        change = "size or, once it has repaid its build, a variant" if self.has_variants else "size"
         return (
             f"{self.program}: expected gain in device time {self.speedup:.2f}x, weighted by share; "
-            f"launches with {self.faster_share:.0%} of that time get a faster size."
+            f"launches with {self.faster_share:.0%} of that time get a faster {change}."
         )
 
 
@@ -50,13 +52,16 @@ def _gain(program: str, tunings: list[Tuning]) -> Gain:
             unchanged[reason] += share
         else:
             faster += share
-            saved += share - share / tuning.speedup
-    return Gain(program, 1 / max(1 - saved, 1e-9), faster, dict(unchanged))
+            variant_gain = tuning.stored_variant.gain if tuning.stored_variant else 1
+            saved += share - share / (tuning.speedup * variant_gain)
+    return Gain(program, 1 / max(1 - saved, 1e-9), faster, dict(unchanged), any(t.stored_variant for t in tunings))
 
 
 def _why_unchanged(tuning: Tuning) -> str:
     if not run_may_change(tuning, bool(tuning.group_blind)):
         return f"{tuning.kernel} passes its own size and is not group-blind: {tuning.group_reason}"
+    if tuning.stored_variant:
+        return ""
     if tuning.kept_because:
         return f"{tuning.kernel}: {tuning.kept_because}"
     return "nothing beat today's size" if tuning.kept_default else ""

@@ -10,7 +10,8 @@ from lwstune.workload.config import Config, Parameters, Specialization
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Launch, Scalars, Size, code_of, digest
 from lwstune.workload.problem import Workload
-from lwstune.workload.sizes import round_up
+from lwstune.workload.recipe import Recipe
+from lwstune.workload.sizes import round_up, why_unfit
 from lwstune.workload.space import Space
 from lwstune.workload.space_reader import stored_space
 
@@ -70,6 +71,58 @@ class Candidate(Record, frozen=True):
         return Config(self.local_size, self.parameters, self.specialization)
 
 
+class StoredVariant(Record, frozen=True, kw_only=True):
+    """A variant that beat its tuning's plain size. It holds a recipe, and no text."""
+
+    specialization: Specialization
+    local_size: Extents | None
+    time_ns: Positive
+    plain_time_ns: Positive  # of the tuning's own size, taken beside it
+    build_ns: Count
+    gains: tuple[tuple[str, Annotated[float, Meta(gt=0)]], ...] = ()  # the time without a lever over the time with it
+    fingerprint: str  # of the text that passed the output check
+    # How the device's compiler reads the source:
+    address_bits: Positive
+    has_double: bool
+    macros: tuple[tuple[Annotated[str, Meta(pattern=r"^\w+\Z")], bool, int | None], ...] = ()
+
+    def __post_init__(self) -> None:
+        if not Recipe.read(self.specialization).levers or self.time_ns >= self.plain_time_ns:
+            raise ValueError("a variant must have a lever, and be faster than the plain size")
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe.read(self.specialization)
+
+    @property
+    def config(self) -> Config:
+        return Config(self.local_size, specialization=self.specialization)
+
+    @property
+    def gain(self) -> float:
+        return self.plain_time_ns / self.time_ns
+
+    def launches_to_repay(self, other_cost_ns: int = 0) -> int:
+        """How many launches save the time that its build takes."""
+        return -(-(self.build_ns + other_cost_ns) // (self.plain_time_ns - self.time_ns))
+
+    def why_unfit(self, global_size: Size, guarded: bool) -> str | None:
+        if (recipe := self.recipe).item_axis >= len(global_size):
+            return "its variant has items along an axis that the launch lacks"
+        return why_unfit(self.local_size, recipe.work_items(global_size), guarded or recipe.padding)
+
+
+class Specialized(Record, frozen=True):
+    """What came of a search for variants. It is part of a plain tuning, so a reader of sizes alone never meets it."""
+
+    winner: StoredVariant | None = None
+    reason: str = ""  # why there is none
+    refused: tuple[tuple[str, str], ...] = ()  # the levers that were not tried, and why
+    rejected: tuple[Candidate, ...] = ()
+    cut_short: bool = False
+    tolerance: float | None = None  # of the output check; None: bit for bit
+
+
 class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
     """One search on one device. What it measured never changes; the fields in NOTES may be brought up to date."""
 
@@ -117,9 +170,12 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
     confirmed_at: Timestamp | None = None  # when `tune` last made it the one that its config_id finds
     withdrawn: bool = False  # its Config gave a wrong output later, so it is never served
     share: Annotated[float, Meta(ge=0, le=1)] | None = None
+    specialized: Specialized | None = None  # None: no variant was searched for
     candidates: tuple[Candidate, ...] = ()
 
     def __post_init__(self) -> None:
+        if self.stored_variant and (problem := self.stored_variant.why_unfit(self.global_size, self.guarded)):
+            raise ValueError(f"specialized: {problem}")
         if self.local_size is not None and len(self.local_size) != len(self.global_size):
             raise ValueError("local_size and global_size differ in length")
 
@@ -158,6 +214,10 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
     def default_config(self) -> Config:
         space = self.read_space()
         return Config(self.default_size, space.default if space else ())
+
+    @property
+    def stored_variant(self) -> StoredVariant | None:
+        return self.specialized.winner if self.specialized else None
 
     @property
     def speedup(self) -> float:

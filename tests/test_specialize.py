@@ -1,0 +1,168 @@
+"""The search for a variant, and the commands around it. No test depends on which launch is faster."""
+
+import numpy as np
+import pyopencl.array as cl_array
+import pytest
+
+import lwstune
+from lwstune.measure.protocol import Trial
+from lwstune.measure.runner import WorkloadRunner
+from lwstune.search import variants
+from lwstune.search.variants import VariantProblem, search_variants
+from lwstune.workload.config import Config
+from lwstune.workload.recipe import Recipe
+from lwstune.workload.results import Failure
+from lwstune.workload.sizes import Limits
+from support import tune, write_suite
+from variant_cases import with_made_up_variant
+
+SOURCE = "kernel void k(global float *out, global const float *in, int n) { size_t i = get_global_id(0); BODY; }"
+ENTRY = """
+global_size = [67]
+args = [{ dtype = "f32", shape = [67] }, { dtype = "f32", shape = [67], fill = 1 }, { dtype = "s32", value = 3 }]
+"""
+
+
+def suite(folder, body="out[i] = in[i] * n", entry=ENTRY):
+    return write_suite(folder, SOURCE.replace("BODY", body), entry)
+
+
+class Model:
+    """A device on which each lever multiplies the time by a factor, and a build takes 0.2 s."""
+
+    def __init__(self, factors, wrong=()):
+        self.factors, self.wrong, self.built, self.now = factors, wrong, [], 0.0
+
+    def build(self, recipe):
+        self.built.append(recipe)
+        self.now += 0.2
+        return Limits(256, (256, 256, 64), 8, multiple=32)
+
+    def time(self, configs, seconds):
+        self.now += 1e-4 * len(configs)
+        recipes = [Recipe.read(config.specialization) for config in configs]
+        return [round(1e5 * np.prod([self.factors.get(each, 1) for each in (*r.levers, r.items)])) for r in recipes]
+
+    def verify(self, config):
+        return Failure("wrong_output", "differs") if set(dict(config.specialization)) & set(self.wrong) else None
+
+    def search(self, refused=(), budget=float("inf")):
+        problem = VariantProblem(Config((1, 1)), (1021, 509), False, (2,), refused)
+        return search_variants(problem, self, "normal", budget, lambda: self.now)
+
+
+@pytest.mark.parametrize(
+    ("factors", "wrong", "refused", "winner"),
+    [
+        ({}, (), (), None),
+        ({"restrict": 0.99}, (), (), None),
+        ({"padding": 0.5}, (), (), Recipe(padding=True)),
+        ({"restrict": 0.5, "constants": 0.995}, (), (), Recipe(restrict=True)),
+        ({"restrict": 0.5, "constants": 0.8, (1, 4): 0.9, (1, 8): 0.7}, (), (), Recipe(True, (1, 8), (2,), True)),
+        ({(2, 1): 0.8, (4, 1): 0.9}, (), (), Recipe(True, (2, 1))),
+        ({"constants": 0.1, "restrict": 0.5}, ["constants"], (), Recipe(restrict=True)),
+        ({"constants": 0.5, "restrict": 0.1, (4, 1): 0.1}, (), ["restrict", "items"], Recipe(constants=(2,))),
+        ({"padding": 0.5}, ["padding"], (), None),
+    ],
+)
+def test_the_fastest_right_recipe_with_the_fewest_changes_wins(factors, wrong, refused, winner):
+    model = Model(factors, wrong)
+    result = model.search(refused)
+    assert (result.winner and Recipe.read(result.winner.config.specialization)) == winner
+    assert len(model.built) == len(set(model.built)) <= 8
+    assert not any(lever in recipe.levers for recipe in model.built for lever in refused)
+    for lever, gain in result.gains.items():
+        assert gain == pytest.approx(1 / factors[winner.items if lever == "items" else lever], rel=1e-3)
+    if winner:
+        assert result.gains and result.winner.build_ns == pytest.approx(0.2e9, rel=0.01)
+
+
+def test_a_budget_ends_the_builds():
+    model = Model({"restrict": 0.5})
+    result = model.search(budget=0.5)
+    assert result.cut_short and len(model.built) <= 3 and result.winner.gain == 2
+
+
+def test_a_variant_is_checked_bit_for_bit_and_on_test_data(session, tmp_path):
+    """The two are different kernels here, and differ only in the sign of zeros that the given data never make."""
+    (today,) = suite(tmp_path, "out[i] = in[i] < 0 ? -0.0f : n")
+    (other,) = suite(tmp_path, "out[i] = in[i] < 0 ? 0.0f : n")
+    runner = WorkloadRunner(session, today, baseline=other)
+    config = Config((16,), specialization=Recipe(True, (2, 1), (2,), True).specialization)
+    failure = runner.verify(Trial("baseline", config))
+    assert failure.status == "wrong_output" and "on test data" in failure.reason and "0.0, not -0.0" in failure.reason
+    assert runner.verify(Trial("today", config)) is None
+
+
+@pytest.fixture
+def variants_win(monkeypatch):
+    """Real builds, launches and checks, but only `restrict` is reported to gain anything."""
+    from lwstune.tuning.specializing import _Variants
+
+    time = _Variants.time
+
+    def reported(self, configs, seconds):
+        pairs = zip(configs, time(self, configs, seconds), strict=False)
+        return [
+            (500 if ("restrict", ()) in c.specialization else 1000) if isinstance(ns, int) else ns for c, ns in pairs
+        ]
+
+    monkeypatch.setattr(_Variants, "time", reported)
+    monkeypatch.setattr(variants._VariantSearch, "try_items", lambda *_: None)  # spares three builds
+
+
+def test_a_tuned_launch_is_searched_again_and_keeps_its_plain_size(session, store, queue, cli, tmp_path, variants_win):
+    workloads = suite(tmp_path)
+    name = workloads[0].config_id
+    (plain,) = tune(session, store, workloads, mode="normal")
+    assert plain.served.specialized is None
+    (outcome,) = tune(session, store, workloads, mode="rapid", specialize=True)
+    assert (outcome.status, outcome.served.stored_variant.recipe) == ("tuned", Recipe(restrict=True))
+    assert lwstune.Tunings(store.path).lookup(queue.device, name).local_size == plain.served.local_size
+    assert len(store.db.execute("SELECT * FROM best_sizes").fetchall()) == 1
+    for specialize in (True, False):
+        (again,) = tune(session, store, workloads, mode="rapid", specialize=specialize)
+        assert (again.status, again.served.specialized) == ("cached", outcome.served.specialized)
+    (shown,) = cli("tune", "k.toml", "--specialize", "--json").json
+    assert (shown["specialization"]["levers"], shown["specialization"]["gains"]) == ({"restrict": []}, {"restrict": 2})
+    assert "restrict (2.00x): no two buffers overlap" in cli("show", name).out
+    listing = cli("show", name, "--source").out
+    assert "*restrict lwstune_arg_out" in listing and "\n__kernel void lwstune_variant(" in listing
+    cli("export", "-o", "all.jsonl")
+    assert "lwstune_variant" not in (tmp_path / "all.jsonl").read_text()
+    cli("import", "all.jsonl", "--db", "copy.db")
+    assert cli("show", name, "--source", "--db", "copy.db").out == listing
+
+
+def test_kernel_tunes_and_then_launches_its_variant(queue, db, variants_win):
+    source = SOURCE.replace("BODY", "out[i] = in[i] * n")
+    kernel = lwstune.Kernel(queue.context, source, "k", tunings=db, specialize=True)
+    out, given = (cl_array.to_device(queue, np.arange(67, dtype=np.float32)) for _ in range(2))
+    assert "not tuned" in kernel.why_no_variant(queue, (67,), out, given, 3)
+    kernel.tune(queue, (67,), out, given, 3, mode="rapid")
+    assert kernel.why_no_variant(queue, (67,), out, given, 3) is None
+    assert kernel.why_no_variant(queue, (67,), out, out, 3) == "two arguments share memory"
+    assert kernel(queue, (67,), out, given, 3) == out.events[-1] and (out.get() == 3 * given.get()).all()
+
+
+@pytest.mark.parametrize(
+    ("body", "entry", "reason"),
+    [
+        ("out[i] = in[i] * n + get_local_id(0) * 0", ENTRY, "not group-blind"),
+        ("int lwstune_n = n; out[i] = in[i] * lwstune_n", ENTRY, "starts with lwstune_"),
+    ],
+)
+def test_a_kernel_that_is_left_alone_keeps_its_tuning(session, store, tmp_path, body, entry, reason):
+    (outcome,) = tune(session, store, suite(tmp_path, body, entry), mode="rapid", specialize=True)
+    assert outcome.status == "tuned" and outcome.served.stored_variant is None
+    assert reason in outcome.served.specialized.reason
+
+
+def test_check_covers_a_stored_variant(queue, store, cli, tmp_path):
+    (workload,) = suite(tmp_path)
+    store.merge(with_made_up_variant(queue, workload, Recipe(padding=True), (16,)))
+    (finding,) = cli("check", "k.toml", "--json", "--limit", "100000").json
+    assert finding["verdict"] == "ok" and "the stored variant takes" in str(finding["notes"])
+    suite(tmp_path, "int lwstune_n = n; out[i] = in[i] * lwstune_n")
+    (finding,) = cli("check", "k.toml", "--json", "--limit", "100000", status=1).json
+    assert finding["verdict"] == "retune" and "starts with lwstune_" in str(finding["notes"])

@@ -1,0 +1,213 @@
+"""A stored variant runs just when its conditions hold: through Kernel, `apply` and the C library."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+
+import msgspec
+import numpy as np
+import pyopencl as cl
+import pytest
+from pyopencl.tools import ImmediateAllocator, MemoryPool
+
+import lwstune
+from layer import variant_app as app
+from lwstune.capture import native
+from lwstune.capture.summary import read_summary
+from lwstune.opencl import site_variants
+from lwstune.opencl.overlaps import are_disjoint
+from lwstune.opencl.programs import BuildError, CompileContext
+from lwstune.source.markers import Origin, stamp
+from lwstune.store import plan
+from lwstune.workload.arguments import Buffer, Memory, Scalar
+from lwstune.workload.device import identify
+from lwstune.workload.problem import Workload
+from lwstune.workload.recipe import Recipe
+from lwstune.workload.results import Source
+from stand_in import HERE, compile_c
+from variant_cases import with_made_up_variant
+
+ARGS = Buffer(0, 4 * app.N), Buffer(1, 4 * app.N), Scalar("s32", 5), Scalar("f32", 2)
+WORKLOAD = Workload("total", app.SOURCE, "total", (), (app.N,), (Memory("u32", (app.N,)),) * 2, ARGS)
+RECIPE = Recipe(True, (4, 1), (2,), True)
+KEPT = ["as tuned", "separate parts"]
+BROKEN = ["other integer", "same buffer", "overlapping parts", "same host memory"]
+
+
+@pytest.fixture(autouse=True)
+def on_the_tested_device(session, monkeypatch):
+    monkeypatch.setenv("PYOPENCL_CTX", "{}:{}".format(*session.device.address))
+
+
+@pytest.fixture
+def stored(queue, store):
+    """The plain size is the driver's choice, as in the program, so every changed launch is a variant's."""
+
+    def merge(workload=WORKLOAD, device=None, **changes):
+        entries = with_made_up_variant(queue, workload, RECIPE, (16,), device, **changes)
+        store.merge(entries)
+        return entries
+
+    return merge
+
+
+@pytest.fixture
+def launch(queue, db, monkeypatch):
+    """Gives whether a variant ran, having seen that the result is the original's."""
+    ran, enqueue = [], site_variants._enqueue
+    monkeypatch.setattr(site_variants, "_enqueue", lambda *args: ran.append(enqueue(*args)) or ran[-1])
+    original = cl.Kernel(cl.Program(queue.context, app.SOURCE).build(), "total")
+
+    def run(kernel, case="as tuned"):
+        ran.clear()
+        (out, given, count), (wanted, its_given, _) = (app.cases(queue.context)[case] for _ in range(2))
+        kernel(queue, (app.N,), out, given, count, 2).wait()
+        original(queue, (app.N,), None, wanted, its_given, np.int32(count), np.float32(2))
+        assert app.digest(queue, out) == app.digest(queue, wanted)
+        return bool(ran)
+
+    return run
+
+
+def kernel_for(queue, db, specialize=True):
+    return lwstune.Kernel(queue.context, app.SOURCE, "total", tunings=lwstune.Tunings(db), specialize=specialize)
+
+
+def why_not(kernel, queue, case="as tuned"):
+    return kernel.why_no_variant(queue, (app.N,), *app.cases(queue.context)[case], 2)
+
+
+def test_kernel_checks_the_conditions_at_each_launch(queue, db, stored, launch, monkeypatch):
+    stored()
+    monkeypatch.setenv("LWSTUNE_VARIANTS", "now")
+    kernel = kernel_for(queue, db)
+    for case in [*KEPT, *BROKEN, *KEPT]:
+        assert launch(kernel, case) == (case in KEPT) == (why_not(kernel, queue, case) is None), case
+    assert not launch(kernel_for(queue, db, specialize=False))
+    monkeypatch.setenv("LWSTUNE_VARIANTS", "0")
+    assert not launch(kernel_for(queue, db))
+
+
+def test_kernel_builds_in_the_background_once_that_is_repaid(queue, db, stored, launch):
+    stored(build_ns=50_000_000, plain_time_ns=100_001_000, time_ns=1000)
+    kernel = kernel_for(queue, db)
+    assert [launch(kernel) for _ in range(3)] == [False] * 3
+    assert "after 1 more launches" in why_not(kernel, queue)
+    launch(kernel)
+    for thread in threading.enumerate():
+        if thread.name == "lwstune-build":
+            thread.join()
+    assert launch(kernel)
+
+
+@pytest.mark.parametrize("trouble", ["build", "text", "driver"])
+def test_kernel_runs_the_original_when_the_variant_cannot_be_had(queue, db, stored, launch, monkeypatch, trouble):
+    monkeypatch.setenv("LWSTUNE_VARIANTS", "now")
+    other_driver = identify(queue.device)._replace(driver="older")
+    stored(**{"build": {}, "text": {"fingerprint": "0" * 32}, "driver": {"device": other_driver}}[trouble])
+    kernel = kernel_for(queue, db)
+
+    def fail(*_):
+        raise BuildError("no room")
+
+    if trouble == "build":
+        launch(kernel, "other integer")
+        monkeypatch.setattr(CompileContext, "program", fail)
+    with pytest.warns(lwstune.TuningWarning) if trouble == "driver" else monkeypatch.context():
+        assert not launch(kernel)
+    assert {"build": "no room", "text": "another text", "driver": "this device and driver"}[trouble] in why_not(
+        kernel, queue
+    )
+
+
+def test_memory_is_disjoint_only_if_no_byte_is_shared(queue):
+    context, host = queue.context, np.zeros(4096, np.uint32)
+    first, middle, last = (
+        cl.Buffer(context, cl.mem_flags.USE_HOST_PTR, hostbuf=host[start : start + 2048]) for start in (0, 1024, 2048)
+    )
+    pool = MemoryPool(ImmediateAllocator(queue))
+    form = cl.ImageFormat(cl.channel_order.R, cl.channel_type.FLOAT)
+    image, other = (cl.create_image(context, cl.mem_flags.READ_WRITE, form, (4, 4)) for _ in range(2))
+    assert are_disjoint([first, last, None, None, image, other, pool.allocate(64), pool.allocate(64)])
+    assert are_disjoint([first, middle.get_sub_region(4096, 4096)])
+    for shared in ([first, middle], [last, middle.get_sub_region(4096, 4)], [image, first, image]):
+        assert not are_disjoint(shared)
+
+
+def run_app(*args, **settings):
+    command = [sys.executable, app.__file__, *args]
+    return subprocess.run(command, env=os.environ | settings, capture_output=True, text=True, check=True)
+
+
+def test_run_and_apply_check_the_conditions_at_each_launch(cli, stored, tmp_path):
+    stored()
+    cases = [*BROKEN, *KEPT]
+    wanted = run_app("plain", *cases).stdout
+    assert len(wanted.split()) == len(cases) + 1  # the last is the error of a bad launch
+    command = "run", "--summary", "summary.json", "--", sys.executable, app.__file__, "plain", *cases
+    ran = cli(*command, LWSTUNE_VARIANTS="now", LWSTUNE_NEAREST="0")
+    assert ran.out == wanted
+    totals = {"launches": 12, "changed": 2 * len(KEPT), "kept": 6, "missed": 2}
+    assert json.loads((tmp_path / "summary.json").read_text()) == totals
+    applied = run_app("apply", *cases, LWSTUNE_VARIANTS="now", LWSTUNE_NEAREST="0")
+    assert applied.stdout == wanted and re.search(rf"\b{2 * len(KEPT)} changed", applied.stderr)
+
+
+def test_a_plan_takes_no_text_that_is_not_the_programs(queue, store):
+    tuning, _ = with_made_up_variant(queue, WORKLOAD, RECIPE, (16,))
+    forged = stamp(app.SOURCE.replace("* 3", "* 4"), tuning.code, [Origin("", None, "0" * 64)])
+    workload = Workload("total", forged, "total", (), WORKLOAD.global_size, WORKLOAD.memories, ARGS)
+    store.merge(with_made_up_variant(queue, workload, RECIPE, (16,)))
+    assert store.source(tuning.code) == Source(tuning.code, forged)
+    assert [row.variant for row in plan.plan_rows(store)] == [None]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"specialization": [["unroll", []]]},
+        {"specialization": [["constants", [2]]]},  # with no padding, 16 does not divide the global size
+        {"specialization": [["items", [1, 2]], ["padding", []]]},
+        {"time_ns": 10**9},
+        {"macros": [["A\n#include <x>", True, 1]]},
+    ],
+)
+def test_a_damaged_variant_is_refused_on_import(queue, changes):
+    tuning, _ = with_made_up_variant(queue, WORKLOAD, RECIPE, (16,))
+    line = msgspec.to_builtins(tuning)
+    assert msgspec.convert(line, type(tuning)) == tuning
+    line["specialized"]["winner"] |= changes
+    with pytest.raises(msgspec.ValidationError):
+        msgspec.convert(line, type(tuning))
+
+
+@pytest.fixture(scope="module")
+def c_app(tmp_path_factory):
+    program = tmp_path_factory.mktemp("variants") / "repeat"
+    return compile_c(program, HERE / "repeat.c", "-Wl,--no-as-needed", "-lOpenCL")
+
+
+def test_the_library_builds_in_the_background_once_that_is_repaid(c_app, stored, store, tmp_path):
+    stored(build_ns=5000, plain_time_ns=2000, time_ns=1000)
+    (row,) = plan.plan_rows(store)
+    unbuildable = row._replace(variant=type(row.variant)("#error no\n", row.variant.conditions))
+    outputs = {}
+
+    def changed(row, before, after, **settings):
+        """The program launches, waits for its other threads to be as few as before, and launches again."""
+        folder = tmp_path / str(len(os.listdir(tmp_path)))
+        folder.mkdir()
+        (folder / "plan").write_bytes(plan.encode([row]))
+        environment = native.with_library(folder, {"LWSTUNE_PLAN": str(folder / "plan"), **settings})
+        command = [c_app, app.SOURCE, str(before), str(after)]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True, timeout=60)
+        assert outputs.setdefault(before + after, done.stdout) == done.stdout
+        return read_summary(folder).changed
+
+    assert changed(row, 4, 1) == 0  # it ends as the build begins
+    assert changed(row, 5, 3, LWSTUNE_VARIANTS="0") == 0
+    assert changed(row, 5, 3) == 3
+    assert changed(unbuildable, 5, 3) == 0

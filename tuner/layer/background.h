@@ -1,0 +1,7 @@
+// One job at a time on a thread of its own. The process does not end while it runs.
+#pragma once
+
+#include <stdbool.h>
+
+// Returns false, and does nothing, if a job is running or no thread can be made.
+bool background_start(void (*job)(void *), void *argument);

@@ -1,0 +1,151 @@
+"""Launching one kernel's stored variants in its place, whenever their conditions hold."""
+
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import pyopencl as cl
+
+from lwstune.opencl.live import Site
+from lwstune.opencl.overlaps import are_disjoint
+from lwstune.opencl.programs import BuildError, compile_context
+from lwstune.runtime.hit import Hit
+from lwstune.runtime.tunings import Tunings
+from lwstune.source.stored_variants import remake
+from lwstune.source.variants import VARIANT_KERNEL, LeftAlone
+from lwstune.workload.key import Launch
+from lwstune.workload.results import Specialized, StoredVariant
+
+_REMEMBERED_LAUNCHES = 4096
+_REWRITING_NS = 300_000_000  # loading the parser and reading the source, on top of the stored cost of the build
+
+# Beneath the hooks of `apply`, which must not see a launch twice.
+_enqueue: Any = getattr(cl.enqueue_nd_range_kernel, "__wrapped__", cl.enqueue_nd_range_kernel)
+_building = threading.Lock()  # one background build at a time leaves the other cores to the program
+
+
+class LiveVariant:
+    """The variant for one launch."""
+
+    def __init__(self, site: Site, context: cl.Context, launch: Launch, stored: StoredVariant) -> None:
+        self._site, self._context, self._launch, self._stored = site, context, launch, stored
+        self._global_size = stored.recipe.global_to_launch(launch.global_size, stored.local_size, site.guarded)
+        self._launches_to_wait = stored.launches_to_repay(_REWRITING_NS)
+        self._claim = threading.Lock()  # taken for good by the one build
+        self._own = threading.local()
+        self._program: cl.Program | None = None
+        self._disjoint: tuple[int, ...] = ()
+        self._failure = ""
+
+    def why_not(self, args: Sequence[Any]) -> str | None:
+        """Why a launch with these arguments would run the original kernel now."""
+        if self._failure:
+            return self._failure
+        if self._program is None:
+            if self._claim.locked():
+                return "its variant is being built"
+            return f"its variant is built after {max(self._launches_to_wait, 1)} more launches, which would repay that"
+        return None if are_disjoint(args[index] for index in self._disjoint) else "two arguments share memory"
+
+    def enqueue(self, queue: cl.CommandQueue, args: Sequence[Any], wait_for: Any) -> cl.Event | None:
+        """None if the caller must launch the original."""
+        if self._program is None:
+            self._build_when_due()
+        if self._program is None or not are_disjoint(args[index] for index in self._disjoint):
+            return None
+        try:
+            kernel = getattr(self._own, "kernel", None) or self._new_kernel(self._program)
+            getattr(cl.Kernel.set_args, "__wrapped__", cl.Kernel.set_args)(kernel, *args)
+            sizes = self._global_size, self._stored.local_size, self._launch.global_offset
+            event: cl.Event = _enqueue(queue, kernel, *sizes, wait_for)
+        except cl.Error:  # if the program is at fault, the original launch raises its error
+            return None
+        return event
+
+    def build_now(self) -> None:
+        if self._claim.acquire(blocking=False):
+            self._build()
+
+    def _build_when_due(self) -> None:
+        self._launches_to_wait -= 1
+        if self._claim.locked():
+            return
+        if os.environ.get("LWSTUNE_VARIANTS") == "now":
+            self.build_now()
+        elif self._launches_to_wait <= 0 and _building.acquire(blocking=False):
+            try:
+                # No daemon: a compiler crashes if the process ends under it.
+                threading.Thread(target=self._build_in_background, name="lwstune-build", daemon=False).start()
+            except RuntimeError:  # no thread can be made, as at exit
+                _building.release()
+
+    def _build_in_background(self) -> None:
+        try:
+            self.build_now()
+        finally:
+            _building.release()
+
+    def _build(self) -> None:
+        try:
+            variant = remake(self._stored, self._site.source, self._launch)
+            self._disjoint = variant.conditions.disjoint
+            programs = compile_context(self._context, binary_cache=True)
+            self._program = programs.program(variant.source, (*self._site.options, "-w"))
+        except (LeftAlone, BuildError) as error:
+            self._failure = f"its variant cannot be used: {error}"
+
+    def _new_kernel(self, program: cl.Program) -> Any:
+        kernel: Any = cl.Kernel(program, VARIANT_KERNEL)
+        if self._site.declared:
+            kernel.set_scalar_arg_dtypes(self._site.declared)
+        self._own.kernel = kernel
+        return kernel
+
+
+class SiteVariants:
+    """`context` is the original kernel's."""
+
+    def __init__(self, site: Site, context: cl.Context, tunings: Tunings) -> None:
+        self._site, self._context, self._tunings = site, context, tunings
+        # A launch's Hit is remembered, and is its alone. Holding it keeps its id from being reused.
+        self._by_hit: dict[int, tuple[Hit, LiveVariant | str]] = {}
+        self._by_text: dict[tuple[Launch, str], LiveVariant] = {}  # outlives a refresh
+        tunings.on_refresh(self)
+
+    def forget(self) -> None:
+        self._by_hit = {}
+
+    def find(self, hit: Hit, queue: Any, global_size: Any, args: Sequence[Any], offset: Any) -> LiveVariant | str:
+        """The variant of the launch that got this hit, or why it has none."""
+        if hit.status != "exact":
+            return "this launch was not tuned on this device and driver"
+        if (known := self._by_hit.get(id(hit))) is None:
+            if len(self._by_hit) >= _REMEMBERED_LAUNCHES:
+                self._by_hit, self._by_text = {}, {}
+            launch = self._site.launch(global_size, self._site.describe(args), offset)
+            known = hit, self._look_up(queue, launch)
+            if not self._tunings.locked:
+                self._by_hit[id(hit)] = known
+        return known[1]
+
+    def _look_up(self, queue: cl.CommandQueue, launch: Launch) -> LiveVariant | str:
+        if os.environ.get("LWSTUNE_VARIANTS") == "0":
+            return "LWSTUNE_VARIANTS is 0"
+        if (found := self._tunings.specialized(queue.device, launch)) is None:
+            return "no variant was searched for"
+        text, scalars = found
+        try:
+            specialized = msgspec.json.decode(text, type=Specialized)
+        except msgspec.DecodeError as error:
+            return f"its row is damaged ({error}); tune it again with --force"
+        if (stored := specialized.winner) is None:
+            return specialized.reason
+        if problem := stored.why_unfit(launch.global_size, self._site.guarded):
+            return problem
+        launch = launch._replace(scalars=scalars)  # without the integers that may vary
+        key = launch, text
+        if key not in self._by_text:
+            self._by_text[key] = LiveVariant(self._site, self._context, launch, stored)
+        return self._by_text[key]

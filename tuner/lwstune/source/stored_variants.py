@@ -1,0 +1,17 @@
+"""Making a stored variant again, from its recipe and the program's own source. It needs no device."""
+
+from lwstune.source.analysis import variant_template
+from lwstune.source.facts import Macro, Target
+from lwstune.source.variants import LeftAlone, Variant, make_variant
+from lwstune.workload.key import Launch
+from lwstune.workload.results import StoredVariant
+
+
+def remake(stored: StoredVariant, source: str, launch: Launch) -> Variant:
+    """Raises LeftAlone unless the result is the very text that passed the output check."""
+    target = Target(stored.address_bits, tuple(Macro(*macro) for macro in stored.macros), stored.has_double)
+    template = variant_template(source, launch.options, launch.kernel, target)
+    variant = make_variant(template, launch, stored.recipe)
+    if variant.fingerprint != stored.fingerprint:
+        raise LeftAlone("its recipe now gives another text than the one that was checked; tune it again with --force")
+    return variant

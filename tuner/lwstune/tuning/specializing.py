@@ -1,0 +1,138 @@
+"""Searching for a variant of a workload whose best plain size is known."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import astuple
+from datetime import UTC, datetime
+from itertools import combinations
+from math import inf
+
+from msgspec.structs import replace
+
+from lwstune.errors import CannotRun, LwstuneError
+from lwstune.measure.protocol import Sample, Trial
+from lwstune.measure.runner import SamplesVoid, WorkloadRunner
+from lwstune.measure.session import ChildLost, DeviceSession
+from lwstune.search.variants import VariantProblem, VariantResult, search_variants
+from lwstune.source.variants import Template, constant_positions, make_variant, refusals
+from lwstune.tuning.jobs import Job, Options, just_after
+from lwstune.workload.arguments import Buffer, Image
+from lwstune.workload.config import Config
+from lwstune.workload.problem import Workload
+from lwstune.workload.recipe import LEVERS, Recipe
+from lwstune.workload.results import TIMESTAMP_FORMAT, Failure, Specialized, StoredVariant, Tuning
+from lwstune.workload.sizes import Limits
+
+_OUT_OF_TIME = "the budget ran out before one proved faster; run again to go on"
+
+
+def with_variant(session: DeviceSession, job: Job, plain: Tuning, spent_s: float) -> Tuning:
+    """The sizes have had first call on the budget, so that whoever cannot use a variant loses nothing."""
+    workload, deadline = job.workload, time.monotonic() + (job.options.budget or inf) - spent_s
+    if reason := _why_no_variant(workload, plain):
+        specialized = Specialized(reason=reason)
+    elif time.monotonic() >= deadline:
+        specialized = Specialized(reason=_OUT_OF_TIME, cut_short=True)
+    else:
+        specialized = _specialize(session, workload, plain.config, job.options, deadline)
+    tuned_at = max(datetime.now(UTC).strftime(TIMESTAMP_FORMAT), just_after(plain.tuned_at))
+    return replace(plain, specialized=replace(specialized, tolerance=workload.tolerance), tuned_at=tuned_at)
+
+
+def _why_no_variant(workload: Workload, plain: Tuning) -> str:
+    if workload.built_in:
+        return "it is one of lwstune's own kernels"
+    if workload.space:
+        return "it has parameters, restrictions or size expressions"
+    if workload.comparison:
+        return "its outputs are not compared element by element"
+    return "" if plain.group_blind else "it is not group-blind"
+
+
+def _specialize(
+    session: DeviceSession, workload: Workload, plain: Config, options: Options, deadline: float
+) -> Specialized:
+    """Whatever goes wrong here leaves the plain result as it is."""
+    try:
+        template = session.template(workload)
+        refused = _refusals(template, workload)
+        if len(refused) == len(LEVERS):
+            return Specialized(reason=refused["padding"])
+        runner = WorkloadRunner(session, workload, options.timeout, options.cold_cache)
+        runner.why_unverifiable()  # makes the probes, so that no variant's build is charged for them
+        constants = constant_positions(template, workload.launch)
+        problem = VariantProblem(plain, workload.global_size, workload.guarded, constants, refused)
+        while True:
+            with suppress(SamplesVoid):
+                seconds = deadline - time.monotonic()
+                result = search_variants(problem, _Variants(runner, deadline), options.mode, seconds)
+                break
+    except CannotRun:
+        raise
+    except (LwstuneError, ChildLost) as error:
+        return Specialized(reason=f"the search for one failed: {error}", cut_short=True)
+    return Specialized(
+        winner=_winner(result, template, workload),
+        reason="" if result.winner else _why_no_winner(result),
+        refused=tuple(sorted(refused.items())),
+        rejected=tuple(candidate for candidate in result.candidates if candidate.status != "ok"),
+        cut_short=result.cut_short,
+    )
+
+
+class _Variants:
+    """A WorkloadRunner as the search for variants sees it."""
+
+    def __init__(self, runner: WorkloadRunner, deadline: float) -> None:
+        self._runner, self._deadline = runner, deadline
+
+    def build(self, recipe: Recipe) -> Limits | Failure:
+        self._runner.deadline = self._deadline
+        return self._runner.build_variant(Trial("today", Config(specialization=recipe.specialization)))
+
+    def time(self, configs: Sequence[Config], seconds: float) -> list[Sample]:
+        self._runner.deadline = inf if seconds == inf else self._deadline
+        return self._runner.time([Trial("today", config) for config in configs], seconds)
+
+    def verify(self, config: Config) -> Failure | None:
+        self._runner.deadline = self._deadline
+        return self._runner.verify(Trial("today", config))
+
+
+def _refusals(template: Template, workload: Workload) -> dict[str, str]:
+    views = [arg for arg in workload.args if isinstance(arg, Buffer | Image)]
+    shared = any(_overlap(one, other) for one, other in combinations(views, 2))
+    return ({"restrict": "two arguments share memory"} if shared else {}) | refusals(template, workload.launch)
+
+
+def _overlap(one: Buffer | Image, other: Buffer | Image) -> bool:
+    if one.memory == other.memory and isinstance(one, Buffer) and isinstance(other, Buffer):
+        return one.offset < other.offset + other.nbytes and other.offset < one.offset + one.nbytes
+    return one.memory == other.memory
+
+
+def _winner(result: VariantResult, template: Template, workload: Workload) -> StoredVariant | None:
+    if (best := result.winner) is None:
+        return None
+    recipe = Recipe.read(best.config.specialization)
+    return StoredVariant(
+        specialization=recipe.specialization,
+        local_size=best.config.local_size,
+        time_ns=best.time_ns,
+        plain_time_ns=best.plain_time_ns,
+        build_ns=best.build_ns,
+        gains=tuple((lever, round(gain, 3)) for lever, gain in result.gains.items()),
+        fingerprint=make_variant(template, workload.launch, recipe).fingerprint,
+        address_bits=template.target.address_bits,
+        has_double=template.target.has_double,
+        macros=tuple(map(astuple, template.target.macros)),
+    )
+
+
+def _why_no_winner(result: VariantResult) -> str:
+    if result.cut_short:
+        return _OUT_OF_TIME
+    if all(candidate.status != "ok" for candidate in result.candidates):
+        return "each one that was tried was rejected"
+    return "none was faster"
