@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lwstune.source.includes import resolve_includes
-from lwstune.source.options import split_options
+from lwstune.source.options import compiled_options, split_options
 from lwstune.workload.device import identify
 from lwstune.workload.key import Launch, code_of, compact_json, digest
 from stand_in import HERE, LAYER, compile_c
@@ -79,8 +79,15 @@ def test_options(library, text):
     assert library.options_of(text.encode()).decode() == compact_json(flags)
 
 
-def test_what_pyopencl_adds_to_the_options_is_left_out(library):
-    assert json.loads(library.options_of(b'-D A -I "/a b/pyopencl/cl" -D FORCED')) == ["-DA"]
+def test_what_pyopencl_adds_to_the_options_counts_if_it_can_change_the_meaning(library, monkeypatch):
+    forced = "-D FORCED -cl-mad-enable -UB -w -cl-std=CL2.0 -I there"
+    monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", forced)
+    found = json.loads(library.options_of(f'-D A -w -I "/a b/pyopencl/cl" {forced}'.encode()))
+    assert found == ["-DA", "-w", "-DFORCED", "-UB", "-cl-std=CL2.0"] == list(compiled_options("-D A -w", "")[0])
+
+
+def test_a_header_that_only_an_option_names_leaves_no_code(library):
+    assert library.code_of(b"int x;", b"-include other.h") == b""
 
 
 @pytest.fixture(scope="module")

@@ -31,7 +31,8 @@ const char *code_of(const char *source, const char *options) {
     Text text = {0};
     text_add(&text, source);
     options_parse(&build->options, options);
-    build = build_finish(build, inline_includes(&text, (IncludePath){&build->options.folders}, &build->source));
+    build = build_finish(build,
+                         inline_includes(&text, (IncludePath){&build->options.folders}, &build->source, &build->files));
     return build ? as_hex(build->code) : "";
 }
 

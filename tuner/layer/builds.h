@@ -8,7 +8,8 @@
 
 typedef struct {
     atomic_int references;
-    Text source; // with includes inlined; for a binary of unknown source, the binary as comments
+    Text source; // what is hashed: with includes inlined; for a binary of unknown source, the binary as comments
+    Text files;  // what is compiled, if there are includes or several units; see lwstune/capture/sources.py
     Options options;
     Digest code;
     bool is_binary;
@@ -20,6 +21,6 @@ Build *build_finish(Build *build, bool whole);
 // Both accept NULL.
 Build *build_retain(Build *build);
 void build_release(Build *build);
-// Writes the source as FOLDER/sources/CODE.cl, unless that exists.
+// Writes FOLDER/sources/CODE.cl and, if the Build has `files`, CODE.jsonl, unless they exist.
 bool build_save_source(const Build *build, const char *folder);
-void source_path(Text *path, const char *folder, Digest code);
+void source_path(Text *path, const char *folder, Digest code, const char *suffix);

@@ -17,9 +17,16 @@ typedef struct OpenFile {
 typedef struct {
     IncludePath path;
     Text only_once; // paths, each between two newlines
+    Text described; // likewise
     size_t includes;
     Text *result;
+    Text *files;
 } Expansion;
+
+typedef struct {
+    const char *name;
+    bool is_quoted; // or else it is in angle brackets
+} Include;
 
 static bool expand(Expansion *expansion, const Text *text, const OpenFile *file);
 
@@ -114,6 +121,30 @@ static bool remove_pragma_once(const Text *text, Text *body) {
     return found;
 }
 
+void describe_file(Text *files, const char *path, const Text *text) {
+    text_add(files, "{\"path\":");
+    text_add_json(files, path, strlen(path));
+    text_add(files, ",\"text\":");
+    text_add_json(files, text_string(text), text->length);
+    text_add(files, "}\n");
+}
+
+// `path` is NULL if no file was found.
+static void describe_include(Text *files, const OpenFile *includer, const Include *wanted, const char *path) {
+    const char *from = includer ? includer->path : "";
+    text_add(files, "{\"includer\":");
+    text_add_json(files, from, strlen(from));
+    text_add(files, ",\"name\":");
+    text_add_json(files, wanted->name, strlen(wanted->name));
+    text_format(files, ",\"quoted\":%s,\"found\":", wanted->is_quoted ? "true" : "false");
+    if (path) {
+        text_add_json(files, path, strlen(path));
+    } else {
+        text_add(files, "null");
+    }
+    text_add(files, "}\n");
+}
+
 static bool include(Expansion *expansion, const char *path, const Text *contents, const OpenFile *includer) {
     for (const OpenFile *open = includer; open; open = open->includer) {
         if (strcmp(open->path, path) == 0) {
@@ -126,6 +157,10 @@ static bool include(Expansion *expansion, const char *path, const Text *contents
     bool done = file.depth <= MAX_DEPTH && ++expansion->includes <= MAX_INCLUDES && !entry.failed;
     if (done && !strstr(text_string(&expansion->only_once), entry.data)) {
         normalize(contents, true, &text);
+        if (!strstr(text_string(&expansion->described), entry.data)) {
+            text_add(&expansion->described, entry.data);
+            describe_file(expansion->files, path, &text);
+        }
         if (remove_pragma_once(&text, &body)) {
             text_add(&expansion->only_once, entry.data);
         }
@@ -149,26 +184,55 @@ static char *find_in(const char *folder, size_t folder_length, const char *name)
     return path;
 }
 
-// Looks beside the including file, in the current folder, and then in those of -I. The caller frees the path.
-static char *find_file(const Text *folders, const char *name, const OpenFile *includer) {
+static char *find_beside(const OpenFile *includer, const char *name) {
     const char *slash = includer ? strrchr(includer->path, '/') : NULL;
-    char *path = slash ? find_in(includer->path, (size_t)(slash - includer->path) + 1, name) : NULL;
-    path = path ? path : find_in(".", 1, name);
-    for (size_t at = 0; !path && at < folders->length; at += strlen(folders->data + at) + 1) {
-        path = find_in(folders->data + at, strlen(folders->data + at), name);
+    return slash ? find_in(includer->path, (size_t)(slash - includer->path) + 1, name) : NULL;
+}
+
+static bool same_contents(const char *path, const char *other_path) {
+    Text one = {0}, other = {0};
+    bool same = read_file(path, MAX_SOURCE_BYTES, &one) && read_file(other_path, MAX_SOURCE_BYTES, &other) &&
+                strcmp(one.data, other.data) == 0;
+    text_free(&one);
+    text_free(&other);
+    return same;
+}
+
+// The caller frees `*path`. Returns false if drivers differ on the file: some search the current folder before those
+// of -I, and some do not.
+static bool find_file(const Text *folders, const Include *wanted, const OpenFile *includer, char **path) {
+    *path = wanted->is_quoted ? find_beside(includer, wanted->name) : NULL;
+    if (*path) {
+        return true;
     }
-    return path;
+    for (size_t at = 0; !*path && at < folders->length; at += strlen(folders->data + at) + 1) {
+        *path = find_in(folders->data + at, strlen(folders->data + at), wanted->name);
+    }
+    char *here = find_in(".", 1, wanted->name);
+    if (!*path) {
+        *path = here ? here : find_beside(includer, wanted->name);
+        return true;
+    }
+    bool is_certain = !here || strcmp(here, *path) == 0 || same_contents(here, *path);
+    free(here);
+    return is_certain;
 }
 
 // An include that is not found stays, as `directive`: it may be the driver's own.
-static bool replace(Expansion *expansion, const Text *directive, const char *name, const OpenFile *includer) {
+static bool replace(Expansion *expansion, const Text *directive, const Include *wanted, const OpenFile *includer) {
     for (size_t i = 0; i < expansion->path.header_count; i++) {
         const Header *header = &expansion->path.headers[i];
-        if (strcmp(header->name, name) == 0) {
-            return include(expansion, name, header->text, includer);
+        if (strcmp(header->name, wanted->name) == 0) {
+            describe_include(expansion->files, includer, wanted, header->name);
+            return include(expansion, header->name, header->text, includer);
         }
     }
-    char *path = find_file(expansion->path.folders, name, includer);
+    char *path = NULL;
+    if (!find_file(expansion->path.folders, wanted, includer, &path)) {
+        free(path);
+        return false;
+    }
+    describe_include(expansion->files, includer, wanted, path);
     if (!path) {
         text_append(expansion->result, directive->data, directive->length);
         return true;
@@ -197,7 +261,8 @@ static bool expand(Expansion *expansion, const Text *text, const OpenFile *file)
         Text directive = {0}, wanted = {0};
         text_append(&directive, at, (size_t)(copied - at));
         text_append(&wanted, name, length);
-        bool done = !directive.failed && !wanted.failed && replace(expansion, &directive, wanted.data, file);
+        bool done = !directive.failed && !wanted.failed &&
+                    replace(expansion, &directive, &(Include){wanted.data, name[-1] == '"'}, file);
         text_free(&directive);
         text_free(&wanted);
         if (!done || expansion->result->length > MAX_SOURCE_BYTES) {
@@ -209,27 +274,19 @@ static bool expand(Expansion *expansion, const Text *text, const OpenFile *file)
     return expansion->result->length <= MAX_SOURCE_BYTES && !expansion->result->failed;
 }
 
-bool inline_includes(const Text *source, IncludePath path, Text *result) {
-    Expansion expansion = {.path = path, .result = result};
-    Text text = {0};
+bool inline_includes(const Text *source, IncludePath path, Text *flat, Text *files) {
+    Text text = {0}, headers = {0};
+    Expansion expansion = {.path = path, .result = flat, .files = &headers};
     normalize(source, false, &text);
-    bool done = !source->failed && !text.failed && expand(&expansion, &text, NULL) && !expansion.only_once.failed;
-    text_free(&text);
-    text_free(&expansion.only_once);
-    return done;
-}
-
-void append_unit(Text *linked, const Text *unit) {
-    text_append(linked, unit->data, unit->length);
-    text_add(linked, "\n");
-    for (const char *line = text_string(unit); *line; line = next_line(line)) {
-        const char *name = after_directive(line, "define");
-        int length = 0;
-        while (name && is_word(name[length])) {
-            length++;
-        }
-        if (length) {
-            text_format(linked, "#undef %.*s\n", length, name);
-        }
+    bool done = !source->failed && !text.failed && expand(&expansion, &text, NULL) && !expansion.only_once.failed &&
+                !expansion.described.failed && !headers.failed;
+    if (done && headers.length) {
+        describe_file(files, "", &text);
+        text_add(files, headers.data);
     }
+    text_free(&text);
+    text_free(&headers);
+    text_free(&expansion.only_once);
+    text_free(&expansion.described);
+    return done;
 }

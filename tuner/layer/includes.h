@@ -1,4 +1,4 @@
-// Source in the form that is hashed, with its includes inlined. It mirrors lwstune/source/includes.py.
+// Source in the form that is hashed, with its includes inlined. It mirrors lwstune/source/flat_code.py.
 #pragma once
 
 #include "text.h"
@@ -17,7 +17,9 @@ typedef struct {
     size_t header_count;
 } IncludePath;
 
+// `flat` knows nothing of guards and conditionals, so it is only for hashing. If there is any #include, `files` gets
+// what the compiler reads, as lwstune/capture/sources.py describes it.
 // Returns false if an include cannot be followed, or the result is too long.
-bool inline_includes(const Text *source, IncludePath path, Text *result);
-// Appends one of several linked sources, and undefines its macros so that the next cannot see them.
-void append_unit(Text *linked, const Text *unit);
+bool inline_includes(const Text *source, IncludePath path, Text *flat, Text *files);
+// Adds to `files` the line for one file. A main text's path is empty.
+void describe_file(Text *files, const char *path, const Text *text);

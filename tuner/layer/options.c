@@ -37,24 +37,60 @@ static bool add_folder(Options *options, const char *name) {
     return length >= strlen(pyopencl) && starts_with(name + length - strlen(pyopencl), pyopencl);
 }
 
-void options_parse(Options *options, const char *given) {
-    // What follows pyopencl's last folder is pyopencl's too, and a replay gets it in the same way.
-    size_t programs_own = (size_t)-1;
+static bool changes_meaning(const char *word) {
+    bool is_pyopencls = strcmp(word, "-DPYOPENCL_USING_OCLGRIND") == 0; // a replay gets it in the same way
+    return !is_pyopencls && (starts_with(word, "-D") || starts_with(word, "-U") || starts_with(word, "-cl-std=") ||
+                             starts_with(word, "-i"));
+}
+
+static bool is_compilers(const char *word) {
+    return strcmp(word, "-create-library") != 0 && strcmp(word, "-enable-link-options") != 0;
+}
+
+static bool is_linkers(const char *word) {
+    return is_compilers(word) && !changes_meaning(word);
+}
+
+// Returns where the options that follow pyopencl's last folder start, or NULL. It stops before `end`, if given.
+static const char *add_options(Options *options, const char *given, const char *end, bool (*counts)(const char *)) {
+    const char *after_pyopencl = NULL;
     Text word = {0};
-    for (const char *at = skip_spaces(given ? given : ""); *at; at = skip_spaces(at)) {
+    for (const char *at = skip_spaces(given ? given : ""); *at && (!end || at < end); at = skip_spaces(at)) {
         text_cut(&word, 0);
         at = read_option(at, &word);
         if (word.failed) {
             options->words.failed = true;
         } else if (starts_with(word.data, "-I")) {
-            programs_own = add_folder(options, word.data + 2) ? options->words.length : programs_own;
-        } else if (strcmp(word.data, "-create-library") != 0 && strcmp(word.data, "-enable-link-options") != 0) {
+            after_pyopencl = add_folder(options, word.data + 2) ? at : after_pyopencl;
+        } else if (counts(word.data)) {
+            options->reads_other_files |= starts_with(word.data, "-i");
             text_add(&options->words, options->words.length ? "," : "");
             text_add_json(&options->words, word.data, word.length);
         }
     }
-    text_cut(&options->words, programs_own);
     text_free(&word);
+    return after_pyopencl;
+}
+
+static const char *after_pyopencls_folder(const char *given) {
+    Options all = {0};
+    const char *after = add_options(&all, given, NULL, is_compilers);
+    options_free(&all);
+    return after;
+}
+
+void options_parse(Options *options, const char *given) {
+    const char *forced = after_pyopencls_folder(given);
+    add_options(options, given, forced, is_compilers);
+    options_parse_forced(options, forced);
+}
+
+void options_parse_linkers(Options *options, const char *given) {
+    add_options(options, given, after_pyopencls_folder(given), is_linkers);
+}
+
+void options_parse_forced(Options *options, const char *given) {
+    add_options(options, given, NULL, changes_meaning);
 }
 
 void options_free(Options *options) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "binaries.h"
+#include "devices.h"
 #include "includes.h"
 #include "rebuilds.h"
 #include "settings.h"
@@ -17,6 +18,8 @@ typedef struct {
     Build *build;
     Handle built_for; // the first device that the last build named, if any
 } Program;
+
+enum { MAX_DEVICES = 256 };
 
 static Table programs;
 
@@ -143,15 +146,28 @@ static Handle create_with_binary(Handle context, cl_uint count, Input devices, I
     return add(handle, program);
 }
 
-static Build *identify(const Program *program, const char *options, const Header *headers, size_t header_count) {
+// What PoCL adds to every build, or NULL.
+static const char *drivers_options(Handle handle) {
+    const char *options = getenv("POCL_EXTRA_BUILD_FLAGS");
+    Handle devices[MAX_DEVICES] = {0};
+    if (!options || driver.clGetProgramInfo(handle, CL_PROGRAM_DEVICES, sizeof devices, devices, NULL) != CL_SUCCESS) {
+        return NULL;
+    }
+    const Device *device = device_find(devices[0]);
+    return device && strcmp(text_string(&device->platform), "Portable Computing Language") == 0 ? options : NULL;
+}
+
+static Build *identify(Handle handle, const char *options, const Header *headers, size_t header_count) {
+    const Program *program = find(handle);
     Build *build = build_new();
     if (!build) {
         return NULL;
     }
     build->is_binary = program->origin == FROM_UNKNOWN_BINARY;
     options_parse(&build->options, options);
+    options_parse_forced(&build->options, drivers_options(handle));
     IncludePath path = {&build->options.folders, headers, header_count};
-    return build_finish(build, inline_includes(&program->text, path, &build->source));
+    return build_finish(build, inline_includes(&program->text, path, &build->source, &build->files));
 }
 
 static bool same_options(const Build *one, const Build *other) {
@@ -193,14 +209,14 @@ static cl_int build_program(Handle handle, cl_uint count, Input devices, Input o
         return driver.clBuildProgram(handle, count, devices, options, notify, data);
     }
     build_release(program_hold(handle)); // the callback may release the program
-    Build *previous = begin_build(program, identify(program, options, NULL, 0), count ? devices : NULL);
+    Build *previous = begin_build(program, identify(handle, options, NULL, 0), count ? devices : NULL);
     cl_int status = end_build(program, previous, driver.clBuildProgram(handle, count, devices, options, notify, data));
     rebuild_finished(handle, status == CL_SUCCESS && !notify ? program->build : NULL);
     program_drop(handle);
     return status;
 }
 
-static Build *identify_unit(const Program *program, const char *options, cl_uint count, const Handle *handles,
+static Build *identify_unit(Handle handle, const char *options, cl_uint count, const Handle *handles,
                             const char *const *names) {
     Header *headers = calloc(count + 1, sizeof *headers);
     bool known = headers && (count == 0 || (handles && names));
@@ -209,7 +225,7 @@ static Build *identify_unit(const Program *program, const char *options, cl_uint
         known = header && names[i];
         headers[i] = (Header){names[i], known ? &header->text : NULL};
     }
-    Build *build = known ? identify(program, options, headers, count) : NULL;
+    Build *build = known ? identify(handle, options, headers, count) : NULL;
     free(headers);
     return build;
 }
@@ -221,13 +237,28 @@ static cl_int compile_program(Handle handle, cl_uint count, Input devices, Input
         return driver.clCompileProgram(handle, count, devices, options, header_count, headers, names, notify, data);
     }
     build_release(program_hold(handle));
-    Build *unit = identify_unit(program, options, header_count, headers, names);
+    Build *unit = identify_unit(handle, options, header_count, headers, names);
     Build *previous = begin_build(program, unit, count ? devices : NULL);
     cl_int status =
         driver.clCompileProgram(handle, count, devices, options, header_count, headers, names, notify, data);
     end_build(program, previous, status);
     program_drop(handle);
     return status;
+}
+
+// Several units are hashed by their codes and options, since the one text that stands for them depends on both.
+static void add_unit(Build *linked, const Build *unit, bool is_alone) {
+    if (is_alone) {
+        text_add(&linked->source, text_string(&unit->source));
+    } else {
+        text_add_hex(&linked->source, &unit->code, sizeof unit->code);
+        text_format(&linked->source, " [%s]\n", text_string(&unit->options.words));
+    }
+    if (unit->files.length) {
+        text_add(&linked->files, unit->files.data);
+    } else if (!is_alone) {
+        describe_file(&linked->files, "", &unit->source);
+    }
 }
 
 // Linked sources become one, which can be built again only if they were compiled with the same options.
@@ -243,14 +274,12 @@ static Build *identify_linked(cl_uint count, const Handle *inputs, const char *o
         if (whole && i == 0) {
             text_add(&build->options.words, text_string(&unit->options.words));
         }
-        if (whole && i + 1 < count) {
-            append_unit(&build->source, &unit->source);
-        } else if (whole) {
-            text_add(&build->source, text_string(&unit->source));
+        if (whole) {
+            add_unit(build, unit, count == 1);
         }
         build_release(unit);
     }
-    options_parse(&build->options, options);
+    options_parse_linkers(&build->options, options);
     return build_finish(build, whole);
 }
 

@@ -22,7 +22,7 @@ from lwstune.runtime.dbfile import PathLike
 from lwstune.runtime.hit import Hit, TunedHit
 from lwstune.runtime.tunings import Tunings, open_tunings
 from lwstune.source.includes import resolve_includes
-from lwstune.source.options import split_options
+from lwstune.source.options import compiled_options
 from lwstune.workload.acl import spell_config_id
 from lwstune.workload.arguments import Argument, Buffer, Image, Local, Scalar
 from lwstune.workload.config import Config, Parameters, build_options
@@ -80,7 +80,7 @@ class Kernel:
         restrictions: Iterable[str] = (),
         specialize: bool = False,
     ) -> None:
-        flags, folders = split_options(options)
+        flags, folders = compiled_options(options, context.devices[0].platform.name)
         self._declared = Declared.of(parameters, default, restrictions, local_size)
         self._declared.reader.refuse_clashes(flags)
         self._always_in_space = not self._declared.is_plain

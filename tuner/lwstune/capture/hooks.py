@@ -12,7 +12,7 @@ from pyopencl.tools import VectorArg
 from lwstune.errors import InputError
 from lwstune.opencl.live import Site
 from lwstune.source.includes import resolve_includes
-from lwstune.source.options import split_options
+from lwstune.source.options import compiled_options
 from lwstune.workload.key import Size
 
 UNSET: Any = object()
@@ -176,7 +176,8 @@ def _watch_programs() -> None:
 
     def build(program: Any, options: Any = None, *args: Any, **keywords: Any) -> Any:
         result = plain_build(program, options, *args, **keywords)
-        _programs[program.int_ptr] = _as_built(vars(program).get("_lwstune_source"), options)
+        platform = program.devices[0].platform.name
+        _programs[program.int_ptr] = _as_built(vars(program).get("_lwstune_source"), options, platform)
         return result
 
     def link_program(*args: Any, **keywords: Any) -> Any:
@@ -189,7 +190,7 @@ def _watch_programs() -> None:
     _patch(cl, "link_program", link_program)
 
 
-def _as_built(source: str | bytes | None, options: Any) -> tuple[str, tuple[str, ...]] | str:
+def _as_built(source: str | bytes | None, options: Any, platform: str) -> tuple[str, tuple[str, ...]] | str:
     try:
         if source is None:
             return "it was not built from source after lwstune started"
@@ -198,7 +199,7 @@ def _as_built(source: str | bytes | None, options: Any) -> tuple[str, tuple[str,
             if isinstance(options, str)
             else [w if isinstance(w, str) else os.fsdecode(w) for w in options or ()]
         )
-        flags, folders = split_options(words)
+        flags, folders = compiled_options(words, platform)
         return resolve_includes(source, [".", *folders], flags), flags
     except InputError as error:
         return str(error)

@@ -8,7 +8,8 @@ Each process maps NAME.counts, an array of counters, and appends to NAME.jsonl l
     sample   {ns, arguments, regions}     what its arguments held before one launch; contents are in data/
     failure  {reason}                     why it has no sample
 
-Sources are in sources/CODE.cl. The C library writes this, and so does `Writer`, for the pyopencl hooks.
+Sources are in sources/, as sources.py describes.
+The C library writes this, and so does `Writer`, for the pyopencl hooks.
 """
 
 import json

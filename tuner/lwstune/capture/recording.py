@@ -13,14 +13,13 @@ from lwstune.capture.launches import OVER_CAP, Launches, read_launches
 from lwstune.capture.samples import as_workload
 from lwstune.capture.shares import Notify, replayed_times
 from lwstune.capture.signatures import examine
+from lwstune.capture.sources import read_source
 from lwstune.capture.suite_file import Entry, array_name, save_files, write_suite
 from lwstune.errors import CannotRun, InputError
 from lwstune.source.binary import binary_of
-from lwstune.source.markers import Origin, stamp
 from lwstune.suite import load_suites
 from lwstune.textfile import write_error
 from lwstune.workload.device import DeviceId
-from lwstune.workload.key import code_of
 from lwstune.workload.problem import Workload
 
 SUITE_NAME = "suite.toml"
@@ -114,21 +113,12 @@ def _name_of(command: Sequence[str]) -> str:
     return " ".join(os.fsencode(Path(word).name).decode(errors="replace") for word in [command[0], *scripts])
 
 
-def _read_source(scratch: Path, code: str) -> str:
-    try:
-        text = (scratch / "sources" / f"{code}.cl").read_text("utf-8")
-    except OSError:
-        raise InputError("its source could not be saved") from None
-    # Reading has made any lone carriage return a newline, but it must be filed under the program's code.
-    return text if code_of(text) == code else stamp(text, code, [Origin("", None, code)])
-
-
 def _entries(launches: Launches, scratch: Path) -> list[Entry]:
     """Those that took the most time come first. The others are added to `launches.skipped`."""
-    entries, read_source = [], cache(_read_source)
+    entries, source_of = [], cache(read_source)
     for recorded in sorted(launches.recorded, key=lambda recorded: (-recorded.ns, -recorded.count)):
         try:
-            source = read_source(scratch, recorded.launch.code)
+            source = source_of(scratch, recorded.launch.code, recorded.launch.options)
             analysis = examine(source, recorded.launch, recorded.devices[0])
             entries.append(Entry(as_workload(recorded, source, analysis, scratch / "data"), recorded, analysis))
         except InputError as error:

@@ -14,6 +14,7 @@ from lwstune.errors import InputError, LwstuneError
 from lwstune.source.analysis import analyse, variant_template
 from lwstune.source.binary import binary_of
 from lwstune.source.facts import Analysis, Macro, Target
+from lwstune.source.options import forced_options
 from lwstune.source.probe import Probe
 from lwstune.source.variants import Template
 from lwstune.workload.dtypes import BY_C_NAME, DType
@@ -85,8 +86,15 @@ def compile_context(context: cl.Context, binary_cache: bool = False) -> CompileC
 
 
 def analyse_on(context: cl.Context, source: str, options: tuple[str, ...], kernel: str) -> Analysis:
-    """The kernel as the compiler of the context's first device reads it."""
-    return analyse(source, options, kernel, device_target(context.devices[0]), _probe(context))
+    """The kernel as the compiler of the context's first device reads it.
+
+    It is group-blind only if it is so both with and without what the environment adds to the options.
+    """
+    device = context.devices[0]
+    analysis = analyse(source, options, kernel, device_target(device), _probe(context))
+    if analysis.group_blind and (forced := forced_options(device.platform.name)[0]):
+        return analyse(source, options + forced, kernel, device_target(device), _probe(context))
+    return analysis
 
 
 def template_on(context: cl.Context, source: str, options: tuple[str, ...], kernel: str) -> Template:

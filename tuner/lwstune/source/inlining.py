@@ -126,7 +126,7 @@ class Inliner:
         keyword = directive.keyword
         if keyword in OPENING:
             on = self._macros.holds(directive, self._here)
-            guard = _guard(file) if directive is file.directives[0] else None
+            guard = include_guard(file) if directive is file.directives[0] else None
             if guard and on is None and self._setters.get(guard, {file}) == {file}:
                 self._open_guard(repeats=guard in self._setters)
             else:
@@ -144,7 +144,7 @@ class Inliner:
             definition = read_definition(directive.operand)
             self._setters.setdefault(definition.name, set()).add(file)
             slot = self._emit("")
-            is_guard = _guard(file) == definition.name and self._setters[definition.name] == {file}
+            is_guard = include_guard(file) == definition.name and self._setters[definition.name] == {file}
             here = self._here_or_before if is_guard and directive is file.directives[1] else self._here
             self._macros.add(Setting(definition.name, definition if keyword == "define" else None, here, slot))
             self._spare_markers[self._emit("")] = marker
@@ -195,7 +195,7 @@ class Inliner:
         self.files.add(file)
         origin = self.origins.setdefault(Origin(name, includer.origin, file.sha256), len(self.origins))
         pragmas = self._only_once.get(file, [])
-        guarded = _guard(file) and self._macros.holds(file.directives[0], self._here) is False
+        guarded = include_guard(file) and self._macros.holds(file.directives[0], self._here) is False
         if guarded or any(encloses(branches, self._here) for branches, _ in pragmas):
             return
         if self._open.count(file) >= _MAX_SELF_INCLUDES or len(self._open) >= _MAX_DEPTH:
@@ -218,7 +218,7 @@ class Inliner:
 
 
 @lru_cache(maxsize=64)
-def _guard(file: SourceFile) -> str | None:
+def include_guard(file: SourceFile) -> str | None:
     """The macro of an include guard around the whole file."""
     if len(file.directives) < 3 or file.directives[0].keyword not in OPENING:
         return None

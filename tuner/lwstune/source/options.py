@@ -1,5 +1,6 @@
 """Build options in the one form that is hashed, stored and built."""
 
+import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from itertools import pairwise
 
 from lwstune.errors import InputError
 
+_POCL = "Portable Computing Language"
 _OPTION = re.compile(r'(?:-[DUI]\s+)?(?:[^\s"]|"[^"]*"|")+')
 
 
@@ -26,6 +28,19 @@ def split_options(options: str | Sequence[str] | None) -> tuple[tuple[str, ...],
     joined = [re.sub(r"^(-[DUI])\s+", r"\1", word) for word in _OPTION.findall(" ".join(words))]
     folders = [word[2:].strip('"') for word in joined if word.startswith("-I")]
     return tuple(word for word in joined if not word.startswith("-I")), folders
+
+
+def forced_options(platform: str = "") -> tuple[tuple[str, ...], list[str]]:
+    """As `split_options`, for what the environment adds to each build and can change what the source means."""
+    names = ["PYOPENCL_BUILD_OPTIONS", *(["POCL_EXTRA_BUILD_FLAGS"] if platform == _POCL else [])]
+    flags, folders = split_options([os.environ.get(name, "") for name in names])
+    return tuple(flag for flag in flags if flag.startswith(("-D", "-U", "-cl-std=", "-i"))), folders
+
+
+def compiled_options(options: str | Sequence[str] | None, platform: str) -> tuple[tuple[str, ...], list[str]]:
+    """A program's options, and then the forced ones."""
+    (flags, folders), (forced, forced_folders) = split_options(options), forced_options(platform)
+    return flags + forced, folders + forced_folders
 
 
 def _include_option(folder: str) -> str:
