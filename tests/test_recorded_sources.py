@@ -1,14 +1,16 @@
 """What is judged and tuned must be what the driver compiled, however a program's text and options come about."""
 
 import sys
+from dataclasses import replace
 
 import pytest
 
 from lwstune import Kernel
 from lwstune.capture import recording
+from lwstune.capture.suite_file import save_files
 from lwstune.capture.units import Unit, join_units
 from lwstune.errors import InputError
-from lwstune.opencl.programs import analyse_on
+from lwstune.opencl.programs import analyse_on, compile_context
 from lwstune.source.includes import resolve_includes
 from lwstune.workload.key import code_of
 from stand_in import HERE, compile_c
@@ -136,3 +138,29 @@ queue.finish()
 """
     result = recording.record([sys.executable, "-c", script], tmp_path, recording.Options(1 << 20), print)
     assert not verdict(result) and result.entries[0].workload.options == ("-DN=1", "-DTILED")
+
+
+def test_an_edited_source_is_kept_without_force(record, tmp_path):
+    entries = record({"a.cl": BODY}, "-DN=1").entries
+    (edited,) = (tmp_path / "rec").glob("*.cl")
+    edited.write_text("// mine")
+    bare = [entry._replace(workload=replace(entry.workload, memories=(), args=())) for entry in entries]
+    (table,) = save_files(bare, edited.parent, overwrite=False)
+    assert edited.read_text() == "// mine" and (edited.parent / table["source"]).read_text() == BODY
+
+
+def test_a_task_is_counted_as_a_launch(record, monkeypatch):
+    monkeypatch.setenv("AS_TASK", "1")
+    assert record({"a.cl": BODY}, "-DN=1").skipped == {"k: it is a task of one work-item, with no size to tune": 1}
+
+
+def test_a_program_that_fails_when_its_binary_is_refused_is_told_the_cure(queue, session, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYOPENCL_CTX", "{}:{}".format(*session.device.address))
+    (cached := tmp_path / "cached.bin").write_bytes(compile_context(queue.context).program(BODY, ()).binaries[0])
+    script = f"""
+import pyopencl as cl
+context = cl.create_some_context(False)
+cl.Program(context, context.devices, [open({str(cached)!r}, "rb").read()])
+"""
+    result = recording.record([sys.executable, "-c", script], tmp_path, recording.Options(1 << 20, rebuild=True), print)
+    assert result.exit_status and "Empty its cache instead" in result.notes()[0]

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "counts.h"
 #include "objects.h"
 #include "pending.h"
 #include "programs.h"
@@ -26,6 +27,18 @@ static cl_int enqueue(Handle queue, Handle kernel, cl_uint dimensions, Input off
     return settings.recording ? record_launch(&launch) : serve_launch(&launch);
 }
 
+// A task has no local size to choose. It is only counted.
+static cl_int enqueue_task(Handle queue, Handle handle, cl_uint wait_count, Input wait_list, Pointer event) {
+    const Kernel *kernel = kernel_find(handle);
+    cl_int status = driver.clEnqueueTask(queue, handle, wait_count, wait_list, event);
+    if (kernel && status == CL_SUCCESS) {
+        lock();
+        counter_add(counter_named(kernel->name, "it is a task of one work-item, with no size to tune"), LAUNCHES, 1);
+        unlock();
+    }
+    return status;
+}
+
 static void choose_calls(void) {
     settings_read();
     bool counting = settings.journal && counts_open();
@@ -36,6 +49,9 @@ static void choose_calls(void) {
     kernels_intercept(&intercepted);
     objects_intercept(&intercepted);
     INTERCEPT(&intercepted, clEnqueueNDRangeKernel, enqueue);
+    if (counting) {
+        INTERCEPT(&intercepted, clEnqueueTask, enqueue_task);
+    }
     if (settings.recording) {
         queues_intercept(&intercepted);
         pending_intercept(&intercepted);

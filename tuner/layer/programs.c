@@ -137,6 +137,7 @@ static Handle create_with_binary(Handle context, cl_uint count, Input devices, I
     Program program = {.origin = FIXED, .build = binary_recall(digest)};
     if (!program.build) {
         if (rebuild_should_refuse(handle, digest)) {
+            rebuild_report_refusal();
             driver.clReleaseProgram(handle);
             return refuse_binaries(count, statuses, error);
         }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "binaries.h"
+#include "files.h"
 #include "queries.h"
 #include "settings.h"
 
@@ -62,6 +63,18 @@ bool rebuild_should_refuse(Handle program, Digest binary) {
     refused.is_waiting = driver.clBuildProgram(program, 0, NULL, NULL, NULL, NULL) == CL_SUCCESS &&
                          digest_kernel_names(program, &refused.kernel_names);
     return true;
+}
+
+void rebuild_report_refusal(void) {
+    if (!settings.recording) {
+        return;
+    }
+    Text path = {0};
+    text_format(&path, "%s/refused", settings.journal);
+    if (!path.failed) {
+        write_file(path.data, "", 0);
+    }
+    text_free(&path);
 }
 
 void rebuild_finished(Handle program, const Build *build) {

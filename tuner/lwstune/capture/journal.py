@@ -8,7 +8,7 @@ Each process maps NAME.counts, an array of counters, and appends to NAME.jsonl l
     sample   {ns, arguments, regions}     what its arguments held before one launch; contents are in data/
     failure  {reason}                     why it has no sample
 
-Sources are in sources/, as sources.py describes.
+An empty file, `refused`, says that a cached binary was refused. Sources are in sources/, as sources.py describes.
 The C library writes this, and so does `Writer`, for the pyopencl hooks.
 """
 
@@ -41,6 +41,10 @@ class Counted(NamedTuple):
 
 def was_seen(folder: Path) -> bool:
     return any(folder.glob("*.counts"))
+
+
+def refused_binary(folder: Path) -> bool:
+    return (folder / "refused").exists()
 
 
 def read(folder: Path) -> Iterator[Counted]:

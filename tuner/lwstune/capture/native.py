@@ -47,8 +47,18 @@ def drop_in_folder(parent: Path) -> Path:
     return folder
 
 
+def _given_environment() -> dict[str, str]:
+    """Python sets LC_CTYPE for itself in the C locale. Linux still has the environment from before."""
+    environment = dict(os.environ)
+    with suppress(OSError):
+        entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+        environment.pop("LC_CTYPE", None)
+        environment.update(entry.split("=", 1) for entry in entries if entry.startswith("LC_CTYPE="))
+    return environment
+
+
 def _environment(settings: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _SETTINGS} | dict(settings)
+    return {name: value for name, value in _given_environment().items() if name not in _SETTINGS} | dict(settings)
 
 
 def _put_first(environment: dict[str, str], name: str, path: Path) -> None:

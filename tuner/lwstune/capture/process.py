@@ -1,17 +1,26 @@
 """Running the user's program as if lwstune were not in between: its streams, its signals, and its way of ending."""
 
 import os
+import resource
 import shutil
 import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
 from typing import NoReturn
 
 from lwstune.errors import InputError
 
-_FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
-_PASSED_ON = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
+_PASSED_ON = (
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGHUP,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGALRM,
+)
 _PR_SET_PDEATHSIG = 1
 
 
@@ -20,12 +29,40 @@ def require_program(command: Sequence[str]) -> None:
         raise InputError(f"{command[0]}: no such program; give the whole command after --, as in `-- python app.py`")
 
 
-def _in_foreground() -> bool:
-    try:
-        with open("/dev/tty", "rb", buffering=0) as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False
+class _GroupWatch:
+    """Tells a signal sent to our whole process group, as a terminal's are, from one sent to us alone.
+
+    The signal does not say which it is. So an idle process waits in the group, and dies of the first kind.
+    """
+
+    def __init__(self) -> None:
+        self._idler = self._start()
+
+    @staticmethod
+    def _start() -> subprocess.Popen[bytes] | None:
+        def prepare() -> None:
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            for number in _PASSED_ON:
+                signal.signal(number, signal.SIG_DFL)
+
+        cat = shutil.which("cat", path=os.defpath) or shutil.which("cat")
+        if cat is None:
+            return None
+        return subprocess.Popen([cat], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, preexec_fn=prepare)
+
+    def group_got(self, number: int) -> bool:
+        idler, self._idler = self._idler, self._start()
+        return self._end(idler) == -number
+
+    def close(self) -> None:
+        self._end(self._idler)
+
+    @staticmethod
+    def _end(idler: subprocess.Popen[bytes] | None) -> int:
+        if idler is None:
+            return 0
+        idler.communicate()
+        return idler.returncode
 
 
 def _dying_with_us() -> Callable[[], object] | None:
@@ -40,14 +77,20 @@ def _dying_with_us() -> Callable[[], object] | None:
 
 def wait_for(command: Sequence[str], environment: Mapping[str, str]) -> int:
     """The program's exit status, negative for a signal. We outlast it, to report on it."""
+    with closing(_GroupWatch()) as watch:
+        return _wait_for(command, environment, watch)
+
+
+def _wait_for(command: Sequence[str], environment: Mapping[str, str], watch: _GroupWatch) -> int:
     try:
         process = subprocess.Popen(command, env=environment, close_fds=False, preexec_fn=_dying_with_us())
     except OSError as error:
         raise InputError(f"{command[0]}: cannot be started ({error.strerror}); check that it runs by itself") from None
 
     def pass_on(number: int, _: object) -> None:
-        if not (number in _FROM_KEYBOARD and _in_foreground()):  # the terminal has sent it to the program too
-            process.send_signal(number)
+        with suppress(ProcessLookupError):
+            if not (watch.group_got(number) and os.getpgid(process.pid) == os.getpgrp()):
+                process.send_signal(number)
 
     previous = {number: signal.signal(number, pass_on) for number in _PASSED_ON}
     try:
@@ -60,7 +103,8 @@ def wait_for(command: Sequence[str], environment: Mapping[str, str]) -> int:
 def end_like(status: int) -> NoReturn:
     """Exit, or die, as the program did."""
     if status < 0:
-        sys.stderr.flush()
+        if sys.stderr:
+            sys.stderr.flush()
         if -status != signal.SIGKILL:
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)

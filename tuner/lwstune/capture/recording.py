@@ -18,11 +18,12 @@ from lwstune.capture.suite_file import Entry, array_name, save_files, write_suit
 from lwstune.errors import CannotRun, InputError
 from lwstune.source.binary import binary_of
 from lwstune.suite import load_suites
-from lwstune.textfile import write_error
+from lwstune.textfile import one_line, write_error
 from lwstune.workload.device import DeviceId
 from lwstune.workload.problem import Workload
 
 SUITE_NAME = "suite.toml"
+_MOST_REASONS = 10
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,20 @@ class Recording:
     was_seen: bool
     entries: Sequence[Entry]  # in the suite's order
     skipped: Counter[str]
+    refused_binary: bool = False
+
+    def why_sizes_stay(self) -> list[str]:
+        """For the heaviest kernels whose own size `run` keeps."""
+        reasons = {entry.workload.kernel: entry.analysis.reason for entry in self.entries if not entry.can_change}
+        return [f"{kernel}: {one_line(reason)}" for kernel, reason in reasons.items()][:_MOST_REASONS]
 
     def notes(self) -> list[str]:
         notes = [f"skipped {count} of {reason}" for reason, count in self.skipped.items()]
+        if self.refused_binary and self.exit_status:
+            notes.append(
+                "the program failed after its cached binary was refused, so it may not fall back on its source. "
+                "Empty its cache instead, and leave out --rebuild"
+            )
         if not self.entries:
             why = "" if self.skipped else f": {native.why_no_launches(self.was_seen)}"
             return [*notes, f"recorded no launches, so wrote no suite{why}"]
@@ -70,7 +82,8 @@ def record(command: Sequence[str], folder: Path, options: Options, notify: Notif
         status = process.wait_for(command, _environment(Path(name), options))
         was_seen, launches = journal.was_seen(Path(name)), read_launches(Path(name), options.max_bytes)
         entries = _within_cap(_entries(launches, Path(name)), options.max_bytes, launches.skipped)
-        tables = save_files(entries, folder)
+        tables = save_files(entries, folder, options.overwrite)
+        refused_binary = options.rebuild and journal.refused_binary(Path(name))
     times = [entry.recorded.ns for entry in entries]
     total = sum(recorded.ns for recorded in launches.recorded) + launches.skipped_ns
     if entries and not total:
@@ -83,7 +96,7 @@ def record(command: Sequence[str], folder: Path, options: Options, notify: Notif
         ranked.append((entry._replace(workload=workload), table | weight))
     if ranked:
         write_suite(folder / SUITE_NAME, ranked, launches.skipped)
-    return Recording(status, was_seen, [entry for entry, _ in ranked], launches.skipped)
+    return Recording(status, was_seen, [entry for entry, _ in ranked], launches.skipped, refused_binary)
 
 
 def workloads_by_device(recording: Recording, folder: Path, devices: Sequence[DeviceId]) -> dict[int, list[Workload]]:

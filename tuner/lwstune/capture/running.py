@@ -40,10 +40,12 @@ def _stamp(database: str) -> str:
         return digest(repr((database, states, file.read(_SQLITE_HEADER_BYTES))))
 
 
-def _plan_for(database: str) -> bytes:
-    cached = native.user_cache() / "lwstune" / "plans" / _stamp(database)
+def _plan_for(database: str, spare: Path) -> Path:
+    """In the cache if possible, where a process that outlives `run` still finds it."""
+    cached = native.user_cache().absolute() / "lwstune" / "plans" / _stamp(database)
     with suppress(OSError):
-        return cached.read_bytes()
+        os.utime(cached)
+        return cached
     plan = _derive_plan(database)
     with suppress(OSError, LwstuneError):
         cached.parent.mkdir(parents=True, exist_ok=True)
@@ -51,20 +53,25 @@ def _plan_for(database: str) -> bytes:
             old.unlink()
         with replacing(cached) as draft:
             draft.write_bytes(plan)
-    return plan
+        return cached
+    spare.write_bytes(plan)
+    return spare
 
 
-def _plan_or_empty(database: str, notify: Callable[[str], None]) -> bytes:
+def _plan_or_empty(database: str, spare: Path, notify: Callable[[str], None]) -> Path:
     """The program runs whatever the state of the database."""
     try:
-        return _plan_for(database)
+        return _plan_for(database, spare)
+    except FileNotFoundError:
+        notify(f"lwstune: nothing has been tuned into {database} yet, so the program's own sizes are used.")
     except OSError as error:
         notify(f"lwstune: {database}: {error.strerror}. The program's own sizes are used.")
     except LwstuneError as error:
         notify(f"lwstune: {error}. The program's own sizes are used.")
     from lwstune.store import plan
 
-    return plan.encode([])
+    spare.write_bytes(plan.encode([]))
+    return spare
 
 
 def run(command: Sequence[str], database: str, keep_own_sizes: bool, notify: Callable[[str], None]) -> Run:
@@ -72,10 +79,8 @@ def run(command: Sequence[str], database: str, keep_own_sizes: bool, notify: Cal
     with tempfile.TemporaryDirectory(prefix="lwstune-run-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         if native.has_library():
-            (folder / "plan").write_bytes(_plan_or_empty(database, notify))
-            environment = native.with_library(
-                folder, {"LWSTUNE_PLAN": str(folder / "plan"), "LWSTUNE_PLAN_OF": database}
-            )
+            plan = _plan_or_empty(database, folder / "plan", notify)
+            environment = native.with_library(folder, {"LWSTUNE_PLAN": str(plan), "LWSTUNE_PLAN_OF": database})
         else:
             environment = native.with_hooks(folder, "apply", "apply_for_run", tunings=database, folder=name)
         if keep_own_sizes:

@@ -1,5 +1,6 @@
 """Writing a recording's folder: its suite, its sources and its buffers."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -51,16 +52,25 @@ def _save_array(memory: Memory, folder: Path) -> Memory:
     return replace(memory, file=str(path))
 
 
-def save_files(entries: Sequence[Entry], folder: Path) -> list[dict[str, Any]]:
+def _save_source(workload: Workload, stem: str, folder: Path, overwrite: bool) -> str:
+    """Returns the file's name. One that holds anything else may hold the user's edits."""
+    path, text = folder / f"{stem}.cl", workload.source.encode()
+    numbers = itertools.count(2)
+    while not overwrite and path.exists() and path.read_bytes() != text:
+        path = folder / f"{stem}-{next(numbers)}.cl"
+    with replace_text(path) as file:
+        file.write(workload.source)
+    return path.name
+
+
+def save_files(entries: Sequence[Entry], folder: Path, overwrite: bool) -> list[dict[str, Any]]:
     """Write the sources and buffers, and return each entry's table."""
     names: dict[str, str] = {}
     tables = []
     for workload, recorded, _ in entries:
         code = recorded.launch.code
         if code not in names:
-            names[code] = f"{workload.kernel[:100]}-{code[:8]}.cl"
-            with replace_text(folder / names[code]) as file:
-                file.write(workload.source)
+            names[code] = _save_source(workload, f"{workload.kernel[:100]}-{code[:8]}", folder, overwrite)
         memories = tuple(_save_array(memory, folder) for memory in workload.memories)
         tables.append({"source": names[code], **suite_entry(replace(workload, memories=memories))})
     return tables

@@ -23,6 +23,7 @@ from lwstune.source.markers import UNNAMED
 File = tuple[str, str]  # a path and its text
 
 _CANNOT_REPEAT = re.compile(r"[{=]|\btypedef\b")  # unlike a prototype
+_CONTRACT = re.compile(r"\bFP_CONTRACT\b")
 
 
 class Unit(NamedTuple):
@@ -65,6 +66,8 @@ def join_units(units: Sequence[Unit], options: Sequence[str]) -> str:
         each.keyword in ("include_next", "import") for text in texts for each in find_directives(without_comments(text))
     ):
         raise InputError("it uses #include_next or #import, which are not followed")
+    if any(_CONTRACT.search(without_comments(text)) for text in texts[:-1]):
+        raise InputError("a linked unit sets FP_CONTRACT, which would reach the others if they were joined")
     return "".join(_isolated(text, "".join(texts[index + 1 :]), given) for index, text in enumerate(texts))
 
 

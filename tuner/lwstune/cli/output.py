@@ -1,6 +1,7 @@
 """Tables, progress and JSON. Results go to standard output and everything else to standard error."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -27,7 +28,16 @@ def say(text: str = "") -> None:
 
 
 def notify(text: str) -> None:
-    print(_marked(text), file=sys.stderr, flush=True)
+    if sys.stderr is not None:  # it was closed, and `print` would take standard output instead
+        print(_marked(text), file=sys.stderr, flush=True)
+
+
+def notify_if_possible(text: str) -> None:
+    """For a command whose exit status is another program's."""
+    try:
+        notify(text)
+    except OSError:  # Python would meet it again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
 def print_json(objects: Iterable[dict[str, Any]]) -> None:

@@ -40,9 +40,11 @@ _rebuild = click.option(
 def _record(command: tuple[str, ...], folder: Path, max_size: float, force: bool, rebuild: bool) -> "Recording":
     from lwstune.capture import recording
 
-    result = recording.record(command, folder, recording.Options(int(max_size * 2**20), force, rebuild), output.notify)
+    result = recording.record(
+        command, folder, recording.Options(int(max_size * 2**20), force, rebuild), output.notify_if_possible
+    )
     for note in result.notes():
-        output.notify(f"lwstune: {note}")
+        output.notify_if_possible(f"lwstune: {note}")
     return result
 
 
@@ -59,7 +61,9 @@ def _tune(recording: "Recording", folder: Path, db: str | None, search: "Options
             with closing(tune_at(Placement(db, str(index)), session, workloads, search, output.notify)) as outcomes:
                 done = report_outcomes(outcomes, workloads, len(workloads), as_json=False)
             if kernels := could_gain(outcome.served for outcome in done if outcome.served):
-                output.notify(f"These kernels are group-blind, and could gain from --specialize: {', '.join(kernels)}")
+                output.notify_if_possible(
+                    f"These kernels are group-blind, and could gain from --specialize: {', '.join(kernels)}"
+                )
 
 
 @click.command(context_settings=_PASS_THROUGH)
@@ -92,9 +96,11 @@ def optimize(max_size: float, rebuild: bool, db: str | None, command: tuple[str,
         if any(entry.can_change for entry in result.entries):
             _tune(result, Path(name), db, Options(**search))
             line = shlex.join(["lwstune", "run", *(["--db", db] if db else []), "--", *command])
-            output.notify(f"To run it with these sizes: {line}")
+            output.notify_if_possible(f"To run it with these sizes: {line}")
         elif result.entries:
-            output.notify("Nothing to tune: the program chose each size, and no kernel is group-blind.")
+            output.notify_if_possible("Nothing to tune: the program chose each size, and no kernel is group-blind.")
+            for line in result.why_sizes_stay():
+                output.notify_if_possible(f"  {line}")
         elif not result.exit_status:
             raise CannotRun("there is nothing to tune")
     process.end_like(result.exit_status)
@@ -104,7 +110,7 @@ def optimize(max_size: float, rebuild: bool, db: str | None, command: tuple[str,
 @click.option("-o", "--output", "folder", required=True, type=_FOLDER)
 @_max_size
 @_rebuild
-@click.option("--force", is_flag=True, help="Replace the folder's suite.toml.")
+@click.option("--force", is_flag=True, help="Replace the folder's suite.toml and sources.")
 @click.option("--db", hidden=True, expose_value=False)
 @_command
 def record(folder: Path, max_size: float, rebuild: bool, force: bool, command: tuple[str, ...]) -> None:
@@ -115,7 +121,7 @@ def record(folder: Path, max_size: float, rebuild: bool, force: bool, command: t
     """
     result = _record(command, folder, max_size, force, rebuild)
     if result.entries:
-        output.notify(f"Next: lwstune tune {shlex.quote(str(folder / 'suite.toml'))}")
+        output.notify_if_possible(f"Next: lwstune tune {shlex.quote(str(folder / 'suite.toml'))}")
     process.end_like(result.exit_status)
 
 
@@ -136,13 +142,13 @@ def run(file: Path | None, keep_own_sizes: bool, db: str | None, command: tuple[
     refuse_overwriting({"--summary": file}, [("the database", database)])
     with ExitStack() as stack:
         stream = stack.enter_context(replace_text(file)) if file else None  # a bad path is refused before the run
-        result = running.run(command, database, keep_own_sizes, output.notify)
+        result = running.run(command, database, keep_own_sizes, output.notify_if_possible)
         if stream:
             print(json.dumps(result.summary.totals), file=stream)
     for line in result.summary.lines(database):
-        output.notify(line)
+        output.notify_if_possible(line)
     if not result.summary.totals["launches"]:
-        output.notify(f"  {native.why_no_launches(result.was_seen)}")
+        output.notify_if_possible(f"  {native.why_no_launches(result.was_seen)}")
     process.end_like(result.exit_status)
 
 
