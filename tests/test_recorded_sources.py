@@ -12,7 +12,7 @@ from lwstune.capture.units import Unit, join_units
 from lwstune.errors import InputError
 from lwstune.opencl.programs import analyse_on, compile_context
 from lwstune.source.includes import resolve_includes
-from lwstune.workload.key import code_of
+from lwstune.workload.key import code_of, digest
 from stand_in import HERE, compile_c
 
 # Group-blind unless TILED is set.
@@ -77,6 +77,7 @@ def test_angle_brackets_do_not_look_beside_the_includer(record):
     blind, tiled = (record(files | {"inc/cfg.h": f"#define TILED {value}\n"}, "-Iinc") for value in (0, 1))
     assert verdict(blind) and not verdict(tiled)
     assert blind.entries[0].workload.launch.code != tiled.entries[0].workload.launch.code
+    assert digest(blind.entries[0].workload.source) == blind.entries[0].workload.launch.code  # as variants need
 
 
 @pytest.mark.parametrize(

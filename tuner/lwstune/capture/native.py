@@ -53,7 +53,7 @@ def _given_environment() -> dict[str, str]:
     with suppress(OSError):
         entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
         environment.pop("LC_CTYPE", None)
-        environment.update(entry.split("=", 1) for entry in entries if entry.startswith("LC_CTYPE="))
+        environment.update(entry.partition("=")[::2] for entry in entries if entry.startswith("LC_CTYPE="))
     return environment
 
 

@@ -8,15 +8,19 @@ program has includes or was linked from several units, the C library also writes
 """
 
 import json
+import re
 from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from lwstune.capture import journal, native
 from lwstune.capture.units import Unit, join_units
 from lwstune.errors import InputError
 from lwstune.source.binary import binary_of
-from lwstune.source.markers import Origin, is_stamped, stamp
+from lwstune.source.markers import Origin, is_stamped, stamp, without_markers
 from lwstune.workload.key import code_of
+
+_DEPENDS_ON_FILES = re.compile(r"pragma\W+once\b|__has_include")
 
 
 def read_source(folder: Path, code: str, options: Sequence[str]) -> str:
@@ -27,10 +31,32 @@ def read_source(folder: Path, code: str, options: Sequence[str]) -> str:
     except (OSError, ValueError):
         raise InputError("its source could not be saved") from None
     if lines:
-        text = join_units(_units(lines), options)
+        units = _units(lines)
+        joined = join_units(units, options)
+        # The hashed text is preferred, since a plan takes variants only from text that it can check against the code.
+        is_exact = len(units) == 1 and (_lines(without_markers(joined)) == _lines(text) or _drops_nothing(units[0]))
+        text = text if is_exact else joined
     elif not is_stamped(text) and binary_of(text) is None and native.has_library():
         join_units([Unit({"": text}, {})], options)  # refuses an #include that the library passed over
     return text if code_of(text) == code else stamp(text, code, [Origin("", None, code)])
+
+
+def _lines(text: str) -> list[str]:
+    return [line for line in text.split("\n") if line.strip()]
+
+
+def _drops_nothing(unit: Unit) -> bool:
+    """The hashed text leaves out a header that is open already, or that has `#pragma once` and was met before."""
+    if any(_DEPENDS_ON_FILES.search(text) for text in unit.texts.values()):
+        return False
+    order: TopologicalSorter[str | None] = TopologicalSorter()
+    for (includer, _, _), path in unit.includes.items():
+        order.add(includer, path)
+    try:
+        order.prepare()
+    except CycleError:
+        return False
+    return True
 
 
 def _units(lines: Sequence[journal.Line]) -> list[Unit]:
