@@ -7,8 +7,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from lwstune import Kernel, Tunings
+from lwstune import InputError, Kernel, Tunings, TuningWarning
+from lwstune.store.plan import plan_rows
 from lwstune.tuning import suite_run
+from lwstune.workload.sizes import device_limits
 from support import on, tune, write_suite
 
 # WORK = 2 is the fastest that is right. 3 is faster and wrong, though not on zeros.
@@ -166,10 +168,11 @@ def test_verify_runs_in_the_callers_process(queue):
         assert wanted[0].shape == (64, 64)
         return np.isclose(wanted[1].sum(), got[1].sum(), rtol=1e-4)
 
-    with pytest.raises(IndexError):
-        kernel.tune(*launch, verify=lambda wanted, got: got[9])
+    with pytest.raises(InputError, match="verify: returned None"):
+        kernel.tune(*launch, verify=lambda wanted, got: None)
     assert verdicts(kernel.tune(*launch, verify=same_sum).candidates) == {2: "ok", 16: "ok", 7: "wrong_output"}
-    careless = kernel.tune(*launch, verify=lambda wanted, got: True, force=True)
+    with pytest.warns(TuningWarning, match="part of the work was left out"):
+        careless = kernel.tune(*launch, verify=lambda wanted, got: bool(got[1].any()), force=True)
     assert careless.parameters == {"GROUPS": 2} and "`verify` also accepts" in careless.kept_because
 
 
@@ -207,3 +210,86 @@ def test_restrictions_alone_narrow_the_sizes(session, store, queue, tmp_path):
     assert {candidate.local_size for candidate in next(store.tunings(full=True)).candidates} == {(7,), (11,)}
     hit = Tunings().lookup(queue.device, "k_s32_100")
     assert (hit.local_size, hit.global_size) == (outcome.served.local_size, outcome.served.global_to_launch)
+
+
+def test_verify_sees_a_skipped_write_that_the_callers_zeros_would_hide(queue):
+    source = """
+        kernel void k(global const float *x, global float *y)
+        {
+            const int i = get_global_id(0);
+            if (i > 0) y[i] = x[i];
+            else if (!SKIP) y[i] = 0;
+        }
+    """
+    kernel = Kernel(queue.context, source, "k", parameters={"SKIP": [0, 1]}, restrictions=["local_x == 8"])
+    arrays = on(queue, np.arange(64, dtype=np.float32), np.zeros(64, np.float32))
+    hit = kernel.tune(queue, (64,), *arrays, verify=lambda wanted, got: np.allclose(wanted[1], got[1]))
+    assert verdicts(hit.candidates) == {0: "ok", 1: "wrong_output"}
+
+
+# It strides by the global size, and a group with nothing to do writes nothing.
+STRIDED = """
+    kernel void k(global const float *x, global float *partial)
+    {
+        float sum = 0;
+        for (int i = get_global_id(0); i < 32; i += get_global_size(0)) sum += x[i];
+        if (get_global_id(0) < 32) partial[get_global_id(0)] = sum;
+    }
+"""
+
+
+@pytest.mark.parametrize("shape", ["64", '"GROUPS"'])
+def test_every_group_must_leave_its_partial_sum(session, store, tmp_path, shape):
+    entry = f"""
+        parameters = {{ GROUPS = [1, 8, 64] }}
+        global_size = ["GROUPS"]
+        local_size = ["min(GROUPS, 1)"]
+        args = [{{ dtype = "f32", shape = [32] }}, {{ dtype = "f32", fill = 0, shape = [{shape}], compare = "sum" }}]
+    """
+    tune(session, store, write_suite(tmp_path, STRIDED, entry))
+    assert verdicts(next(store.tunings(full=True)).candidates) == {1: "ok", 8: "ok", 64: "wrong_output"}
+
+
+def test_a_setting_may_not_shrink_its_output(session, store, tmp_path):
+    entry = """
+        parameters = { W = [1, 16] }
+        global_size = ["100 // W * W"]
+        local_size = ["W"]
+        args = [{ dtype = "s32", shape = ["100 // W * W"] }]
+    """
+    source = "kernel void k(global int *x) { x[get_global_id(0)] = -get_global_id(0); }"
+    (outcome,) = tune(session, store, write_suite(tmp_path, source, entry))
+    assert ["the default writes further" in failure.reason for _, failure in outcome.rejected] == [True]
+
+
+def test_a_size_that_is_right_only_as_a_sum_reaches_no_reader_of_sizes(session, store, queue, tmp_path):
+    source = """
+        kernel void k(global const float *x, global float *partial)
+        {
+            if (get_local_id(0) > 0) return;
+            float sum = 0;
+            for (int i = 0; i < get_local_size(0); i++) sum += x[get_global_id(0) + i];
+            partial[get_group_id(0)] = sum;
+        }
+    """
+    entry = """
+        global_size = [64]
+        local_size = [4]
+        override = true
+        args = [{ dtype = "f32", shape = [64] }, { dtype = "f32", shape = [64], compare = "sum" }]
+    """
+    (workload,) = write_suite(tmp_path, source, entry)
+    tune(session, store, [workload])
+    assert store.connection.execute("SELECT * FROM best_sizes").fetchall() == plan_rows(store) == []
+    assert Tunings().lookup(queue.device, workload.config_id).status == "miss"
+    assert Tunings().resolve(queue.device, workload.launch, device_limits(queue.device)).status == "miss"
+    kernel = Kernel(queue.context, workload.source, "k", local_size=(4,))
+    assert kernel.lookup(queue, (64,), *on(queue, *np.zeros((2, 64), np.float32))).status == "exact"
+
+
+@pytest.mark.parametrize(
+    "keywords", [{"restrictions": lambda p: True}, {"local_size": 50}, {"local_size": (2.5,)}, {"default": {"X": 1}}]
+)
+def test_kernel_names_a_bad_keyword_before_it_builds(queue, keywords):
+    with pytest.raises(InputError, match=f"^{next(iter(keywords))}: "):
+        Kernel(queue.context, "not a program", "k", parameters={"W": [1]}, **keywords)

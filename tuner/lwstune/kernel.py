@@ -1,6 +1,7 @@
 """Your own kernel in Python: tune it once, and every call uses the stored size."""
 
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,10 +11,10 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
-from lwstune.errors import CannotRun, InputError
+from lwstune.errors import CannotRun, InputError, TuningWarning
 from lwstune.opencl.events import flush_other_queues
 from lwstune.opencl.live import Site, describe
-from lwstune.opencl.live_space import Declared, LiveSpace, written_arguments
+from lwstune.opencl.live_space import Declared, LiveSpace, listed, written_arguments
 from lwstune.opencl.programs import compile_context
 from lwstune.opencl.programs import parameters as signature_of
 from lwstune.opencl.site_sizes import UNSEEN, SiteSizes
@@ -112,7 +113,7 @@ class Kernel:
     @tunings.setter
     def tunings(self, tunings: Tunings) -> None:
         self._names = [parameter.name for parameter in self._signature or ()]
-        self._sizes = SiteSizes(self._site, tunings, self._names)
+        self._sizes = SiteSizes(self._site, tunings, self._names, parameters=True)
         self._spaces: dict[object, tuple[LiveSpace, SiteSizes]] = {}
         if self._specialize:
             from lwstune.opencl.site_variants import SiteVariants
@@ -174,7 +175,7 @@ class Kernel:
             raise TypeError(f"Kernel.tune() got an unexpected keyword argument {min(unknown)!r}")
         options = options_from({**keywords, "specialize": self._specialize})
         values, arrays = self._unwrap(args)
-        site, extents, space = self._site, tuple(global_size), None
+        site, extents, space = self._site, listed(global_size, "global_size"), None
         if self._in_space(extents, values):
             live = self._live_space(extents, values)[0]
             refuse_division_by_zero(live.space, live.default, site.guarded)
@@ -182,7 +183,9 @@ class Kernel:
             values = live.values_for(live.default, self._with_locals(values))
         described = self._describe(values, keywords.get("other_values") or {})
         launch = site.launch(tuple(map(int, extents)), described, global_offset)
-        compare = {min(self._positions([name], "compare")): how for name, how in keywords.get("compare", {}).items()}
+        if not isinstance(ways := keywords.get("compare") or {}, Mapping):
+            raise InputError('compare: name the buffer too, as in compare={"partial": "sum"}')
+        compare = {min(self._positions([name], "compare")): how for name, how in ways.items()}
         buffers = [arg for arg, kind in zip(args, described, strict=True) if isinstance(kind, Buffer | Image)]
         verify = shaped_verifier(keywords.get("verify"), [arg if isinstance(arg, Array) else None for arg in buffers])
 
@@ -205,6 +208,8 @@ class Kernel:
 
         tuning = tune_for_program(copy_into, _address(queue.device), self.tunings.path, options, verify)
         self.tunings.refresh()
+        if tuning.kept_because and tuning.launch_size:
+            warnings.warn(f"{site.name}: {tuning.kept_because}", TuningWarning, stacklevel=2)
         if space is None and not isinstance(variant := self._variant(queue, extents, values, global_offset), str):
             variant.build_now()  # the caller is waiting anyway
         return TunedHit.of(self.lookup(queue, global_size, *args, global_offset=global_offset), tuning)
@@ -287,7 +292,7 @@ class Kernel:
             live = self._declared.at(self._site, *key)
             if len(self._spaces) >= _REMEMBERED_SPACES:
                 self._spaces.clear()
-            found = self._spaces[key] = live, SiteSizes(live.site, self.tunings, self._names)
+            found = self._spaces[key] = live, SiteSizes(live.site, self.tunings, self._names, parameters=True)
         return found
 
     def _with_locals(self, values: Sequence[Any]) -> list[Any]:

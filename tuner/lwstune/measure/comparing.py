@@ -38,6 +38,20 @@ def unordered_difference(actual: Bytes, wanted: Bytes, before: Bytes, role: Role
     return None if found is None else f"in sorted order, element {found[0]} of {role.name} {found[1]}"
 
 
+def as_if_unpoisoned(actual: Bytes, wanted: Bytes, poison: Bytes, given: Bytes, role: Role) -> Bytes:
+    """An output with the caller's own contents where nothing was written, as the caller's `verify` expects.
+
+    The poison stays where those contents are just what the default writes, for there they would hide a skipped write.
+    """
+    unwritten = ~differing(actual, poison, role.layout, Tolerance())
+    hiding = differing(wanted, poison, role.layout, Tolerance()) & ~differing(wanted, given, role.layout, Tolerance())
+    return np.where(np.repeat(unwritten & ~hiding, role.layout.size), given, actual)
+
+
+def count_written(values: Bytes, before: Bytes, role: Role) -> int:
+    return len(_written(values, before, role)) // role.layout.size
+
+
 def _written(values: Bytes, before: Bytes, role: Role) -> Bytes:
     changed = differing(values, before[: len(values)], role.layout, Tolerance())
     return values.reshape(-1, role.layout.size)[changed].ravel()

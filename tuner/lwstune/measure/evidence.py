@@ -26,9 +26,12 @@ def why_check_cannot_fail(launcher: Launcher, references: Sequence[Reference]) -
     if not any(reference.written for reference in references):
         return "the kernel changes no buffer, on your data or on test data; tune on data that make it do its work"
     if launcher.workload.caller_verifies:
-        if any(reference.verify_refuses_no_work() for reference in references):
+        if sum(_notices_left_out_work(launcher, reference) for reference in references) >= min(2, len(references)):
             return ""
-        return "`verify` also accepts the buffers as they were before the launch; make it look at the output"
+        return (
+            "`verify` also accepts an output for which part of the work was left out, as a test of a maximum does; "
+            "make it look at all that the kernel computes"
+        )
     if all(block.memory.compare == "ignore" for reference in references for block in reference.written):
         return 'every buffer that it changes has compare = "ignore"; let its result be compared'
     for block, role in roles:
@@ -73,12 +76,32 @@ def _why_output_hides_errors(launcher: Launcher, references: Sequence[Reference]
             reason = "gets the same value nearly everywhere, so a misplaced write would not show"
         else:
             # Few outputs, as of a reduction. A maximum may notice once by luck.
-            partial = _partial_trial(launcher, reference.trial)
-            noticed += partial is not None and reference.mismatch(partial, among=[block]) is not None
+            noticed += _notices_left_out_work(launcher, reference, block)
             if noticed >= min(2, len(showing)):
                 return ""
             reason = "comes out the same when part of the work is left out"
     return reason
+
+
+def _notices_left_out_work(launcher: Launcher, reference: Reference, block: Block | None = None) -> bool:
+    """In that block or, with none, by the caller's `verify`."""
+    among = None if block is None else [block]
+    partial = _partial_trial(launcher, reference.trial)
+    if partial is not None and reference.mismatch(partial, among) is not None:
+        return True
+    if block is not None and block.memory.compare == "elements":
+        return False
+    # A loop that strides by the global size makes up for missing groups, so part of its input is taken away instead.
+    inputs = [
+        number
+        for number, (each, role) in enumerate(zip(launcher.blocks, launcher.roles.memories, strict=True))
+        if role.use.read and not (role.use.written or role.use.steers_address) and each.image is None
+    ]
+    if not inputs:
+        return False
+    largest = max(inputs, key=lambda number: launcher.blocks[number].memory.nbytes)
+    shortened = replace(reference.data, zeroed_tail=largest)
+    return reference.mismatch(reference.trial, among or reference.written, shortened) is not None
 
 
 def _varied(reference: Reference, block: Block, changed: Sequence[int] | np.ndarray) -> bool:

@@ -124,6 +124,8 @@ class Launcher:
         for block, filling in zip(self.blocks, data.fillings, strict=True):
             block.restore_canary()
             block.fill(filling)
+        if data.zeroed_tail is not None:
+            self.blocks[data.zeroed_tail].zero_tail()
         changed = {*self._scalars, *dict(data.scalars)}
         self._scalars = dict(data.scalars)
         for bound in self._kernels.values():

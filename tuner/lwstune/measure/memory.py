@@ -79,6 +79,10 @@ class Block:
         if self.image is not None:
             cl.enqueue_copy(self._queue, self.image, self.buffer, **self._region)
 
+    def zero_tail(self) -> None:
+        nbytes = -(-self.memory.nbytes // self.layout.size // 16) * self.layout.size
+        cl.enqueue_fill_buffer(self._queue, self.buffer, b"\0", self.memory.nbytes - nbytes, nbytes)
+
     def checksum(self) -> bytes:
         """Covers the canary too."""
         if self.image is not None:

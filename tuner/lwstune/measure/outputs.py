@@ -1,10 +1,11 @@
 """Deciding whether a launch leaves the right contents in every buffer, on one set of data."""
 
 from collections.abc import Callable, Mapping, Sequence
+from math import prod
 from typing import Any
 
 from lwstune.errors import LwstuneError
-from lwstune.measure.comparing import sum_difference, unordered_difference
+from lwstune.measure.comparing import as_if_unpoisoned, count_written, sum_difference, unordered_difference
 from lwstune.measure.contents import Bytes, load_bytes
 from lwstune.measure.launcher import Launcher
 from lwstune.measure.memory import Block
@@ -99,7 +100,8 @@ class Reference:
         for block, values in actual.items():
             if trial.config.specialization and (problem := self._bit_difference(block, values)):
                 return problem
-            if problem := self._difference(block, values[: sizes.get(block)], self._used(block), rounding):
+            problem = self._difference(block, values[: sizes.get(block)], self._used(block), rounding)
+            if problem := problem or self._left_unwritten(block, values, trial):
                 if self._verify is None:
                     return problem
                 return None if self._accepted(actual) else "`verify` returned False"
@@ -109,9 +111,6 @@ class Reference:
         """A function that knows the answer for the caller's data cannot judge any other."""
         return self._verify is None or self._accepted({})
 
-    def verify_refuses_no_work(self) -> bool:
-        return not self._accepted({block: self.before(block) for block in self.written})
-
     def _accepted(self, actual: Mapping[Block, Bytes]) -> bool:
         """Whether the caller's function takes the reference's output with these blocks in place of its own."""
         assert self._verify is not None
@@ -120,9 +119,46 @@ class Reference:
         for arg in self._launcher.workload.args:
             if isinstance(arg, Buffer | Image):
                 block = self._blocks[arg.memory]
-                wanted.append(_as_array(self.after(block), arg, block))
-                got.append(_as_array(actual[block], arg, block) if block in actual else wanted[-1])
+                wanted.append(_as_array(self._for_caller(block, self.after(block)), arg, block))
+                got.append(
+                    _as_array(self._for_caller(block, actual[block]), arg, block) if block in actual else wanted[-1]
+                )
         return bool(self._verify(wanted, got))
+
+    def _for_caller(self, block: Block, values: Bytes) -> Bytes:
+        number = self._blocks.index(block)
+        if self.data.fillings[number] != "poison":
+            return values
+        block.fill("given")
+        given = block.read()
+        return as_if_unpoisoned(
+            values, self.after(block), self.before(block), given, self._launcher.roles.memories[number]
+        )
+
+    def _left_unwritten(self, block: Block, values: Bytes, trial: Trial) -> str | None:
+        """What a program that reads the default's output would find stale in this trial's."""
+        number = self._blocks.index(block)
+        role, sizes = self._launcher.roles.memories[number], self._used_bytes(trial)
+        if block.memory.compare == "elements" and block in sizes:
+            beyond = slice(sizes[block], len(self._used(block)))
+            if (self.after(block)[beyond] != self.before(block)[beyond]).any():
+                return f"{role.name} has only {sizes[block]} bytes here, and the default writes further"
+        if block.memory.compare != "sum" or self.data.fillings[number] != "poison":
+            return None
+        # The program adds up the whole buffer if that follows the config, or else so many elements for each group.
+        usual, room = self._groups(self.trial), self._groups(trial)
+        if block in sizes:
+            usual, room = len(self._used(block)) // role.layout.size, sizes[block] // role.layout.size
+        before = self.before(block)
+        each, rest = divmod(count_written(self.after(block), before, role), usual or 1)
+        if usual and not rest and (count := count_written(values, before, role)) < each * room:
+            return f"only {count} of {each * room} partial sums in {role.name} are written"
+        return None
+
+    def _groups(self, trial: Trial) -> int:
+        """0 if the driver chooses."""
+        launch = self._launcher.concrete(trial)
+        return prod(launch.global_size) // prod(launch.local_size) if launch.local_size else 0
 
     def _used_bytes(self, trial: Trial) -> dict[Block, int]:
         return {self._blocks[number]: nbytes for number, nbytes in self._launcher.concrete(trial).used_bytes}

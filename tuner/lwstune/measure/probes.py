@@ -25,6 +25,7 @@ _ORDINARY_FLOAT = 0.71875  # exact in every width, and special to no formula
 class DataSet:
     fillings: tuple[Filling, ...]  # for each memory
     scalars: tuple[tuple[int, bytes], ...] = ()  # those that differ from the workload's, by position
+    zeroed_tail: int | None = None  # the number of a memory whose last sixteenth is zeros
 
 
 def given_data(workload: Workload) -> DataSet:
@@ -63,6 +64,8 @@ def thorough_probes(workload: Workload, roles: Roles) -> list[DataSet]:
     ordinary = _floats_set_to(_ORDINARY_FLOAT, workload, roles, floats)
     probes = [positive, same_branches, mixed]
     probes += [replace(data, scalars=ordinary) for data in probes]
+    if workload.caller_verifies:  # its function may know the answer for the given inputs alone
+        probes.append(DataSet(_fillings(roles, "given")))
     deciding_floats = [index for index in floats if roles.scalars[index].use.steers_branch]
     for value in (0.0, 1.0, -_ORDINARY_FLOAT):
         special = dict(ordinary) | dict(_floats_set_to(value, workload, roles, deciding_floats))
@@ -135,8 +138,6 @@ def _fillings(roles: Roles, inputs: Filling, kept: Collection[int] = ()) -> tupl
 
 
 def _distinct(workload: Workload, probes: list[DataSet]) -> list[DataSet]:
-    if workload.caller_verifies:  # its function may add up a whole buffer, of which only a part is written
-        probes = [replace(d, fillings=tuple("given" if f == "poison" else f for f in d.fillings)) for d in probes]
     return [data for data in dict.fromkeys(probes) if data != given_data(workload)]
 
 

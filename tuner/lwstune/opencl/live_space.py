@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
+import numpy as np
 import pyopencl as cl
 
 from lwstune.errors import InputError
@@ -19,6 +20,12 @@ from lwstune.workload.space import DividesByZero, Excluded, Geometry, Space
 from lwstune.workload.space_reader import SpaceReader, refuse_division_by_zero
 
 Written = tuple[tuple[int, str], ...]  # the position of each argument that is an expression, and its text
+
+
+def listed(size: Any, field: str) -> tuple[Any, ...]:
+    if isinstance(size, str) or not isinstance(size, Iterable):
+        raise InputError(f"{field}: give one to three values in a tuple, as in ({size!r},)")
+    return tuple(size)
 
 
 def written_arguments(values: Sequence[Any]) -> Written:
@@ -63,8 +70,14 @@ class LiveSpace:
         """The arguments, with each expression worked out."""
         filled = list(values)
         for index, number in (*self.numbers, *self.geometry(config).arguments):
+            self._check_fits(index, number)
             filled[index] = replace(filled[index], nbytes=number) if isinstance(filled[index], Local) else number
         return filled
+
+    def _check_fits(self, index: int, number: int) -> None:
+        dtype = self.site.declared[index] if self.site.declared else None
+        if dtype is not None and dtype.kind in "iu" and not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
+            raise InputError(f"args[{index}]: comes to {number}, which does not fit {dtype}; change the expression")
 
 
 @dataclass(frozen=True)
@@ -81,7 +94,11 @@ class Declared:
         cls, parameters: Any, default: Mapping[str, Any] | None, restrictions: Iterable[str], local_size: Any
     ) -> "Declared":
         reader = SpaceReader({} if parameters is None else parameters)
-        terms = None if local_size is None else tuple(reader.term(e, "local_size", False) for e in local_size)
+        terms = (
+            None
+            if local_size is None
+            else tuple(reader.term(e, "local_size", False) for e in listed(local_size, "local_size"))
+        )
         return cls(reader, default, reader.restrictions(restrictions), terms)
 
     @property

@@ -36,11 +36,11 @@ class _Memo:
 
 
 class SiteSizes:
-    """`names` are the kernel's parameters, for a miss to name."""
+    """`names` are the kernel's parameters, for a miss to name. `parameters` is as for `Tunings.lookup`."""
 
-    def __init__(self, site: Site, tunings: Tunings, names: Sequence[str] = ()) -> None:
+    def __init__(self, site: Site, tunings: Tunings, names: Sequence[str] = (), parameters: bool = False) -> None:
         self.tunings = tunings
-        self._site, self._names = site, names
+        self._site, self._names, self._parameters = site, names, parameters
         self._memo = _Memo()
         tunings.on_refresh(self)
 
@@ -68,7 +68,7 @@ class SiteSizes:
         launch = site.launch(global_size, described, offset)
         # With a space, the winner's build may have other limits than this one.
         limits = device_limits(queue.device) if site.space else kernel_limits(kernel, queue.device)
-        hit = self.tunings.resolve(queue.device, launch, limits, names=self._names)
+        hit = self.tunings.resolve(queue.device, launch, limits, names=self._names, parameters=self._parameters)
         if not self.tunings.locked:
             start = queue._lwstune_device, launch.global_size, offset if offset is None else tuple(offset)
             self._remember(start, described, args, hit)

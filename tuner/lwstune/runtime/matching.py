@@ -56,7 +56,7 @@ def _hit(row: Row, device: DeviceId) -> Hit:
 
 
 def _why_not_a_size(row: Row) -> str:
-    needs = " ".join(build_options(row.config.parameters)) or f"global size {sizes.show(row.launch_size)}"
+    needs = " ".join(build_options(row.config.parameters)) or "its size expressions, `compare` or `verify`"
     return f"its size is right only with {needs}; a caller that applies this passes parameters=True, or --parameters"
 
 
@@ -104,9 +104,11 @@ def _shipped_code(row: Row) -> str:
     return code_of(bundled_source(BUILT_IN_FILES[row.kernel])) if row.kernel in BUILT_IN_FILES else ""
 
 
-def by_launch(reader: Reader, device: DeviceId, limits: Limits, launch: Launch, names: Sequence[str] = ()) -> Hit:
-    """`names` are the kernel's parameters, for a miss to name."""
-    if hit := _serve(reader, device, limits, launch, builds=bool(launch.space)):
+def by_launch(
+    reader: Reader, device: DeviceId, limits: Limits, launch: Launch, names: Sequence[str] = (), builds: bool = False
+) -> Hit:
+    """`names` are the kernel's parameters, for a miss to name. `builds` is as for `_serve`."""
+    if hit := _serve(reader, device, limits, launch, builds):
         return hit
     key = launch.problem
     everywhere = [row for row in reader.served(key.launch, key.code) if launch.config_id in (None, row.config_id)]

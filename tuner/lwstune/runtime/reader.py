@@ -48,7 +48,7 @@ class Reader:
         "launch_x, launch_y, launch_z"
     )
     _SERVED = "standing > 0"
-    _SIZE_ONLY = "parameters = '[]' AND specialization = '[]' AND space = ''"
+    _SIZE_ONLY = "parameters = '[]' AND specialization = '[]' AND space = '' AND launch_x IS NULL"
     _SPACE = "space"
     _BLIND = "group_blind = 1"
     _SPECIALIZED = "specialized"

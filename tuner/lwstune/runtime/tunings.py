@@ -98,19 +98,26 @@ class Tunings:
         return self._remember(key, hit)
 
     def resolve(
-        self, device: Any, launch: Launch, limits: Limits, preferred_width: int | None = None, names: Sequence[str] = ()
+        self,
+        device: Any,
+        launch: Launch,
+        limits: Limits,
+        preferred_width: int | None = None,
+        names: Sequence[str] = (),
+        parameters: bool = False,
     ) -> Hit:
         """The size for a whole launch. One that was never tuned gets the nearest, where any size is known to be right.
 
         `preferred_width` is a built-in's. `names` are the kernel's parameters, for a miss to name.
+        `parameters` is as for `lookup`.
         """
-        key = device, launch, limits
+        key = device, launch, limits, parameters
         if known := self._memo.get(key):
             return known  # type: ignore[no-any-return]
         identity = identify(device)
 
         def find(reader: Reader) -> Hit:
-            hit = matching.by_launch(reader, identity, limits, launch, names)
+            hit = matching.by_launch(reader, identity, limits, launch, names, parameters)
             if hit.status != "miss" or launch.space or not self.nearest:
                 return hit
             guess = nearest.guess(reader, identity, limits, launch, preferred_width)

@@ -173,6 +173,8 @@ class Exploration:
             model.take(builds.index(build))
         count = len({*self._done, *under_way})
         enough = max(mode.least_builds, self._progress_at + mode.least_builds / 2)
+        if len(builds) <= 1.5 * mode.least_builds:  # the few that would be saved are not worth the risk
+            enough = len(builds)
         for started in range(free):
             if count + started >= mode.most_builds or not (proposal := model.propose()):
                 break

@@ -10,7 +10,7 @@ from lwstune.errors import InputError
 from lwstune.store.lines import InputFile, input_file
 from lwstune.workload.acl import spell_config_id
 from lwstune.workload.results import Entry, Tuning
-from lwstune.workload.sizes import why_unfit
+from lwstune.workload.sizes import round_up, why_unfit
 from lwstune.workload.space import Excluded
 
 FORMAT_VERSION = 2
@@ -70,16 +70,19 @@ def refuse_unfit(tuning: Tuning, where: str, cure: str) -> None:
 def _why_unfit(tuning: Tuning) -> str | None:
     try:
         space = tuning.read_space()
-        if space is None:
-            if tuning.parameters or tuning.launch_size:
-                return "space: is missing, though the tuning has parameters or a launch size"
-            problem = why_unfit(tuning.local_size, tuning.global_size, tuning.guarded)
-            return f"local_size: {problem}" if problem and not tuning.specialization else None
-        extents = space.geometry(tuning.config, tuning.guarded).global_size
+        if space:
+            extents = space.geometry(tuning.config, tuning.guarded).global_size
+        elif tuning.parameters:
+            return "space: is missing, though the tuning has parameters"
+        elif problem := why_unfit(tuning.local_size, tuning.global_size, tuning.guarded):
+            return None if tuning.specialization else f"local_size: {problem}"
+        else:
+            extents = round_up(tuning.global_size, tuning.local_size)
     except (InputError, Excluded) as error:
         return str(error)
-    if (tuning.global_to_launch, tuning.launch_size is None) != (extents, space.only_restricts):
-        return "launch_size: is not the global size that its space gives"
+    stands_alone = not tuning.comparison and (space is None or space.only_restricts)
+    if tuning.launch_size != (None if stands_alone else extents):
+        return "launch_size: is not the global size that follows from the rest"
     return None
 
 

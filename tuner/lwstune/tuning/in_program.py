@@ -1,5 +1,6 @@
 """Tuning one launch for a running program, as `Kernel.tune` does."""
 
+import inspect
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -43,8 +44,12 @@ def shaped_verifier(verify: Verifier | None, models: Sequence[Any]) -> Verifier 
     """Hands `verify` each buffer with the shape and type of its model, the pyopencl array that it was passed as."""
     if verify is None:
         return None
-    if not callable(verify):
-        raise InputError("verify: give a function of two lists of arrays, the wanted and the got")
+    try:
+        inspect.signature(verify).bind([], [])
+    except TypeError:
+        raise InputError("verify: give a function of two lists of arrays, the wanted and the got") from None
+    except ValueError:  # a built-in that does not tell its signature
+        pass
 
     def shaped(array: Any, model: Any) -> Any:
         if model is None:
@@ -52,7 +57,12 @@ def shaped_verifier(verify: Verifier | None, models: Sequence[Any]) -> Verifier 
         order = "C" if model.flags.c_contiguous else "F"
         return array.view("uint8")[: model.nbytes].copy().view(model.dtype).reshape(model.shape, order=order)
 
-    return lambda wanted, got: verify(list(map(shaped, wanted, models)), list(map(shaped, got, models)))
+    def shaped_verify(wanted: list[Any], got: list[Any]) -> object:
+        if (agree := verify(list(map(shaped, wanted, models)), list(map(shaped, got, models)))) is None:
+            raise InputError("verify: returned None; make it return True or False, as np.allclose does")
+        return agree
+
+    return shaped_verify
 
 
 def tune_for_program(

@@ -229,7 +229,7 @@ def _measure(session: DeviceSession, device: DeviceInfo, job: Job, explorer: Exp
         **workload_fields(workload),
         **device.id._asdict(),
         **result.config._asdict(),
-        launch_size=launch_size if workload.space and not workload.space.only_restricts else None,
+        launch_size=None if workload.sizes_stand_alone else launch_size,
         time_ns=result.time_ns,
         default_time_ns=result.default_time_ns,
         mode=options.mode,

@@ -70,6 +70,11 @@ class Workload:
             ways.append(f"tolerance {self.tolerance:g}")
         return ", ".join(ways + ["verify"] * self.caller_verifies)
 
+    @property
+    def sizes_stand_alone(self) -> bool:
+        """Whether a tuned local size is right for a program that knows nothing of how it was tuned."""
+        return not self.comparison and (self.space is None or self.space.only_restricts)
+
     def why_illegal(self, config: Config, limits: sizes.Limits) -> str | None:
         if self.space:
             return self.space.why_illegal(config, self.guarded, limits)

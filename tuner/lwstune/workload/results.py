@@ -147,7 +147,7 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
     default_size: Extents | None = None
     global_offset: Size | None = None
     space: str = ""
-    launch_size: Extents | None = None  # the winner's global size, where its space does more than restrict
+    launch_size: Extents | None = None  # the winner's global size, if its local size is not right by itself
     comparison: str = ""
     variant: str = ""  # a built-in's `details`
     acl_geometry: bool = False

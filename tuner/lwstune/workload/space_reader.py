@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from math import log2, prod
-from typing import Any
+from typing import Any, SupportsInt
 
 import msgspec
 
@@ -50,6 +50,8 @@ class SpaceReader:
         if isinstance(given, str):
             names = self._names | self._local_names if local_names else self._names
             return read_expression(given, field, self._constants, names)
+        if not isinstance(given, SupportsInt) or int(given) != given:
+            raise InputError(f"{field}: {given!r:.60} is not a whole number; give one, or an expression as a string")
         return int(given)
 
     def read(
@@ -72,7 +74,7 @@ class SpaceReader:
         return replace(space, default=config.parameters), config
 
     def restrictions(self, given: Iterable[str]) -> tuple[str, ...]:
-        listed = [given] if isinstance(given, str) else list(given)
+        listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         if len(listed) > MAX_RESTRICTIONS or not all(isinstance(text, str) for text in listed):
             raise InputError(f'restrictions: give at most {MAX_RESTRICTIONS}, each a string such as "TILE % WPT == 0"')
         terms = {text: self.term(text, "restrictions") for text in listed}
