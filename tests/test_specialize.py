@@ -166,3 +166,12 @@ def test_check_covers_a_stored_variant(queue, store, cli, tmp_path):
     suite(tmp_path, "int lwstune_n = n; out[i] = in[i] * lwstune_n")
     (finding,) = cli("check", "k.toml", "--json", "--limit", "100000", status=1).json
     assert finding["verdict"] == "retune" and "starts with lwstune_" in str(finding["notes"])
+
+
+def test_check_fails_a_stored_variant_that_is_wrong(queue, store, cli, tmp_path):
+    """`guarded` is a false promise here: today's launch is rounded up to 80, and the kernel can tell."""
+    entry = f"guarded = true\nlocal_size = [16]{ENTRY}"
+    (workload,) = suite(tmp_path, "if (i < 67) out[i] = in[i] * n + get_global_size(0)", entry)
+    store.merge(with_made_up_variant(queue, workload, Recipe(padding=True), (16,)))
+    (finding,) = cli("check", "k.toml", "--json", "--code-only", status=1).json
+    assert finding["verdict"] == "wrong_output" and "variant (padding): element 0" in str(finding["notes"])

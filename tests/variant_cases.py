@@ -64,7 +64,7 @@ def kernel_source(chance, linear):
     terms = TERMS + ["get_global_linear_id()"] * 4 * linear
     statements = [chance.choice(STATEMENTS).format(*chance.sample(terms, 2)) for _ in range(6)]
     start = "get_global_linear_id()" if linear else chance.choice([POSITION, "position()"])
-    body = f"size_t i = {start}; uint v = 1; {' '.join(statements)} out[i] += v + {' + '.join(terms)};"
+    body = f"size_t i = {start}; uint v = 77777; {' '.join(statements)} out[i] += v + {' + '.join(terms)};"
     return HELPERS + chance.choice(HEADS).format(parameters=PARAMETERS, body=body)
 
 
