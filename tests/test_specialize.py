@@ -7,8 +7,10 @@ import pytest
 import lwstune
 from lwstune.measure.protocol import Trial
 from lwstune.measure.runner import WorkloadRunner
+from lwstune.report.variants import variant_line
 from lwstune.search import variants
 from lwstune.search.variants import VariantProblem, search_variants
+from lwstune.store.plan import plan_rows
 from lwstune.workload.config import Config
 from lwstune.workload.recipe import Recipe
 from lwstune.workload.results import Failure
@@ -126,12 +128,23 @@ def test_a_tuned_launch_is_searched_again_and_keeps_its_plain_size(session, stor
     (shown,) = cli("tune", "k.toml", "--specialize", "--json").json
     assert (shown["specialization"]["levers"], shown["specialization"]["gains"]) == ({"restrict": []}, {"restrict": 2})
     assert "restrict (2.00x): no two buffers overlap" in cli("show", name).out
+    assert not outcome.served.specialized.kernel_only and plan_rows(store)[0].variant
     listing = cli("show", name, "--source").out
     assert "*restrict lwstune_arg_out" in listing and "\n__kernel void lwstune_variant(" in listing
     cli("export", "-o", "all.jsonl")
     assert "lwstune_variant" not in (tmp_path / "all.jsonl").read_text()
     cli("import", "all.jsonl", "--db", "copy.db")
     assert cli("show", name, "--source", "--db", "copy.db").out == listing
+
+
+def test_a_variant_that_no_plan_can_hold_says_so(session, store, tmp_path, variants_win):
+    (tmp_path / "times.h").write_text("#ifndef TIMES\n#define TIMES(a, b) a * b\n#endif")
+    workloads = write_suite(
+        tmp_path, '#include "times.h"\n' + SOURCE.replace("BODY", "out[i] = TIMES(in[i], n)"), ENTRY
+    )
+    (outcome,) = tune(session, store, workloads, mode="rapid", specialize=True)
+    assert outcome.served.stored_variant
+    assert ("not served by `run`" in variant_line(outcome.served)) == (plan_rows(store)[0].variant is None)
 
 
 def test_kernel_tunes_and_then_launches_its_variant(queue, db, variants_win):

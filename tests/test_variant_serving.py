@@ -20,6 +20,7 @@ from lwstune.capture.summary import read_summary
 from lwstune.opencl import site_variants
 from lwstune.opencl.overlaps import are_disjoint
 from lwstune.opencl.programs import BuildError, CompileContext
+from lwstune.source.includes import resolve_includes
 from lwstune.source.markers import Origin, stamp
 from lwstune.store import plan
 from lwstune.workload.arguments import Buffer, Memory, Scalar
@@ -31,7 +32,8 @@ from stand_in import HERE, compile_c
 from variant_cases import with_made_up_variant
 
 ARGS = Buffer(0, 4 * app.N), Buffer(1, 4 * app.N), Scalar("s32", 5), Scalar("f32", 2)
-WORKLOAD = Workload("total", app.SOURCE, "total", (), (app.N,), (Memory("u32", (app.N,)),) * 2, ARGS)
+AS_RECORDED = resolve_includes(app.SOURCE, [], name="total.cl")  # with a file name and a last line break
+WORKLOAD = Workload("total", AS_RECORDED, "total", (), (app.N,), (Memory("u32", (app.N,)),) * 2, ARGS)
 RECIPE = Recipe(True, (4, 1), (2,), True)
 KEPT = ["as tuned", "separate parts"]
 BROKEN = ["other integer", "same buffer", "overlapping parts", "same host memory"]

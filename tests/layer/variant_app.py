@@ -11,8 +11,7 @@ SOURCE = """
 kernel void total(global uint *out, global const uint *in, int count, float scale) {
     size_t i = get_global_id(0);
     for (int j = 0; j < count; j++) out[i] += in[i] * 3 + j + (uint)scale + get_global_size(0);
-}
-"""
+}"""
 
 
 def cases(context):

@@ -52,6 +52,8 @@ def variant_line(tuning: Tuning) -> str:
         f"variant: {stored.recipe}, at {show(stored.local_size)}; {duration(stored.time_ns)}, "
         f"{stored.gain:.2f}x as fast as the best size alone; built after {stored.launches_to_repay()} launches"
     )
+    if tuning.specialized.kernel_only:
+        line += "; not served by `run` or plans"
     if tuning.specialized.tolerance:
         line += f"; checked to a tolerance of {tuning.specialized.tolerance:g}"
     return f"{line}; cut short by the budget" if tuning.specialized.cut_short else line

@@ -2,8 +2,9 @@
 
 from lwstune.source.analysis import variant_template
 from lwstune.source.facts import Macro, Target
+from lwstune.source.markers import without_markers
 from lwstune.source.variants import LeftAlone, Variant, make_variant
-from lwstune.workload.key import Launch
+from lwstune.workload.key import Launch, digest
 from lwstune.workload.results import StoredVariant
 
 
@@ -15,3 +16,9 @@ def remake(stored: StoredVariant, source: str, launch: Launch) -> Variant:
     if variant.fingerprint != stored.fingerprint:
         raise LeftAlone("its recipe now gives another text than the one that was checked; tune it again with --force")
     return variant
+
+
+def text_with_code(source: str, code: str) -> str | None:
+    """The source as its program has it, if a hash proves that. A stamp only states a code, and anyone can write one."""
+    bare = without_markers(source)
+    return next((text for text in (source, bare, bare.removesuffix("\n")) if digest(text) == code), None)

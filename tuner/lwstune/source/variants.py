@@ -108,10 +108,11 @@ def make_variant(template: Template, launch: Launch, recipe: Recipe) -> Variant:
         raise LeftAlone("the recipe does not fit the launch")
     constants = {at: value for at, value in launch.scalars if at in recipe.constants and isinstance(value, int)}
     memories = [index for index, each in enumerate(template.parameters) if each.kind in ("buffer", "image")]
+    text = template.text_with_items if recipe.item_count > 1 else template.text
     lines = [
         *_replaced_built_ins(template, launch, recipe),
         "#line 1",
-        template.text_with_items if recipe.item_count > 1 else template.text,
+        text.removesuffix("\n"),  # which a source gains when it is read from a file
         "",  # ends a line that the text left spliced
         *(f"#undef {name}" for name in template.shadowing_macros),
         *_kernel(template, launch, recipe, constants),

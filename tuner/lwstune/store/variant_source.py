@@ -1,10 +1,8 @@
 """A stored tuning's variant, made from the source that the database holds for it."""
 
-from lwstune.source.markers import without_markers
-from lwstune.source.stored_variants import remake
+from lwstune.source.stored_variants import remake, text_with_code
 from lwstune.source.variants import LeftAlone, Variant
 from lwstune.store.database import Store
-from lwstune.workload.key import digest
 from lwstune.workload.results import Tuning
 
 
@@ -14,11 +12,10 @@ def variant_to_read(store: Store, tuning: Tuning) -> Variant:
 
 
 def variant_to_run(store: Store, tuning: Tuning) -> Variant:
-    """Only from text that hashes to the program's own code. A stamp merely states a code, and anyone can write one."""
-    source = _source(store, tuning)
-    if digest(source) != tuning.code and digest(without_markers(source)) != tuning.code:
+    """Only from text that is provably the program's own."""
+    if (text := text_with_code(_source(store, tuning), tuning.code)) is None:
         raise LeftAlone("the stored source, with its headers, is not byte for byte the program's")
-    return _remake(tuning, source if digest(source) == tuning.code else without_markers(source))
+    return _remake(tuning, text)
 
 
 def _source(store: Store, tuning: Tuning) -> str:

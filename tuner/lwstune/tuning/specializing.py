@@ -15,6 +15,7 @@ from lwstune.measure.protocol import Sample, Trial
 from lwstune.measure.runner import SamplesVoid, WorkloadRunner
 from lwstune.measure.session import ChildLost, DeviceSession
 from lwstune.search.variants import VariantProblem, VariantResult, search_variants
+from lwstune.source.stored_variants import text_with_code
 from lwstune.source.variants import Template, constant_positions, make_variant, refusals
 from lwstune.tuning.jobs import Job, Options, just_after
 from lwstune.workload.arguments import Buffer, Image
@@ -72,8 +73,10 @@ def _specialize(
         raise
     except (LwstuneError, ChildLost) as error:
         return Specialized(reason=f"the search for one failed: {error}", cut_short=True)
+    winner = _winner(result, template, workload)
     return Specialized(
-        winner=_winner(result, template, workload),
+        winner=winner,
+        kernel_only=winner is not None and not _fits_a_plan(winner, workload),
         reason="" if result.winner else _why_no_winner(result),
         refused=tuple(sorted(refused.items())),
         rejected=tuple(candidate for candidate in result.candidates if candidate.status != "ok"),
@@ -128,6 +131,11 @@ def _winner(result: VariantResult, template: Template, workload: Workload) -> St
         has_double=template.target.has_double,
         macros=tuple(map(astuple, template.target.macros)),
     )
+
+
+def _fits_a_plan(winner: StoredVariant, workload: Workload) -> bool:
+    is_proven = text_with_code(workload.source, workload.launch.code) is not None
+    return is_proven and not winner.why_unfit(workload.global_size, guarded=False)
 
 
 def _why_no_winner(result: VariantResult) -> str:

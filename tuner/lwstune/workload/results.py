@@ -121,6 +121,7 @@ class Specialized(Record, frozen=True):
     rejected: tuple[Candidate, ...] = ()
     cut_short: bool = False
     tolerance: float | None = None  # of the output check; None: bit for bit
+    kernel_only: bool = False  # no plan can hold the winner
 
 
 class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
