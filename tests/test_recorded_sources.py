@@ -165,3 +165,9 @@ cl.Program(context, context.devices, [open({str(cached)!r}, "rb").read()])
 """
     result = recording.record([sys.executable, "-c", script], tmp_path, recording.Options(1 << 20, rebuild=True), print)
     assert result.exit_status and "Empty its cache instead" in result.notes()[0]
+
+
+@pytest.mark.parametrize("line", ["#pragma OPENCL FP_CONTRACT OFF", '#include_next "cfg.h"'])
+def test_units_whose_joined_text_would_mean_something_else_are_refused(line):
+    with pytest.raises(InputError, match=r"FP_CONTRACT|include_next"):
+        join_units([Unit({"": line + "\n"}, {}), Unit({"": BODY}, {})], ())
