@@ -171,9 +171,6 @@ def test_verify_runs_in_the_callers_process(queue):
     with pytest.raises(InputError, match="verify: returned None"):
         kernel.tune(*launch, verify=lambda wanted, got: None)
     assert verdicts(kernel.tune(*launch, verify=same_sum).candidates) == {2: "ok", 16: "ok", 7: "wrong_output"}
-    with pytest.warns(TuningWarning, match="part of the work was left out"):
-        careless = kernel.tune(*launch, verify=lambda wanted, got: bool(got[1].any()), force=True)
-    assert careless.parameters == {"GROUPS": 2} and "`verify` also accepts" in careless.kept_because
 
 
 def test_an_atomic_append_may_come_in_any_order(session, store, tmp_path):
@@ -293,3 +290,19 @@ def test_a_size_that_is_right_only_as_a_sum_reaches_no_reader_of_sizes(session, 
 def test_kernel_names_a_bad_keyword_before_it_builds(queue, keywords):
     with pytest.raises(InputError, match=f"^{next(iter(keywords))}: "):
         Kernel(queue.context, "not a program", "k", parameters={"W": [1]}, **keywords)
+
+
+def test_a_verify_that_compares_maxima_keeps_the_default(queue):
+    source = """
+        kernel void k(global const float *x, global float *partial)
+        {
+            float most = -INFINITY;
+            for (int i = get_global_id(0); i < 4096 - 256 * SHORT; i += 64) most = fmax(most, x[i]);
+            partial[get_global_id(0)] = most;
+        }
+    """
+    kernel = Kernel(queue.context, source, "k", parameters={"SHORT": [0, 1]}, restrictions=["local_x == 16"])
+    arrays = on(queue, np.random.default_rng(0).random(4096, np.float32), np.zeros(64, np.float32))
+    with pytest.warns(TuningWarning, match="part of the work was left out"):
+        hit = kernel.tune(queue, (64,), *arrays, verify=lambda wanted, got: wanted[1].max() == got[1].max())
+    assert verdicts(hit.candidates) == {0: "ok"}

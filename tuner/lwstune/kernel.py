@@ -149,7 +149,7 @@ class Kernel:
         global_offset: Sequence[int] | None = None,
     ) -> Hit:
         """Which size and parameters that call would use, and why."""
-        return self._choose(queue, tuple(global_size), self._unwrap(args)[0], global_offset)[0]
+        return self._choose(queue, listed(global_size, "global_size"), self._unwrap(args)[0], global_offset)[0]
 
     def why_no_variant(
         self, queue: cl.CommandQueue, global_size: Sequence[int], *args: Any, global_offset: Sequence[int] | None = None

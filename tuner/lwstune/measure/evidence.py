@@ -9,6 +9,7 @@ import numpy as np
 from lwstune.measure.launcher import Launcher
 from lwstune.measure.memory import Block
 from lwstune.measure.outputs import Reference
+from lwstune.measure.probes import DataSet
 from lwstune.measure.protocol import Trial
 from lwstune.measure.tolerance import differing
 from lwstune.workload.arguments import Scalar
@@ -26,7 +27,9 @@ def why_check_cannot_fail(launcher: Launcher, references: Sequence[Reference]) -
     if not any(reference.written for reference in references):
         return "the kernel changes no buffer, on your data or on test data; tune on data that make it do its work"
     if launcher.workload.caller_verifies:
-        if sum(_notices_left_out_work(launcher, reference) for reference in references) >= min(2, len(references)):
+        # A maximum may notice by luck. The given data come last, and their inputs are among the probes'.
+        distinct = references[:-1] or references
+        if 2 * sum(_verify_notices(launcher, reference) for reference in distinct) > len(distinct):
             return ""
         return (
             "`verify` also accepts an output for which part of the work was left out, as a test of a maximum does; "
@@ -83,25 +86,34 @@ def _why_output_hides_errors(launcher: Launcher, references: Sequence[Reference]
     return reason
 
 
-def _notices_left_out_work(launcher: Launcher, reference: Reference, block: Block | None = None) -> bool:
-    """In that block or, with none, by the caller's `verify`."""
-    among = None if block is None else [block]
-    partial = _partial_trial(launcher, reference.trial)
-    if partial is not None and reference.mismatch(partial, among) is not None:
+def _notices_left_out_work(launcher: Launcher, reference: Reference, block: Block) -> bool:
+    if _notices_missing_groups(launcher, reference, [block]):
         return True
-    if block is not None and block.memory.compare == "elements":
-        return False
-    # A loop that strides by the global size makes up for missing groups, so part of its input is taken away instead.
-    inputs = [
-        number
-        for number, (each, role) in enumerate(zip(launcher.blocks, launcher.roles.memories, strict=True))
-        if role.use.read and not (role.use.written or role.use.steers_address) and each.image is None
-    ]
-    if not inputs:
-        return False
-    largest = max(inputs, key=lambda number: launcher.blocks[number].memory.nbytes)
-    shortened = replace(reference.data, zeroed_tail=largest)
-    return reference.mismatch(reference.trial, among or reference.written, shortened) is not None
+    # A loop that strides by the global size makes up for missing groups.
+    shortened = _with_input_cut_short(launcher, reference) if block.memory.compare != "elements" else None
+    return shortened is not None and reference.mismatch(reference.trial, [block], shortened) is not None
+
+
+def _verify_notices(launcher: Launcher, reference: Reference) -> bool:
+    """By a missing sixteenth of the input if there is one, as a group may be a far larger share of the work."""
+    if shortened := _with_input_cut_short(launcher, reference):
+        return reference.mismatch(reference.trial, reference.written, shortened) is not None
+    return _notices_missing_groups(launcher, reference, reference.written)
+
+
+def _notices_missing_groups(launcher: Launcher, reference: Reference, among: Sequence[Block]) -> bool:
+    partial = _partial_trial(launcher, reference.trial)
+    return partial is not None and reference.mismatch(partial, among) is not None
+
+
+def _with_input_cut_short(launcher: Launcher, reference: Reference) -> DataSet | None:
+    """The reference's data with zeros at the end of the largest input that may be replaced."""
+    inputs = {
+        number: block.memory.nbytes
+        for number, (block, role) in enumerate(zip(launcher.blocks, launcher.roles.memories, strict=True))
+        if role.use.read and not (role.use.written or role.use.steers_address) and block.image is None
+    }
+    return replace(reference.data, zeroed_tail=max(inputs, key=inputs.__getitem__)) if inputs else None
 
 
 def _varied(reference: Reference, block: Block, changed: Sequence[int] | np.ndarray) -> bool:

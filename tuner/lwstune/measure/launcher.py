@@ -165,7 +165,8 @@ class Launcher:
             bound = self._bound(trial.code, launch.source, launch.options, name=workload.kernel)
             needed = bound.fixed_local_bytes + sum(nbytes for _, nbytes in launch.local_bytes)
             free = self._local_mem_size
-            if needed > free:  # PoCL aborts instead of refusing
+            # PoCL aborts instead of refusing. NVIDIA runs a kernel that declares more than the device reports.
+            if needed > free and (launch.local_bytes or self.device_queue.is_cpu):
                 raise Refused(f"needs {needed} bytes of local memory, and {free} are free")
             prepared = self._launches[trial] = launch, bound
         return prepared
