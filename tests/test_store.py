@@ -1,4 +1,5 @@
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -158,3 +159,8 @@ def test_prune_removes_history_and_keeps_what_is_served(store, cli):
     assert store.db["tunings"].count == 1
     cli("prune", "--served", "--device", "mali")
     assert store.db["sources"].count == 0
+
+
+def test_a_tuning_keeps_its_uid_on_its_way_from_a_worker():
+    tuning, _ = made_up(WORKLOAD, board(), (4, 4, 1))
+    assert pickle.loads(pickle.dumps(tuning)).uid == tuning.uid

@@ -1,5 +1,6 @@
 """What tuning produces. These records are also the lines of the export format."""
 
+import sys
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -184,7 +185,9 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
     def uid(self) -> str:
         """A hash of what was measured: the same for the slim form, and in every format."""
         name = old_spelling(self.config_id)
-        measured = msgspec.structs.replace(self, config_id=name, built_in=False, candidates=(), **NOTES)
+        # msgspec leaves a default out only if it is the same object, which a string from another process is not.
+        words = {"timer": sys.intern(self.timer), "cache": sys.intern(self.cache)}
+        measured = msgspec.structs.replace(self, config_id=name, built_in=False, candidates=(), **words, **NOTES)
         return digest(msgspec.json.encode(measured).decode())
 
     @property
