@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lwstune.source.includes import resolve_includes
-from lwstune.source.options import compiled_options, split_options
+from lwstune.source.includes import as_compiled, resolve_includes
+from lwstune.source.options import split_options
 from lwstune.workload.device import identify
 from lwstune.workload.key import Launch, code_of, compact_json, digest
 from stand_in import HERE, LAYER, compile_c
@@ -76,14 +76,19 @@ def test_hashes_of_every_length_around_a_block(library):
 @given(texts("-D", "-U", "-I", " ", "\t", "\n", "N=1", '"', "'", "\\", "-cl-mad-enable", "é", "𝄞", "\x7f"))
 def test_options(library, text):
     flags, _ = split_options([text + " "])
-    assert library.options_of(text.encode()).decode() == compact_json(flags)
+    assert library.options_of(text.encode(), None).decode() == compact_json(flags)
 
 
 def test_what_pyopencl_adds_to_the_options_counts_if_it_can_change_the_meaning(library, monkeypatch):
     forced = "-D FORCED -cl-mad-enable -UB -w -cl-std=CL2.0 -I there"
     monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", forced)
-    found = json.loads(library.options_of(f'-D A -w -I "/a b/pyopencl/cl" {forced}'.encode()))
-    assert found == ["-DA", "-w", "-DFORCED", "-UB", "-cl-std=CL2.0"] == list(compiled_options("-D A -w", "")[0])
+    given = f'-D A=B -w -I "/a b/pyopencl/cl" {forced}'.encode()
+    for source, mattering in [
+        ("int x;", ["-UB"]),
+        ("FORCED __OPENCL_C_VERSION__", ["-DFORCED", "-UB", "-cl-std=CL2.0"]),
+    ]:
+        found = json.loads(library.options_of(given, source.encode()))
+        assert found == ["-DA=B", "-w", *mattering] == list(as_compiled(source, "-D A=B -w", "")[1])
 
 
 def test_a_header_that_only_an_option_names_leaves_no_code(library):

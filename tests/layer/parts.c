@@ -18,8 +18,8 @@ const char *hex_digest(const char *text) {
     return as_hex(digest_of(text, strlen(text)));
 }
 
-const char *options_of(const char *given) {
-    Options options = {0};
+const char *options_of(const char *given, const char *source) {
+    Options options = {.source = source};
     options_parse(&options, given);
     text_free(&answer);
     text_format(&answer, "[%s]", text_string(&options.words));

@@ -51,6 +51,22 @@ static bool is_linkers(const char *word) {
     return is_compilers(word) && !changes_meaning(word);
 }
 
+static bool can_affect_source(const Options *options, const char *word) {
+    const char *source = options->source;
+    if (!source || starts_with(word, "-i")) {
+        return true;
+    }
+    if (starts_with(word, "-cl-std=")) {
+        return strstr(source, "_VERSION") || strstr(source, "__opencl_c");
+    }
+    size_t length = 0;
+    while (is_word(word[2 + length])) {
+        length++;
+    }
+    return memmem(source, strlen(source), word + 2, length) ||
+           memmem(text_string(&options->words), options->words.length, word + 2, length);
+}
+
 // Returns where the options that follow pyopencl's last folder start, or NULL. It stops before `end`, if given.
 static const char *add_options(Options *options, const char *given, const char *end, bool (*counts)(const char *)) {
     const char *after_pyopencl = NULL;
@@ -62,7 +78,7 @@ static const char *add_options(Options *options, const char *given, const char *
             options->words.failed = true;
         } else if (starts_with(word.data, "-I")) {
             after_pyopencl = add_folder(options, word.data + 2) ? at : after_pyopencl;
-        } else if (counts(word.data)) {
+        } else if (counts(word.data) && (counts != changes_meaning || can_affect_source(options, word.data))) {
             options->reads_other_files |= starts_with(word.data, "-i");
             text_add(&options->words, options->words.length ? "," : "");
             text_add_json(&options->words, word.data, word.length);

@@ -7,6 +7,7 @@ typedef struct {
     Text words;             // JSON strings with commas between them
     Text folders;           // those of -I, each followed by a zero byte
     bool reads_other_files; // by -include or the like, which the code does not cover
+    const char *source;     // if set, a forced option counts only if it can affect this text
 } Options;
 
 // Each of these adds to `options`.

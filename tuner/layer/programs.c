@@ -168,7 +168,14 @@ static Build *identify(Handle handle, const char *options, const Header *headers
     options_parse(&build->options, options);
     options_parse_forced(&build->options, drivers_options(handle));
     IncludePath path = {&build->options.folders, headers, header_count};
-    return build_finish(build, inline_includes(&program->text, path, &build->source, &build->files));
+    bool whole = inline_includes(&program->text, path, &build->source, &build->files);
+    // Again, now that the text is known which the forced options may affect.
+    options_free(&build->options);
+    build->options = (Options){.source = text_string(&build->source)};
+    options_parse(&build->options, options);
+    options_parse_forced(&build->options, drivers_options(handle));
+    build->options.source = NULL;
+    return build_finish(build, whole);
 }
 
 static bool same_options(const Build *one, const Build *other) {

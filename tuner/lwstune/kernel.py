@@ -22,8 +22,7 @@ from lwstune.opencl.snapshot import Snapshot
 from lwstune.runtime.dbfile import PathLike
 from lwstune.runtime.hit import Hit, TunedHit
 from lwstune.runtime.tunings import Tunings, open_tunings
-from lwstune.source.includes import resolve_includes
-from lwstune.source.options import compiled_options
+from lwstune.source.includes import as_compiled
 from lwstune.workload.acl import spell_config_id
 from lwstune.workload.arguments import Argument, Buffer, Image, Local, Scalar
 from lwstune.workload.config import Config, Parameters, build_options
@@ -81,12 +80,11 @@ class Kernel:
         restrictions: Iterable[str] = (),
         specialize: bool = False,
     ) -> None:
-        flags, folders = compiled_options(options, context.devices[0].platform.name)
+        source, flags = as_compiled(source, options, context.devices[0].platform.name)
         self._declared = Declared.of(parameters, default, restrictions, local_size)
         self._declared.reader.refuse_clashes(flags)
         self._always_in_space = not self._declared.is_plain
         first = self._declared.first_default()
-        source = resolve_includes(source, [".", *folders], flags)
         self._programs = compile_context(context)
         kernel = self._programs.kernel(source, flags + build_options(first.parameters), name)
         self._signature = signature = signature_of(kernel)

@@ -11,8 +11,7 @@ from pyopencl.tools import VectorArg
 
 from lwstune.errors import InputError
 from lwstune.opencl.live import Site
-from lwstune.source.includes import resolve_includes
-from lwstune.source.options import compiled_options
+from lwstune.source.includes import as_compiled
 from lwstune.workload.key import Size
 
 UNSET: Any = object()
@@ -199,8 +198,7 @@ def _as_built(source: str | bytes | None, options: Any, platform: str) -> tuple[
             if isinstance(options, str)
             else [w if isinstance(w, str) else os.fsdecode(w) for w in options or ()]
         )
-        flags, folders = compiled_options(words, platform)
-        return resolve_includes(source, [".", *folders], flags), flags
+        return as_compiled(source, words, platform)
     except InputError as error:
         return str(error)
 

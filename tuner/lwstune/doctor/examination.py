@@ -5,7 +5,7 @@ import platform
 import subprocess
 import sys
 import tempfile
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +24,10 @@ class Result(NamedTuple):
 
 
 def versions() -> str:
-    packages = ", ".join(f"{name} {version(name)}" for name in ("lwstune", "pyopencl", "numpy"))
+    found = {name: next(iter(distributions(name=name)), None) for name in ("lwstune", "pyopencl", "numpy")}
+    packages = ", ".join(
+        f"{name} {package.version if package else '(not installed)'}" for name, package in found.items()
+    )
     return f"{packages}, Python {platform.python_version()}, {platform.platform()}"
 
 

@@ -1,6 +1,6 @@
 """A kernel's source as one self-contained text: the form that is stored and built."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,9 +8,10 @@ from lwstune.source.flat_code import flat_code
 from lwstune.source.headers import MAX_SOURCE_BYTES, Headers, SourceFile, SourceTooLarge, read_bytes, source_file
 from lwstune.source.inlining import Inliner
 from lwstune.source.markers import UNNAMED, is_stamped, stamp, without_markers
+from lwstune.source.options import can_affect, forced_options, split_options
 from lwstune.workload.key import digest
 
-__all__ = ["MAX_SOURCE_BYTES", "Resolved", "read_source", "resolve_includes"]
+__all__ = ["MAX_SOURCE_BYTES", "Resolved", "as_compiled", "read_source", "resolve_includes"]
 
 
 class Resolved(NamedTuple):
@@ -30,6 +31,16 @@ def resolve_includes(
         raise SourceTooLarge
     raw = text.encode(errors="surrogateescape") if isinstance(text, str) else text
     return _resolve(source_file(raw, from_disk=False), Headers(folders), options, name).text
+
+
+def as_compiled(text: str | bytes, options: str | Sequence[str] | None, platform: str) -> tuple[str, tuple[str, ...]]:
+    """A running program's source with its includes, and its options followed by the forced ones that matter."""
+    (flags, folders), (forced, forced_folders) = split_options(options), forced_options(platform)
+    source = resolve_includes(text, [".", *folders, *forced_folders], flags + forced)
+    for option in forced:
+        if can_affect(option, " ".join([source, *flags])):
+            flags += (option,)
+    return source, flags
 
 
 def read_source(path: Path, folders: Iterable[str | Path], options: Iterable[str] = ()) -> Resolved:

@@ -37,10 +37,11 @@ def forced_options(platform: str = "") -> tuple[tuple[str, ...], list[str]]:
     return tuple(flag for flag in flags if flag.startswith(("-D", "-U", "-cl-std=", "-i"))), folders
 
 
-def compiled_options(options: str | Sequence[str] | None, platform: str) -> tuple[tuple[str, ...], list[str]]:
-    """A program's options, and then the forced ones."""
-    (flags, folders), (forced, forced_folders) = split_options(options), forced_options(platform)
-    return flags + forced, folders + forced_folders
+def can_affect(option: str, text: str) -> bool:
+    """Whether a forced option may change what this source, with the options before it, means."""
+    if option.startswith("-cl-std="):
+        return "_VERSION" in text or "__opencl_c" in text
+    return option.startswith("-i") or re.split(r"\W", option[2:])[0] in text
 
 
 def _include_option(folder: str) -> str:
