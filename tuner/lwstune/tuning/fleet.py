@@ -47,7 +47,8 @@ def tune_fleet(
 
     Raises CannotRun, after the last outcome, if work was left undone.
     """
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs a traceback for what we report below
+    for name in ("distributed", "distributed.client"):  # each has a level, and logs a traceback for what we report
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=min(patience + 1, CONNECT_TIMEOUT_S))  # type: ignore[no-untyped-call]
     except (ValueError, TypeError) as error:
