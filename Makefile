@@ -51,7 +51,9 @@ baseline: device  ## accept today's kernels as the baseline
 bench: device $(VENV)/.bench  ## each kernel's share of copy bandwidth
 	$(BIN)/python benchmarks/bandwidth.py
 
+# The tests start hundreds of processes, which would each compile the package where PYTHONDONTWRITEBYTECODE is set.
 device: $(VENV)/.installed
+	@$(BIN)/python -m compileall -q tuner/lwstune
 	@sh scripts/ensure-device.sh $(BIN)
 
 $(BIN)/python:

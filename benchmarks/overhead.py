@@ -121,7 +121,7 @@ def launches(path: Path) -> list[list[object]]:
         row("`ops.pixelwise_mul`, not bound", us["unbound"], "bare call of the same kernel", us["same"]),
         row("`Kernel` call", us["own"], "bare call of the same kernel", us["bare"]),
         [
-            *row("launch under `run`", hooked["run"], "bare call", hooked["bare"])[:3],
+            *row("launch under `apply()`", hooked["run"], "bare call", hooked["bare"])[:3],
             f"+{hooked['run'] - hooked['bare']:.1f} us",
         ],
     ]

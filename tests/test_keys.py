@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from lwstune.runtime.matching import BUILT_IN_CODES
+from lwstune.source.bundled import BUILT_IN_FILES, bundled_source
 from lwstune.source.includes import resolve_includes
 from lwstune.workload.key import Key, Launch, code_of
 
@@ -36,3 +38,8 @@ def test_codes(vector):
 def test_a_key_allows_any_value_that_it_does_not_pin(given, differing):
     key = Key("", "", ((1, 7), (2, (3, None))))
     assert (key.differing(given), key.allows(given)) == (differing, not differing)
+
+
+def test_the_runtime_knows_the_code_of_each_built_in():
+    """If this fails after an edit, put the new hash there, and retune tuning_db/."""
+    assert {kernel: code_of(bundled_source(file)) for kernel, file in BUILT_IN_FILES.items()} == BUILT_IN_CODES

@@ -25,12 +25,13 @@ from lwstune.workload.key import Size
 if TYPE_CHECKING:
     from lwstune.opencl.site_variants import LiveVariant, SiteVariants
 
+_REMEMBERED_KERNELS = 4096
 _KEEPS_OWN = miss(OWN_SIZE)
 _IMMUTABLE = (cl.MemoryObjectHolder, cl.Sampler, np.number, int, float, bytes, type(None))
 _PLAIN_KEYWORDS = {"global_offset", "wait_for", "g_times_l", "allow_empty_ndrange"}
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_REMEMBERED_KERNELS)
 def _sizes_of(site: Site, own_size: Size | None, tunings: Tunings) -> SiteSizes:
     return SiteSizes(replace(site, default_size=own_size), tunings)
 
@@ -59,10 +60,25 @@ class Applier:
         self.changed = 0  # of the hits
         self.misses: defaultdict[tuple[str, str], int] = defaultdict(int)
         self.journal: journal.Writer | None = None
+        self._simple: dict[Site | str, SiteSizes] = {}  # kernels whose hits need only be counted
         self._keep_own_sizes = os.environ.get("LWSTUNE_KEEP_OWN_SIZES") == "1"
         self._served_beneath = os.environ.get("LWSTUNE_PLAN_OF")  # by the C library, under `lwstune run`
 
     def choose(self, call: hooks.Call) -> object:
+        site, _, queue, global_size, local_size, args, keywords, _ = call
+        if local_size is None and not keywords and (sizes := self._simple.get(site)):
+            try:
+                hit = sizes.recall(queue, global_size, args, None)
+            except UNSEEN:
+                pass
+            else:
+                if hit.status != "miss" and sizes.tunings is self.tunings:
+                    self.hits += 1
+                    self.changed += hit.local_size is not None
+                    return hit.local_size
+        return self._choose(call)
+
+    def _choose(self, call: hooks.Call) -> object:
         own_size = None
         if isinstance(call.site, str):
             name, hit = call.kernel.function_name, miss(call.site) if call.local_size is None else _KEEPS_OWN
@@ -123,7 +139,16 @@ class Applier:
         try:
             return sizes.recall(call.queue, tuple(call.global_size), call.args, offset)
         except UNSEEN:
+            if own_size is None:
+                self._note_if_simple(site, sizes)
             return sizes.resolve(call.kernel, call.queue, call.global_size, call.args, offset)
+
+    def _note_if_simple(self, site: Site, sizes: SiteSizes) -> None:
+        self._simple.pop(site, None)
+        if len(self._simple) >= _REMEMBERED_KERNELS:
+            self._simple.clear()
+        if not (self.journal or self._served_beneath or self.tunings.has_variants(site.name, site.code)):
+            self._simple[site] = sizes
 
     def summary(self) -> str:
         return "\n".join(Summary(self.changed, self.hits - self.changed, self.misses).lines(self.tunings.path))

@@ -103,7 +103,8 @@ def install(before: Before) -> None:
             pending = [event for arg in args for event in getattr(arg, "events", ())]
             keywords["wait_for"] = [*(keywords.get("wait_for") or ()), *pending]
         if len(values) == notes.count:  # or else pyopencl has its own error to raise
-            local_size = before(Call(notes.site, kernel, queue, global_size, local_size, values, keywords))
+            fields = notes.site, kernel, queue, global_size, local_size, values, keywords, False
+            local_size = before(tuple.__new__(Call, fields))  # Call(...) would add a tenth to a launch's time
         if isinstance(local_size, Substitute):
             plain_set_args(kernel, *args)  # the program may launch it later without setting them again
             if event := local_size.enqueue():

@@ -1,5 +1,6 @@
 """`lookup`, `list`, `report` and `prune`."""
 
+import gc
 import sys
 import warnings
 from itertools import groupby
@@ -98,6 +99,8 @@ def list_(db: str | None, device: str | None, as_json: bool) -> None:
     from lwstune.store.selection import Selection
 
     selection = Selection(options.stored_name(device))
+    gc.disable()  # it would walk the growing list of rows again and again
+    click.get_current_context().call_on_close(gc.enable)
     with read_store(db) as store:
         histories = selection.histories(store, served=True)
         served = [(run.tuning, history.served_to(run)) for history in histories for run in history.served]

@@ -44,18 +44,27 @@ def print_json(objects: Iterable[dict[str, Any]]) -> None:
     click.echo("[\n" + ",\n".join(map(json.dumps, objects)) + "\n]")
 
 
+def _texts(row: Sequence[str | Coloured]) -> Sequence[Any]:
+    """The row itself if it is plain text, as nearly all are."""
+    if Coloured not in map(type, row) and "".join(map(str, row)).isprintable():
+        return row
+    return [one_line(cell if isinstance(cell, str) else cell.text) for cell in row]
+
+
+def _styled(cell: str | Coloured, padded: str) -> str:
+    return padded if isinstance(cell, str) else click.style(padded, fg="black", bg=cell.background)
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Coloured]], left: int = 1) -> None:
     """The first `left` columns are aligned left. Nothing is cut or wrapped, so that ids can be copied."""
     table = [headings, *rows]
-    texts = [[one_line(cell if isinstance(cell, str) else cell.text) for cell in row] for row in table]
+    texts = [_texts(row) for row in table]
     widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    forms = [f"{{:{'<' if index < left else '>'}{width}}}" for index, width in enumerate(widths)]
     lines = []
     for row, row_texts in zip(table, texts, strict=True):
-        cells = []
-        for index, (cell, text, width) in enumerate(zip(row, row_texts, widths, strict=True)):
-            padded = text.ljust(width) if index < left else text.rjust(width)
-            cells.append(padded if isinstance(cell, str) else click.style(padded, fg="black", bg=cell.background))
-        lines.append("  ".join(cells).rstrip())
+        cells = map(str.format, forms, row_texts)
+        lines.append("  ".join(cells if row_texts is row else map(_styled, row, cells)).rstrip())
     lines.insert(1, "-" * (sum(widths) + 2 * len(widths) - 2))
     click.echo("\n".join(lines))
 

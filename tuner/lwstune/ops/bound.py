@@ -47,6 +47,10 @@ class _Prepared:
                 self.pointers.append((index, arg.memory, DTYPES[workload.memories[arg.memory].dtype].size))
             elif isinstance(arg, Scalar):
                 self.kernel.set_arg(index, arg.packed)
+        # Of its last launch: the queue, what it waited for, and its event.
+        self.queue: cl.CommandQueue | None = None
+        self.ready: list[cl.Event] = []
+        self.last: cl.Event | None = None
 
 
 @lru_cache(maxsize=512)
@@ -78,19 +82,20 @@ class Bound:
         self._arrays = arrays
         self._launch = queue, prepared.kernel, self.hit.global_size or workload.global_size, self.hit.local_size, None
         self._in_order = not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
-        self._last: cl.Event | None = None
-        self._flushed: list[cl.Event] = []
+        self._prepared = prepared
 
     def __call__(self, wait_for: Sequence[cl.Event] = ()) -> cl.Event:
         waits = [*wait_for]
         for array in self._arrays:
             waits += array.events
-        if self._in_order and waits and waits[-1] is self._last:
+        prepared = self._prepared
+        same_queue = self._launch[0] is prepared.queue
+        if self._in_order and same_queue and waits and waits[-1] is prepared.last:
             del waits[-1]
-        if waits != self._flushed:
+        if not same_queue or waits != prepared.ready:  # asking an event for its queue takes a microsecond
             flush_other_queues(self._launch[0], waits)
-            self._flushed = waits
-        event = self._last = cl.enqueue_nd_range_kernel(*self._launch, waits or None)
+            prepared.queue, prepared.ready, prepared.last = self._launch[0], waits, None
+        event = prepared.last = cl.enqueue_nd_range_kernel(*self._launch, waits or None)
         # This launch waited for all that was pending on the output, so its event stands for them.
         self.out.events[:] = (event,)
         return event

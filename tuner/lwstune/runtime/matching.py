@@ -8,8 +8,15 @@ from lwstune.runtime.serving import Row, in_serving_order
 from lwstune.workload import sizes
 from lwstune.workload.config import build_options
 from lwstune.workload.device import DeviceId
-from lwstune.workload.key import Key, Launch, Size, code_of
+from lwstune.workload.key import Key, Launch, Size
 from lwstune.workload.sizes import Limits
+
+# Reading and hashing the sources would double the time of a first lookup. A test keeps these true.
+BUILT_IN_CODES = {
+    "pixelwise_mul": "54753887f23d0ada099b8104feb1d0cc",
+    "gemm_reshape_lhs": "809f094f0ede5549e9a6e7ab62b5b5c8",
+    "winograd_output_transform": "4d03094cfac28b3536b504a6556fba20",
+}
 
 
 def rows_for(reader: Reader, device: DeviceId, key: Key, config_id: str | None, guarded: bool) -> list[Row]:
@@ -79,7 +86,10 @@ def by_config_id(
     if not rows:
         return _other_devices(everywhere, device), False
     # A built-in's code is known without asking: it is this release's.
-    rows = [row._replace(key=row.key._replace(code=_shipped_code(row))) if row.built_in else row for row in rows]
+    rows = [
+        row._replace(key=row.key._replace(code=BUILT_IN_CODES.get(row.kernel, ""))) if row.built_in else row
+        for row in rows
+    ]
     tuned = [row for row in rows if not row.built_in or rows_for(reader, device, row.key, config_id, row.guarded)]
     if not tuned:
         return miss("code differs: tuned for another release's kernel; tune it again"), False
@@ -96,12 +106,6 @@ def by_config_id(
         cure = f"{narrower}give each its own config_id, or launch through lwstune.ops or lwstune.Kernel"
         return miss(f"ambiguous: {len(problems)} launches share this config_id (at {stored}); {cure}"), True
     return _serve(reader, device, limits, tuned[0], builds) or miss("its row is damaged; tune it again"), True
-
-
-def _shipped_code(row: Row) -> str:
-    from lwstune.source.bundled import BUILT_IN_FILES, bundled_source
-
-    return code_of(bundled_source(BUILT_IN_FILES[row.kernel])) if row.kernel in BUILT_IN_FILES else ""
 
 
 def by_launch(

@@ -21,7 +21,7 @@ _SHARED_COLUMNS = (
 )
 # As an index of the schema spells it.
 WORK_ITEMS = "1.0 * global_x * coalesce(global_y, 1) * coalesce(global_z, 1)"
-_CLOSEST = 60  # launches looked at, on each side of an untuned one
+_CLOSEST = 32  # launches looked at, on each side of an untuned one
 
 
 class Neighbour(NamedTuple):
@@ -33,7 +33,8 @@ class Neighbour(NamedTuple):
 
 
 def size_from(extents: Sequence[int | None]) -> Size | None:
-    return tuple(extent for extent in extents if extent is not None) or None
+    x, y, z = extents
+    return None if x is None else (x,) if y is None else (x, y) if z is None else (x, y, z)
 
 
 def open_reader(db: sqlite3.Connection, version: int) -> "Reader":
@@ -93,7 +94,7 @@ class Reader:
         ours["parameters, restrictions or size expressions"] = launch.space
         query = (
             f"SELECT options, arguments, default_size, global_offset, {self._SPACE}, global_x, global_y, global_z "
-            f"FROM tunings WHERE kernel = ? AND +device_id = {_DEVICE_ID} AND {self._SERVED} LIMIT 200"
+            f"FROM tunings WHERE kernel = ? AND +device_id = {_DEVICE_ID} AND {self._SERVED} LIMIT {_CLOSEST}"
         )
         return [
             ["global size"] * (size_from(row[5:]) != launch.global_size)

@@ -1,6 +1,7 @@
 """Records as table rows, and back."""
 
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -19,6 +20,8 @@ _JSON_COLUMNS = ("options", "arguments", "scalars", "default_size", "global_offs
 _CANDIDATE_JSON_COLUMNS = ("samples", "final_samples", *_CONFIG_COLUMNS)
 _ELSEWHERE = ("platform", "model", "compute_units", "global_size", "local_size", "launch_size", "candidates")
 _FIELDS_IN_COLUMNS = [name for name in Tuning.__struct_fields__ if name not in _ELSEWHERE[3:]]
+_AXES = {prefix: itemgetter(*(f"{prefix}_{axis}" for axis in "xyz")) for prefix in ("global", "local", "launch")}
+_plain_fields, _json_fields = itemgetter(*_FIELDS_IN_COLUMNS), itemgetter(*_JSON_COLUMNS)
 
 
 def _spread(prefix: str, size: Size | None) -> Row:
@@ -26,7 +29,7 @@ def _spread(prefix: str, size: Size | None) -> Row:
 
 
 def _gather(prefix: str, row: Mapping[str, Any]) -> Size | None:
-    return size_from([row[f"{prefix}_{axis}"] for axis in "xyz"])
+    return size_from(_AXES[prefix](row))
 
 
 def tuning_row(tuning: Tuning, device_id: int) -> Row:
@@ -39,9 +42,10 @@ def tuning_row(tuning: Tuning, device_id: int) -> Row:
 
 def tuning_from(row: Row, candidates: list[Row]) -> Tuning:
     Standing(row["standing"])  # raises if it is none
-    fields = {name: row[name] for name in _FIELDS_IN_COLUMNS}
-    fields |= {name: msgspec.json.decode(row[name]) for name in _JSON_COLUMNS}
-    fields |= {f"{prefix}_size": _gather(prefix, row) for prefix in ("global", "local", "launch")}
+    fields = dict(zip(_FIELDS_IN_COLUMNS, _plain_fields(row), strict=True))
+    fields.update(zip(_JSON_COLUMNS, msgspec.json.decode(f"[{','.join(_json_fields(row))}]"), strict=True))
+    for prefix in _AXES:
+        fields[f"{prefix}_size"] = _gather(prefix, row)
     fields["candidates"] = [
         {"local_size": _gather("local", candidate), "status": candidate["status"], "reason": candidate["reason"]}
         | {name: msgspec.json.decode(candidate[name]) for name in _CANDIDATE_JSON_COLUMNS}
