@@ -139,6 +139,19 @@ def test_format_1_opens_whole(db, cli):
     assert Tunings().resolve(board(), entries[0].launch, device_limits(board())).status == "exact"
 
 
+def test_format_2_opens_whole(db):
+    """These fixtures add a row with parameters and one with a variant, and are never regenerated either."""
+    shutil.copy(FIXTURES / "format-2.db", db)
+    with open_store(db) as store:
+        entries = list(exchange.entries(store, Selection()))
+        assert store.merge(jsonl.read(FIXTURES / "format-2.jsonl")) == 0
+        tunings = {tuning.config_id: tuning for tuning in store.tunings()}
+    assert len(entries) == 8 and entries == list(jsonl.read(FIXTURES / "format-2.jsonl"))
+    assert dict(tunings["matmul_100"].parameters) == {"TILE": 8, "WPT": 4}
+    assert tunings["total"].specialized.winner.local_size == (16,)
+    assert Tunings().lookup(board(), "scale_f32_64_48")[:2] == ("exact", (16, 4))
+
+
 def test_prune_removes_history_and_keeps_what_is_served(store, cli):
     for day in (1, 2, 3):
         store.merge(made_up(WORKLOAD, board(), (day, 1, 1), day))
