@@ -164,7 +164,8 @@ k, gate = program.k, cl.UserEvent(context)
 for size in (2**20, 64):
     k(queue, (64,), None, cl.Buffer(context, cl.mem_flags.READ_WRITE, 4 * size), wait_for=[gate])
 gate.set_status(0)
-k(queue, (1,), None, cl.SVM(cl.csvm_empty(context, 1, np.int32))).wait()
+shared = cl.csvm_empty(context, 1, np.int32)  # unlike a buffer, it is not held by the launch
+k(queue, (1,), None, cl.SVM(shared)).wait()
 """
     ran = either_cli("record", "-o", "rec", "--max-size", 1, "--", *app(body))
     assert "size cap of 1 MiB" in ran.err and "shared virtual memory" in ran.err
