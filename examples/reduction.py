@@ -22,9 +22,10 @@ kernel void partial_sums(global const float *x, global float *partial, local flo
 """
 GROUPS = [8, 64, 512]
 
-queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
 partial_sums = Kernel(
-    queue.context,
+    context,
     SOURCE,
     "partial_sums",
     parameters={"GROUPS": GROUPS},

@@ -8,9 +8,10 @@ import pyopencl.array as cl_array
 
 from lwstune import Kernel
 
-queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
 matmul = Kernel(
-    queue.context,
+    context,
     Path(__file__).with_name("matmul.cl").read_text(),
     "matmul",
     parameters={"TILE": [8, 16, 32], "WPT": [1, 4]},
