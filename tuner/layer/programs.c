@@ -165,15 +165,16 @@ static Build *identify(Handle handle, const char *options, const Header *headers
         return NULL;
     }
     build->is_binary = program->origin == FROM_UNKNOWN_BINARY;
+    const char *forced = drivers_options(handle);
     options_parse(&build->options, options);
-    options_parse_forced(&build->options, drivers_options(handle));
+    options_parse_forced(&build->options, forced);
     IncludePath path = {&build->options.folders, headers, header_count};
     bool whole = inline_includes(&program->text, path, &build->source, &build->files);
     // Again, now that the text is known which the forced options may affect.
     options_free(&build->options);
     build->options = (Options){.source = text_string(&build->source)};
     options_parse(&build->options, options);
-    options_parse_forced(&build->options, drivers_options(handle));
+    options_parse_forced(&build->options, forced);
     build->options.source = NULL;
     return build_finish(build, whole);
 }

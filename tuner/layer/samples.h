@@ -9,7 +9,7 @@
 
 typedef struct Sample Sample;
 
-// Enqueues the copies. On failure it returns NULL and, in `reason`, a word that lwstune/capture/journal.py knows.
+// Enqueues the copies. On failure it returns NULL and, in `reason`, a word that lwstune/capture/launches.py knows.
 Sample *sample_start(const Launch *launch, const Kernel *kernel, const Signature *signatures, bool is_first,
                      const char **reason);
 // The launch, made to wait for the copies too.

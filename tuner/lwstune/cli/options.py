@@ -37,7 +37,7 @@ class _File(click.Path):
 
 
 TEXT = _Text()
-FILE = OUTPUT_FILE = _File(dir_okay=False, path_type=Path)
+FILE = _File(dir_okay=False, path_type=Path)
 
 database = click.option(
     "--db", type=TEXT, metavar="FILE", help="The database. Default: LWSTUNE_DB, else your data folder."

@@ -17,6 +17,16 @@ class Measure(Protocol):
         """None if the output is right. Raises TimeoutError if the budget ran out first."""
 
 
+def timing_until(
+    deadline: float, measure: Measure, clock: Callable[[], float]
+) -> Callable[[list[Config]], list[int | Failure]]:
+    def time_each(order: list[Config]) -> list[int | Failure]:
+        seconds = deadline - clock()
+        return measure.time(order, seconds) if seconds > 0 else []
+
+    return time_each
+
+
 class Ledger:
     def __init__(self, measure: Measure, clock: Callable[[], float], seed: int) -> None:
         self._measure, self.clock = measure, clock
@@ -31,11 +41,7 @@ class Ledger:
     ) -> dict[Config, list[int]]:
         """The new samples of the configs that did not fail. A final keeps whole rounds only."""
 
-        def time_each(order: list[Config]) -> list[int | Failure]:
-            seconds = until - self.clock()
-            return self._measure.time(order, seconds) if seconds > 0 else []
-
-        taken = time_in_rounds(time_each, configs, count, self._shuffler)
+        taken = time_in_rounds(timing_until(until, self._measure, self.clock), configs, count, self._shuffler)
         for config, failure in taken.failures.items():
             self.reject(config, failure)
         if final and not taken.whole:

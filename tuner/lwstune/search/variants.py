@@ -11,7 +11,7 @@ from functools import cache
 from math import inf
 from typing import NamedTuple, Protocol
 
-from lwstune.search.ledger import Measure
+from lwstune.search.ledger import Measure, timing_until
 from lwstune.search.modes import MODES, Mode, ModeName
 from lwstune.search.rounds import time_in_rounds
 from lwstune.search.search import RISK, Problem, search
@@ -138,10 +138,7 @@ class _VariantSearch:
         return recipe, gains
 
     def duel(self, one: Best, other: Best) -> Ratio | None:
-        def time_each(order: list[Config]) -> list[int | Failure]:
-            seconds = self.deadline - self.clock()
-            return self.measure.time(order, seconds) if seconds > 0 else []
-
+        time_each = timing_until(self.deadline, self.measure, self.clock)
         least, most = _DUEL_ROUNDS
         count = max(least, min(most, int(_DUEL_S * 1e9 / (2 * other.plain_time_ns))))
         series = time_in_rounds(time_each, [one.config, other.config], count, random.Random(0)).series

@@ -10,14 +10,13 @@ from lwstune.source import built_ins, libclang
 from lwstune.source.facts import Parameter, Use
 from lwstune.source.flow_graph import NOTHING, FlowGraph, Value
 from lwstune.source.prelude import SAMPLER_ADDRESS_BITS
-from lwstune.source.syntax import ADDRESS_OF, Function, Node, Program, tree
+from lwstune.source.syntax import ADDRESS_OF, ARRAYS, Function, Node, Program, tree
 
 K = CursorKind
 # Of CXBinaryOperatorKind and CXUnaryOperatorKind.
 _DIVISIONS, _COMPARISONS, _SHORT_CIRCUITS, _ASSIGN = (4, 5, 24, 25), range(10, 17), (20, 21), 22
 _STEPS, _DEREFERENCE = (1, 2, 3, 4), 6
 
-_ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
 _VECTORS = (TypeKind.EXTVECTOR, TypeKind.VECTOR)
 _LOOPS = (K.FOR_STMT, K.WHILE_STMT, K.DO_STMT)
 _UNCLAMPED = "a sampler that may not clamp"
@@ -146,7 +145,7 @@ class _Flow:
         pointer = self._place(node)
         # A parameter written as an array is a pointer, although libclang gives its type as written.
         is_parameter = node.kind == K.DECL_REF_EXPR and node.cursor.referenced.kind == K.PARM_DECL
-        return pointer if not is_parameter and node.type_kind in _ARRAYS else self._load(pointer)
+        return pointer if not is_parameter and node.type_kind in ARRAYS else self._load(pointer)
 
     def _load(self, pointer: Value) -> Value:
         self._read.add(pointer)
@@ -273,7 +272,7 @@ class _Flow:
         pointers = [
             value
             for argument, value in zip(arguments, values, strict=True)
-            if argument.is_pointer or argument.type_kind in _ARRAYS or "image" in argument.cursor.type.spelling
+            if argument.is_pointer or argument.type_kind in ARRAYS or "image" in argument.cursor.type.spelling
         ]
         if name == "printf":
             pointers = []

@@ -5,13 +5,12 @@ import re
 from clang.cindex import Cursor, Type, TypeKind
 
 from lwstune.source.facts import Field, Kind, Layout, Parameter
-from lwstune.source.syntax import type_kind
+from lwstune.source.syntax import ARRAYS, type_kind
 
 _SIGNED = {TypeKind.CHAR_S, TypeKind.SCHAR, TypeKind.SHORT, TypeKind.INT, TypeKind.LONG, TypeKind.LONGLONG}
 _UNSIGNED = {TypeKind.BOOL, TypeKind.CHAR_U, TypeKind.UCHAR, TypeKind.USHORT, TypeKind.UINT, TypeKind.ULONG}
 _FLOATS = {TypeKind.HALF, TypeKind.FLOAT, TypeKind.DOUBLE}
 _SEQUENCES = {TypeKind.CONSTANTARRAY, TypeKind.EXTVECTOR, TypeKind.VECTOR}
-_ARRAYS = {TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY}
 _MAX_FIELDS = 4096
 
 
@@ -19,8 +18,8 @@ def read_parameter(cursor: Cursor) -> Parameter:
     declared = cursor.type.get_canonical()
     spelling = declared.spelling
     kind: Kind = "scalar"
-    if type_kind(declared) == TypeKind.POINTER or type_kind(declared) in _ARRAYS:
-        declared = declared.element_type if type_kind(declared) in _ARRAYS else declared.get_pointee()
+    if type_kind(declared) == TypeKind.POINTER or type_kind(declared) in ARRAYS:
+        declared = declared.element_type if type_kind(declared) in ARRAYS else declared.get_pointee()
         kind = "local" if re.search(r"\b__local\b", spelling) else "buffer"
     elif re.search(r"\bimage[123]d\w*_t$", spelling):
         kind = "image"

@@ -21,6 +21,7 @@ from lwstune.source.markers import UNNAMED
 from lwstune.source.prelude import prelude
 
 ADDRESS_OF = 5  # of CXUnaryOperatorKind
+ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
 
 _MAIN, _PRELUDE = "/lwstune/main.cl", "/lwstune/prelude.h"
 _OPEN_NO_HEADERS = 0x400  # CXTranslationUnit_SingleFileParse

@@ -12,6 +12,7 @@ from lwstune.source.variants import LeftAlone, Variant
 from lwstune.store.database import Store
 from lwstune.store.variant_source import variant_to_run
 from lwstune.workload.device import DeviceId
+from lwstune.workload.gains import run_may_change
 from lwstune.workload.key import Size, compact_json
 from lwstune.workload.results import StoredVariant, Tuning
 
@@ -38,11 +39,11 @@ class PlanRow(NamedTuple):
 
 def _can_be_served(tuning: Tuning) -> bool:
     """Whether a program that knows nothing of lwstune may be given this row."""
-    may_replace = tuning.default_size is None or tuning.group_blind or tuning.override
+    may_replace = run_may_change(tuning, bool(tuning.group_blind))
     return (
         tuning.size_only
         and not tuning.space
-        and bool(may_replace or tuning.local_size == tuning.default_size)
+        and (may_replace or tuning.local_size == tuning.default_size)
         and max(*tuning.global_size, *(tuning.local_size or ()), tuning.compute_units) <= _MAX_FIELD
     )
 

@@ -1,7 +1,7 @@
 """What is asked of a tuning run, what one workload needs, and what came of it."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from math import inf
 from typing import Literal
 
@@ -62,7 +62,12 @@ class Outcome:
     out_of_time: bool = False  # it was skipped because the total budget was spent
 
 
-def just_after(timestamp: str) -> str:
+def now_after(*timestamps: str) -> str:
+    """The present or, if a clock was ahead, the moment after the latest of these."""
+    return max([datetime.now(UTC).strftime(TIMESTAMP_FORMAT), *map(_just_after, timestamps)])
+
+
+def _just_after(timestamp: str) -> str:
     try:
         return (datetime.strptime(timestamp, TIMESTAMP_FORMAT) + timedelta(microseconds=1)).strftime(TIMESTAMP_FORMAT)
     except (ValueError, OverflowError):  # an imported row whose date is none

@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import cache, partial
 from math import inf, prod
 from statistics import median
@@ -22,15 +21,16 @@ from lwstune.search.search import Problem, Result, search
 from lwstune.search.witnesses import extreme_sizes
 from lwstune.source.facts import Analysis
 from lwstune.tuning.explorer import Explorer, Keep, configs_of, stored_in_space
-from lwstune.tuning.jobs import Job
+from lwstune.tuning.jobs import Job, now_after
 from lwstune.tuning.parameter_builds import config_misfit, legal_configs
 from lwstune.tuning.specializing import with_variant
+from lwstune.tuning.todays_code import TodaysCode
 from lwstune.workload import fitting, sizes
 from lwstune.workload.arguments import Local
 from lwstune.workload.config import Config
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
-from lwstune.workload.results import TIMESTAMP_FORMAT, Failure, Tuning, workload_fields
+from lwstune.workload.results import Failure, Tuning, workload_fields
 
 _SEE_GLOBAL_SIZE = "get_global_size", "get_global_linear_id"
 _SEED_POOL = 300  # the likeliest sizes, among which a similar launch's winner is fitted
@@ -60,23 +60,6 @@ def check_signatures(session: DeviceSession, workloads: Sequence[Workload]) -> N
             raise
         except (LwstuneError, ChildLost):
             continue
-
-
-class _TodaysCode:
-    """A WorkloadRunner as the search sees it."""
-
-    def __init__(self, runner: WorkloadRunner, deadline: float) -> None:
-        self._runner, self._deadline = runner, deadline
-
-    def time(self, configs: Sequence[Config], seconds: float) -> list[int | Failure]:
-        # The search sets no limit on the one sample that it cannot do without: the default's first.
-        self._runner.deadline = inf if seconds == inf else self._deadline
-        trials = {config: Trial("today", config) for config in set(configs)}  # one object each, to send once
-        return self._runner.time([trials[config] for config in configs], seconds)
-
-    def verify(self, config: Config) -> Failure | None:
-        self._runner.deadline = self._deadline
-        return self._runner.verify(Trial("today", config))
 
 
 def _problem(job: Job, limits: sizes.Limits, compiled: set[Config]) -> Problem:
@@ -148,7 +131,7 @@ def _search(
         extremes = extreme_sizes(workload.global_size, runner.limits["today"])
         problem = replace(problem, witnesses=[Config(size) for size in extremes])
     mode = mode_for(job.options.mode, workload.global_size)
-    return search(problem, _TodaysCode(runner, deadline), mode, max(deadline - time.monotonic(), 0))
+    return search(problem, TodaysCode(runner, deadline), mode, max(deadline - time.monotonic(), 0))
 
 
 def _yardstick_ns(runner: WorkloadRunner) -> int | None:
@@ -234,7 +217,7 @@ def _measure(session: DeviceSession, device: DeviceInfo, job: Job, explorer: Exp
         default_time_ns=result.default_time_ns,
         mode=options.mode,
         effort=effort(options.mode, _tried(workload, result), result.cut_short),
-        tuned_at=datetime.now(UTC).strftime(TIMESTAMP_FORMAT),
+        tuned_at=now_after(),
         yardstick_ns=yardstick_ns,
         cut_short=result.cut_short,
         budget_s=options.budget and float(options.budget),

@@ -1,28 +1,27 @@
 """Searching for a variant of a workload whose best plain size is known."""
 
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import astuple
-from datetime import UTC, datetime
 from itertools import combinations
 from math import inf
 
 from msgspec.structs import replace
 
 from lwstune.errors import CannotRun, LwstuneError
-from lwstune.measure.protocol import Sample, Trial
+from lwstune.measure.protocol import Trial
 from lwstune.measure.runner import SamplesVoid, WorkloadRunner
 from lwstune.measure.session import ChildLost, DeviceSession
 from lwstune.search.variants import VariantProblem, VariantResult, search_variants
 from lwstune.source.stored_variants import text_with_code
 from lwstune.source.variants import Template, constant_positions, make_variant, refusals
-from lwstune.tuning.jobs import Job, Options, just_after
+from lwstune.tuning.jobs import Job, Options, now_after
+from lwstune.tuning.todays_code import TodaysCode
 from lwstune.workload.arguments import Buffer, Image
 from lwstune.workload.config import Config
 from lwstune.workload.problem import Workload
 from lwstune.workload.recipe import LEVERS, Recipe
-from lwstune.workload.results import TIMESTAMP_FORMAT, Failure, Specialized, StoredVariant, Tuning
+from lwstune.workload.results import Failure, Specialized, StoredVariant, Tuning
 from lwstune.workload.sizes import Limits
 
 _OUT_OF_TIME = "the budget ran out before one proved faster; run again to go on"
@@ -37,7 +36,7 @@ def with_variant(session: DeviceSession, job: Job, plain: Tuning, spent_s: float
         specialized = Specialized(reason=_OUT_OF_TIME, cut_short=True)
     else:
         specialized = _specialize(session, workload, plain.config, job.options, deadline)
-    tuned_at = max(datetime.now(UTC).strftime(TIMESTAMP_FORMAT), just_after(plain.tuned_at))
+    tuned_at = now_after(plain.tuned_at)
     return replace(plain, specialized=replace(specialized, tolerance=workload.tolerance), tuned_at=tuned_at)
 
 
@@ -84,23 +83,12 @@ def _specialize(
     )
 
 
-class _Variants:
+class _Variants(TodaysCode):
     """A WorkloadRunner as the search for variants sees it."""
-
-    def __init__(self, runner: WorkloadRunner, deadline: float) -> None:
-        self._runner, self._deadline = runner, deadline
 
     def build(self, recipe: Recipe) -> Limits | Failure:
         self._runner.deadline = self._deadline
         return self._runner.build_variant(Trial("today", Config(specialization=recipe.specialization)))
-
-    def time(self, configs: Sequence[Config], seconds: float) -> list[Sample]:
-        self._runner.deadline = inf if seconds == inf else self._deadline
-        return self._runner.time([Trial("today", config) for config in configs], seconds)
-
-    def verify(self, config: Config) -> Failure | None:
-        self._runner.deadline = self._deadline
-        return self._runner.verify(Trial("today", config))
 
 
 def _refusals(template: Template, workload: Workload) -> dict[str, str]:

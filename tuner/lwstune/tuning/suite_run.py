@@ -4,7 +4,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -16,12 +15,12 @@ from lwstune.runtime.serving import Row
 from lwstune.search.modes import MODES
 from lwstune.source.facts import Analysis
 from lwstune.store import unfinished
-from lwstune.tuning.jobs import Job, Options, Outcome, just_after
+from lwstune.tuning.jobs import Job, Options, Outcome, now_after
 from lwstune.workload.device import DeviceId
 from lwstune.workload.gains import run_may_change
 from lwstune.workload.key import compact_json, digest
 from lwstune.workload.problem import Workload
-from lwstune.workload.results import TIMESTAMP_FORMAT, Candidate, Failure, Source, Tuning
+from lwstune.workload.results import Candidate, Failure, Source, Tuning
 
 if TYPE_CHECKING:
     from lwstune.store.database import Store
@@ -191,7 +190,7 @@ class SuiteRun:
         if {row.id: self._store.tuning(row.id) for row in current} == wanted:
             return
         # Later than any rival, even one from a machine whose clock is ahead. Namesakes share the moment.
-        when = max([datetime.now(UTC).strftime(TIMESTAMP_FORMAT), *(just_after(row.wanted_at) for row in current)])
+        when = now_after(*(row.wanted_at for row in current))
         self._store.merge(msgspec.structs.replace(tuning, confirmed_at=when) for tuning in wanted.values())
 
     def _with_notes(self, workload: Workload, row: Row) -> Tuning:
