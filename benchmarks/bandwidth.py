@@ -72,6 +72,10 @@ def cases(mib: int) -> dict[str, tuple[Entry, Entry]]:
     return found
 
 
+def default_mib() -> int:
+    return 384 if rig.on_gpu() else max(48, 3 * rig.queue().device.global_mem_cache_size >> 20)
+
+
 def copiers(nbytes: int) -> dict[str, rig.Launcher]:
     """The driver's copy and a plain kernel; the faster is the yardstick."""
     queue = rig.queue()
@@ -154,7 +158,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="part of a case's name")
     settings = parser.parse_args()
     warnings.simplefilter("ignore", cl.CompilerWarning)
-    mib = settings.mib or (384 if rig.on_gpu() else max(48, 3 * rig.queue().device.global_mem_cache_size >> 20))
+    mib = settings.mib or default_mib()
     rig.announce()
     chosen = {name: pair for name, pair in cases(mib).items() if settings.only in name}
     with tempfile.TemporaryDirectory() as folder:

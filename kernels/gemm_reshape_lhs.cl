@@ -47,11 +47,12 @@ static inline VEC(WORD, ROW_WORDS) read_row(global const TYPE *src, uint index)
     if (!RAGGED) return *(global const VEC(WORD, ROW_WORDS) *)(src + index);
     if (CPU || ROW_WORDS == 1 || sizeof(TYPE) >= 4) return AS(WORD, ROW_WORDS)(VEC(vload, COLUMNS)(0, src + index));
 
-    // Narrow elements off a word boundary: read the words around them, and shift.
+    // Narrow elements off a word boundary: read the words around them, and shift. A shift by 32 would
+    // do nothing, and some devices have no 64-bit integers.
     const uint per_word = sizeof(TYPE) == 1 ? 4 : 2, shift = index % per_word * sizeof(TYPE) * 8;
     global const uint *around = (global const uint *)src + index / per_word;
     WORD words[ROW_WORDS];
-    UNROLL for (uint w = 0; w < ROW_WORDS; w++) words[w] = upsample(around[w + 1], around[w]) >> shift;
+    UNROLL for (uint w = 0; w < ROW_WORDS; w++) words[w] = around[w] >> shift | around[w + 1] << 1 << (31 - shift);
     return VEC(vload, ROW_WORDS)(0, words);
 }
 

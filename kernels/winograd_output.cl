@@ -1,6 +1,9 @@
 // The Winograd output transform Y = At X A, for every tile and kernel size.
 // Global size: (channels / V, tiles, batches); a work-item turns one patch into one tile.
 //
+// On a CPU the first work-item along x takes all of a tile's channels, in blocks of 16. That fills
+// the vector units and reads each plane in order, while the global size stays ACL's.
+//
 // Options: TYPE (HALF if ushort holds f16), V (channels to a work-item), TILE_W, TILE_H,
 // KERNEL_W, KERNEL_H, and NCHW with RAGGED (rows end in a partial tile).
 
@@ -33,9 +36,15 @@ constant float AT_2_7[2][8] = {
 // Once the loops are unrolled the factor is a constant, and terms of zero drop out.
 #define ACCUMULATE(sum, factor, term) if ((factor) != 0.0f) sum += (factor) * (term)
 
-typedef VEC(float, V) real;
-DEFINE_ACCESS(channels, TYPE, V)
-DEFINE_WIDENING(real, V)
+#define CHANNEL_TYPE TYPE
+
+typedef struct {
+    uint channels, width, height;
+    uint plane;     // elements between one value of a patch and the next
+    uint left, top; // of the tile
+    uint source;    // where channel 0 of its patch starts
+    uint batch;
+} Tile;
 
 #ifdef NCHW
 DEFINE_ACCESS(row, TYPE, TILE_W)
@@ -63,52 +72,52 @@ static inline void write_row(private const float *pixels, global TYPE *dst, uint
 }
 #endif
 
-#define CHANNEL_TYPE TYPE
-#define LOAD_CHANNEL(p) widen_real(load_channels(p + c))
+// V channels at a time.
+#define LANES V
+#define TRANSFORM transform_lanes
+DEFINE_ACCESS(lanes, TYPE, V)
+DEFINE_WIDENING(lanes, V)
+#define READ(p) widen_lanes(load_lanes(p))
+#define WRITE(value, p) store_lanes(narrow_lanes(value), p)
+#define WRITE_PLANES write_lanes_to_planes
+
+#ifdef NCHW
+static inline void write_lanes_to_planes(private VEC(float, V) *pixels, global TYPE *dst, uint index, Tile tile)
+{
+    UNROLL for (uint v = 0; v < V; v++) {
+        float row[TILE_W];
+        UNROLL for (uint j = 0; j < TILE_W; j++) row[j] = LANE(pixels[j], float, v);
+        write_row(row, dst, index + v * tile.height * tile.width, tile.width - tile.left);
+    }
+}
+#endif
+
+#include "winograd_tile.h"
+
+#if CPU
+#include "winograd_blocks.h"
+#endif
 
 kernel void winograd_output_transform(
     global const TYPE *restrict src, uint src_offset, global TYPE *restrict dst, uint dst_offset,
     uint channels, uint width, uint height, uint batches EPILOGUE_PARAMETERS)
 {
-    const uint c = get_global_id(0) * V, tile = get_global_id(1), batch = get_global_id(2);
+    const uint c = get_global_id(0) * V, index = get_global_id(1), batch = get_global_id(2);
+    const bool in_blocks = CPU && channels >= 16;
+    if (c >= (in_blocks ? 1 : channels)) return;
     const uint across = (width + TILE_W - 1) / TILE_W, tiles = across * ((height + TILE_H - 1) / TILE_H);
-    const uint left = tile % across * TILE_W, top = tile / across * TILE_H;
-    if (c >= channels || tile >= tiles || batch >= batches) return;
+    if (index >= tiles || batch >= batches) return;
 
-    const uint plane = tiles * channels;
-    src += src_offset + batch * (PATCH_W * PATCH_H) * plane + tile * channels + c;
+    const uint plane = tiles * channels, source = batch * (PATCH_W * PATCH_H) * plane + index * channels;
+    const Tile tile = {channels, width, height, plane, index % across * TILE_W, index / across * TILE_H, source, batch};
+    src += src_offset;
     dst += dst_offset;
-    EPILOGUE_LOAD
-
-    real rows[PATCH_H][TILE_W];
-    UNROLL for (uint r = 0; r < PATCH_H; r++) {
-        UNROLL for (uint j = 0; j < TILE_W; j++) rows[r][j] = -0.0f;
-        UNROLL for (uint q = 0; q < PATCH_W; q++) {
-            const real x = widen_real(load_channels(src + (r * PATCH_W + q) * plane));
-            UNROLL for (uint j = 0; j < TILE_W; j++) ACCUMULATE(rows[r][j], AT(TILE_W, KERNEL_W)[j][q], x);
-        }
-    }
-
-    UNROLL for (uint i = 0; i < TILE_H; i++) {
-        real pixels[TILE_W];
-        UNROLL for (uint j = 0; j < TILE_W; j++) {
-            real value = -0.0f;
-            UNROLL for (uint r = 0; r < PATCH_H; r++) ACCUMULATE(value, AT(TILE_H, KERNEL_H)[i][r], rows[r][j]);
-            EPILOGUE_APPLY
-            pixels[j] = value;
-        }
-        const uint y = top + i;
-#ifdef NCHW
-        UNROLL for (uint v = 0; v < V; v++) {
-            float row[TILE_W];
-            UNROLL for (uint j = 0; j < TILE_W; j++) row[j] = LANE(pixels[j], float, v);
-            const uint index = ((batch * channels + c + v) * height + y) * width + left;
-            if (y < height) write_row(row, dst, index, width - left);
-        }
-#else
-        global TYPE *out = dst + ((batch * height + y) * width + left) * channels + c;
-        UNROLL for (uint j = 0; j < TILE_W; j++)
-            if (y < height && left + j < width) store_channels(narrow_real(pixels[j]), out + j * channels);
+#if CPU
+    // The last block overlaps the one before it, so that none is partial.
+    if (in_blocks)
+        for (uint first = 0; first < channels; first += 16)
+            transform_block(src, dst, tile, min(first, channels - 16) EPILOGUE_ARGUMENTS);
+    else
 #endif
-    }
+        transform_lanes(src, dst, tile, c EPILOGUE_ARGUMENTS);
 }

@@ -32,8 +32,14 @@ def plans():
             yield winograd.plan(dtype, shape, variant=variant, layout=layout, bias=True, **CHAIN)
 
 
+def plans_for_blocks():
+    for variant, dtype, channels in [("4x4_3x3", "f32", 19), ("4x4_3x3", "f16", 32), ("1x4_1x3", "f16", 17)]:
+        yield winograd.plan(dtype, (2, 5, 7, channels), variant=variant, bias=True)
+        yield winograd.plan(dtype, (2, channels, 5, 7), variant=variant, layout="nchw", bias=True)
+
+
 def built_ins(queue):
-    for plan, cpu in zip(plans(), cycle([False, False, True])):
+    for plan, cpu in [*zip(plans(), cycle([False, False, True])), *product(plans_for_blocks(), [True])]:
         arrays = [values(memory.shape, memory.dtype) for memory in plan.workload.memories]
         count = 2 if plan.workload.kernel == "pixelwise_mul" else 1
         for local_size in (None, (3, 5, 3)):

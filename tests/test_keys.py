@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lwstune.runtime.matching import BUILT_IN_CODES
+from lwstune.runtime.built_ins import CODES
 from lwstune.source.bundled import BUILT_IN_FILES, bundled_source
 from lwstune.source.includes import resolve_includes
 from lwstune.workload.key import Key, Launch, code_of
@@ -42,4 +42,5 @@ def test_a_key_allows_any_value_that_it_does_not_pin(given, differing):
 
 def test_the_runtime_knows_the_code_of_each_built_in():
     """If this fails after an edit, put the new hash there, and retune tuning_db/."""
-    assert {kernel: code_of(bundled_source(file)) for kernel, file in BUILT_IN_FILES.items()} == BUILT_IN_CODES
+    bundled = {kernel: code_of(bundled_source(file)) for kernel, file in BUILT_IN_FILES.items()}
+    assert bundled == {kernel: codes[0] for kernel, codes in CODES.items()}

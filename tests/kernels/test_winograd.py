@@ -83,10 +83,11 @@ def test_a_whole_convolution_matches_the_direct_one(queue, variant, layout):
     np.testing.assert_allclose(result.get(), direct if layout == "nhwc" else direct.transpose(0, 3, 1, 2), atol=5e-3)
 
 
+@pytest.mark.parametrize("channels", [8, 24])
 @pytest.mark.parametrize(("layout", "dtype"), [("nhwc", "f16"), ("nchw", "f32"), ("nchw", "f16")])
-def test_bias_then_epilogue_then_activation(queue, layout, dtype):
-    shape = output_shape(2, 7, 9, 8, layout)
-    x, bias, divisor = values((2, 36, 6, 8), dtype), values(8, dtype, 1), values(8, dtype, 2) + 2
+def test_bias_then_epilogue_then_activation(queue, layout, dtype, channels):
+    shape = output_shape(2, 7, 9, channels, layout)
+    x, bias, divisor = values((2, 36, 6, channels), dtype), values(channels, dtype, 1), values(channels, dtype, 2) + 2
     result = ops.winograd_output(
         on(queue, x),
         shape,
@@ -111,7 +112,7 @@ def test_every_activation(queue, name):
 @given(
     st.sampled_from(FORMS),
     st.sampled_from(["f32", "f16"]),
-    st.tuples(st.integers(1, 2), st.integers(1, 11), st.integers(1, 11), st.integers(1, 16)),
+    st.tuples(st.integers(1, 2), st.integers(1, 11), st.integers(1, 11), st.integers(1, 50)),
     st.tuples(st.integers(1, 9), st.integers(1, 5), st.integers(1, 3)),
     st.booleans(),
 )
@@ -124,6 +125,19 @@ def test_any_shape_at_any_local_size(queue, form, dtype, extents, local_size, cp
         (-1,) if layout == "nhwc" else (-1, 1, 1)
     )
     assert_close(launch(queue, plan, [x], local_size, [bias], cpu), wanted)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16"])
+@pytest.mark.parametrize("layout", ["nhwc", "nchw"])
+def test_blocks_of_channels_may_start_at_any_element(queue, layout, dtype):
+    shape = output_shape(2, 5, 7, 19, layout)
+    source_shape = winograd.input_shape(shape, "4x4_3x3", layout)
+    x, out = values(1 + np.prod(source_shape), dtype), on(queue, np.full(2 + np.prod(shape), 9, values(1, dtype).dtype))
+    ops.winograd_output(on(queue, x)[1:].reshape(source_shape), shape, layout=layout, out=out[1:-1].reshape(shape))
+    before, *result, after = out.get()
+    assert before == after == 9
+    wanted = reference.winograd_output(x[1:].reshape(source_shape), shape, "4x4_3x3", layout)
+    assert_close(np.reshape(result, shape), wanted)
 
 
 @pytest.mark.parametrize(

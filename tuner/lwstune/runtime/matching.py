@@ -1,7 +1,9 @@
 """Finding the rows that fit a question and, where none does, saying which part of the key differed."""
 
 from collections.abc import Sequence
+from itertools import product
 
+from lwstune.runtime import built_ins
 from lwstune.runtime.hit import Hit, HitWithParameters, miss
 from lwstune.runtime.reader import Reader
 from lwstune.runtime.serving import Row, in_serving_order
@@ -10,13 +12,6 @@ from lwstune.workload.config import build_options
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Key, Launch, Size
 from lwstune.workload.sizes import Limits
-
-# Reading and hashing the sources would double the time of a first lookup. A test keeps these true.
-BUILT_IN_CODES = {
-    "pixelwise_mul": "54753887f23d0ada099b8104feb1d0cc",
-    "gemm_reshape_lhs": "809f094f0ede5549e9a6e7ab62b5b5c8",
-    "winograd_output_transform": "4d03094cfac28b3536b504a6556fba20",
-}
 
 
 def rows_for(reader: Reader, device: DeviceId, key: Key, config_id: str | None, guarded: bool) -> list[Row]:
@@ -37,8 +32,9 @@ def _serve(reader: Reader, device: DeviceId, limits: Limits, wanted: Launch | Ro
     """The first fitting row that is legal here. None if no row fits. A caller that `builds` applies parameters."""
     key = wanted.problem if isinstance(wanted, Launch) else wanted.key
     refusal = None
-    for driver in (device.driver, None):  # this driver's rows come first in any case, and are few
-        rows = reader.served(key.launch, key.code, driver)
+    # This driver's rows come first in any case, and are few.
+    for code, driver in product(built_ins.with_earlier(wanted.kernel, key.code), (device.driver, None)):
+        rows = reader.served(key.launch, code, driver)
         for row in _fitting(rows, device, key, wanted.config_id, wanted.guarded):
             extents = row.launch_size or row.global_size
             if (row.config.parameters or row.launch_size) and not builds:
@@ -48,14 +44,16 @@ def _serve(reader: Reader, device: DeviceId, limits: Limits, wanted: Launch | Ro
             elif problem := sizes.why_illegal(row.config.local_size, extents, wanted.guarded, limits):
                 refusal = refusal or miss(f"the stored size is not legal here: {problem}")
             else:
-                return _hit(row, device)
+                return _hit(row, device, earlier_code=code != key.code)
     return refusal
 
 
-def _hit(row: Row, device: DeviceId) -> Hit:
+def _hit(row: Row, device: DeviceId, earlier_code: bool) -> Hit:
     status, reason = "exact", "tuned on this device and driver"
     if row.device.driver != device.driver:
         status, reason = "stale", f"driver differs: tuned on {row.device.driver!r}, running on {device.driver!r}"
+    elif earlier_code:
+        status, reason = "stale", "code differs: tuned for an earlier release's kernel"
     if not (row.judged or row.built_in):
         reason += "; stored by release 0.1, whose check could miss a wrong size, so run `lwstune tune` again"
     hit = Hit(status, row.config.local_size, row.global_to_launch, reason, row.time_ns, row.default_time_ns)
@@ -75,6 +73,16 @@ def _other_devices(rows: list[Row], device: DeviceId) -> Hit:
     return miss(f"device differs: tuned for {', '.join(sorted({str(row.device) for row in rows}))}, not {device}")
 
 
+def _as_released(row: Row) -> Row:
+    """A built-in's code is known without asking: it is this release's."""
+    return row._replace(key=row.key._replace(code=built_ins.CODES[row.kernel][0])) if row.built_in else row
+
+
+def _has_released_code(reader: Reader, device: DeviceId, row: Row) -> bool:
+    keys = (row.key._replace(code=code) for code in built_ins.CODES.get(row.kernel, ()))
+    return any(rows_for(reader, device, key, row.config_id, row.guarded) for key in keys)
+
+
 def by_config_id(
     reader: Reader, device: DeviceId, limits: Limits, config_id: str, global_size: Size | None, builds: bool = False
 ) -> tuple[Hit, bool]:
@@ -85,14 +93,9 @@ def by_config_id(
     rows = [row for row in everywhere if row.device.kind == device.kind]
     if not rows:
         return _other_devices(everywhere, device), False
-    # A built-in's code is known without asking: it is this release's.
-    rows = [
-        row._replace(key=row.key._replace(code=BUILT_IN_CODES.get(row.kernel, ""))) if row.built_in else row
-        for row in rows
-    ]
-    tuned = [row for row in rows if not row.built_in or rows_for(reader, device, row.key, config_id, row.guarded)]
+    tuned = [_as_released(row) for row in rows if not row.built_in or _has_released_code(reader, device, row)]
     if not tuned:
-        return miss("code differs: tuned for another release's kernel; tune it again"), False
+        return miss("code differs: tuned for a kernel that this release does not know; tune it again"), False
     stored = ", ".join(sorted({sizes.show(row.global_size) for row in tuned}))
     if global_size is not None:
         wanted = _padded(global_size)

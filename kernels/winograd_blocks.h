@@ -1,0 +1,68 @@
+// Defines transform_block, the Winograd transform of 16 channels for a CPU. They may start at any element.
+
+// A patch comes from up to 64 places, more than a CPU's own prefetcher follows. OpenCL's prefetch() does nothing on PoCL.
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#define PREFETCH(p, bytes_ahead, to_write) __builtin_prefetch((global const char *)(p) + (bytes_ahead), to_write, 2)
+#else
+#define PREFETCH(p, bytes_ahead, to_write)
+#endif
+
+typedef VEC(TYPE, 16) block;
+typedef block loose_block __attribute__((aligned(sizeof(TYPE))));
+DEFINE_WIDENING(block, 16)
+
+static inline float16 read_block(global const TYPE *p)
+{
+    PREFETCH(p, 384, 0);
+    return widen_block(*(global const loose_block *)p);
+}
+
+static inline void write_block(float16 value, global TYPE *p)
+{
+    PREFETCH(p, 64, 1);
+    *(global loose_block *)p = narrow_block(value);
+}
+
+#ifdef NCHW
+static inline void zip(block a, block b, private block *both)
+{
+    both[0].even = a.lo, both[0].odd = b.lo;
+    both[1].even = a.hi, both[1].odd = b.hi;
+}
+
+static inline __attribute__((always_inline)) void write_block_to_planes(
+    private float16 *pixels, global TYPE *dst, uint index, Tile tile)
+{
+    block rows[TILE_W]; // transposed: the first channel's row, then the second's
+#if TILE_W == 1
+    rows[0] = narrow_block(pixels[0]);
+#elif TILE_W == 2
+    zip(narrow_block(pixels[0]), narrow_block(pixels[1]), rows);
+#else
+    block even[2], odd[2];
+    zip(narrow_block(pixels[0]), narrow_block(pixels[2]), even);
+    zip(narrow_block(pixels[1]), narrow_block(pixels[3]), odd);
+    zip(even[0], odd[0], rows);
+    zip(even[1], odd[1], rows + 2);
+#endif
+    typedef VEC(TYPE, TILE_W) loose_row __attribute__((aligned(sizeof(TYPE))));
+    const uint area = tile.height * tile.width, inside = tile.width - tile.left;
+    dst += index;
+    if (!RAGGED || inside >= TILE_W) {
+        for (uint v = 0; v < 16; v++, dst += area) {
+            PREFETCH(dst, 64, 1);
+            *(global loose_row *)dst = ((private const loose_row *)rows)[v];
+        }
+    } else {
+        for (uint j = 0; j < inside; j++)
+            for (uint v = 0; v < 16; v++) dst[v * area + j] = LANE(rows, TYPE, v * TILE_W + j);
+    }
+}
+#endif
+
+#define LANES 16
+#define TRANSFORM transform_block
+#define READ read_block
+#define WRITE write_block
+#define WRITE_PLANES write_block_to_planes
+#include "winograd_tile.h"

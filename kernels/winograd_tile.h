@@ -1,0 +1,53 @@
+// Defines TRANSFORM, which turns LANES channels of one patch into one tile. It is included once for each width.
+// READ and WRITE move LANES adjacent channels, and WRITE_PLANES a tile's row of as many NCHW planes.
+
+#define real VEC(float, LANES)
+#define LOAD_CHANNEL(p) READ(p + c)
+
+// PoCL would compile an inlined copy three times for each local size, and keep its arrays for every work-item.
+#if CPU
+__attribute__((noinline))
+#else
+__attribute__((always_inline))
+#endif
+static void TRANSFORM(global const TYPE *src, global TYPE *dst, Tile tile, uint c EPILOGUE_PARAMETERS)
+{
+    src += tile.source + c;
+    EPILOGUE_LOAD
+
+    real rows[PATCH_H][TILE_W];
+    UNROLL for (uint r = 0; r < PATCH_H; r++) {
+        UNROLL for (uint j = 0; j < TILE_W; j++) rows[r][j] = -0.0f;
+        UNROLL for (uint q = 0; q < PATCH_W; q++) {
+            const real x = READ(src + (r * PATCH_W + q) * tile.plane);
+            UNROLL for (uint j = 0; j < TILE_W; j++) ACCUMULATE(rows[r][j], AT(TILE_W, KERNEL_W)[j][q], x);
+        }
+    }
+
+    UNROLL for (uint i = 0; i < TILE_H; i++) {
+        real pixels[TILE_W];
+        UNROLL for (uint j = 0; j < TILE_W; j++) {
+            real value = -0.0f;
+            UNROLL for (uint r = 0; r < PATCH_H; r++) ACCUMULATE(value, AT(TILE_H, KERNEL_H)[i][r], rows[r][j]);
+            EPILOGUE_APPLY
+            pixels[j] = value;
+        }
+        const uint y = tile.top + i;
+#ifdef NCHW
+        const uint index = ((tile.batch * tile.channels + c) * tile.height + y) * tile.width + tile.left;
+        if (y < tile.height) WRITE_PLANES(pixels, dst, index, tile);
+#else
+        global TYPE *out = dst + ((tile.batch * tile.height + y) * tile.width + tile.left) * tile.channels + c;
+        UNROLL for (uint j = 0; j < TILE_W; j++)
+            if (y < tile.height && tile.left + j < tile.width) WRITE(pixels[j], out + j * tile.channels);
+#endif
+    }
+}
+
+#undef real
+#undef LOAD_CHANNEL
+#undef LANES
+#undef TRANSFORM
+#undef READ
+#undef WRITE
+#undef WRITE_PLANES

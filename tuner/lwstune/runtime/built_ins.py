@@ -1,0 +1,14 @@
+"""The code hashes of the built-in kernels. Reading and hashing the sources would double the time of a first lookup."""
+
+# Newest first. After an edit, put the new hash in front if the first one was released, and else in its place.
+CODES = {
+    "pixelwise_mul": ("54753887f23d0ada099b8104feb1d0cc",),
+    "gemm_reshape_lhs": ("c58f2106c32c00f3b3a74511bfba8d8b", "809f094f0ede5549e9a6e7ab62b5b5c8"),
+    "winograd_output_transform": ("822dc2a08bb508fe045b34856b7e57f4", "4d03094cfac28b3536b504a6556fba20"),
+}
+
+
+def with_earlier(kernel: str, code: str) -> tuple[str, ...]:
+    """A code and, if it is a built-in's of this release, those of earlier releases. Any legal size is right for all."""
+    codes = CODES.get(kernel, ())
+    return codes if codes[:1] == (code,) else (code,)
