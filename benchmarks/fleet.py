@@ -33,7 +33,7 @@ class Replay(WorkerPlugin):
     def __init__(self, seconds: dict[str, float]) -> None:
         self.device, self._seconds = describe(rig.queue().device, (0, 0)), seconds
 
-    def run(self, job: Job) -> Tuning:
+    def run(self, job: Job, keep: object) -> Tuning:
         time.sleep(self._seconds[job.workload.config_id])
         return synthetic.tuning_for(job.workload, self.device.id)
 

@@ -1,6 +1,7 @@
 """A real scheduler and worker processes, all on loopback."""
 
 import ipaddress
+import json
 import os
 import signal
 import subprocess
@@ -86,6 +87,30 @@ def test_a_killed_workers_task_runs_elsewhere_and_a_lost_kind_ends_the_run(start
     scheduler.kill()
     said = tuner.stderr.read()
     assert tuner.wait() == 3 and "the scheduler was lost" in said and "Traceback" not in said
+
+
+def test_an_interrupted_search_of_parameters_keeps_what_a_worker_measured(start, cli, store, tmp_path):
+    entry = f"""
+        global_size = [64]
+        local_size = ["WIDTH"]
+        parameters = {{ WIDTH = [8], UNUSED = {list(range(12))} }}
+        args = [{{ dtype = "f32", shape = [64] }}]
+    """
+    write_suite(tmp_path, "kernel void k(global float *x) { x[get_global_id(0)] += 1; }", entry)
+    address = start("scheduler", "tcp://127.0.0.1:0", until="Scheduler at").line.split()[-1]
+    worker(start, address, 1)
+    tuner = start("tune", "k.toml", "--scheduler", address, until="Tuning for")
+    while len(kept := store.db.execute("SELECT candidate FROM unfinished").fetchall()) < 5:
+        assert tuner.poll() is None, "the search ended, and nothing was kept on the way"
+        time.sleep(0.02)
+    tuner.kill()
+    assert list(store.tunings()) == []
+
+    cli("tune", "k.toml", "--scheduler", address)
+    (tuning,) = store.tunings(full=True)
+    first_samples = {json.loads(text)["samples"][0] for (text,) in kept}
+    assert first_samples & {candidate.samples[0] for candidate in tuning.candidates}
+    assert store.db.execute("SELECT * FROM unfinished").fetchall() == []
 
 
 def test_tls_settings_pass_through(start, cli, tmp_path):

@@ -9,7 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
+import msgspec
 from distributed import Client, wait
 from distributed.client import ClosedClientError
 
@@ -22,9 +24,10 @@ from lwstune.store.database import Store
 from lwstune.tuning.jobs import Options, Outcome
 from lwstune.tuning.measuring import check_fit
 from lwstune.tuning.suite_run import SuiteRun
-from lwstune.tuning.worker import CONNECT_TIMEOUT_S, device_of, resource_name, run_job
+from lwstune.tuning.worker import CONNECT_TIMEOUT_S, PROGRESS, device_of, resource_name, run_job
 from lwstune.workload.device import DeviceId
 from lwstune.workload.problem import Workload
+from lwstune.workload.results import Candidate
 
 _ROLL_CALL_S = 0.5
 _FETCH_S = 2.0
@@ -85,6 +88,8 @@ class _Coordinator:
         self.devices: dict[str, DeviceInfo | None] = {}  # by worker address
         self.kinds: dict[DeviceId, _Kind] = {}
         self.last_roll_call = 0.0
+        self.progress: deque[tuple[float, dict[str, Any]]] = deque()  # filled by the client's thread
+        client.subscribe_topic(PROGRESS, self.progress.append)
 
     def run(self) -> Iterator[Outcome]:
         give_up = time.monotonic() + self.patience
@@ -103,6 +108,7 @@ class _Coordinator:
                 time.sleep(_ROLL_CALL_S)
             if time.monotonic() - self.last_roll_call > _ROLL_CALL_S:
                 self.roll_call()
+            self.keep_progress()
             for device, kind in busy.items():
                 yield from self.collect(kind)
                 if self.last_roll_call - kind.last_seen > self.patience and (kind.waiting or kind.running):
@@ -143,9 +149,18 @@ class _Coordinator:
                 yield job
                 continue
             files = {name: Path(name).read_bytes() for m in workload.memories for name in (m.file, m.expected) if name}
-            kind.running[self.client.submit(run_job, job, files, resources={resource_name(device): 1}, pure=False)] = (
-                workload
-            )
+            task = f"run_job-{uuid4().hex}"
+            future = self.client.submit(run_job, job, files, task=task, key=task, resources={resource_name(device): 1})
+            kind.running[future] = workload
+
+    def keep_progress(self) -> None:
+        """Events of tasks that have ended, or that another run sent to this scheduler, are dropped."""
+        tasks = {future.key: (kind, future) for kind in self.kinds.values() for future in kind.running}
+        while self.progress:
+            _, event = self.progress.popleft()
+            if event["task"] in tasks:
+                kind, future = tasks[event["task"]]
+                kind.run.keep(kind.running[future], msgspec.json.decode(event["candidates"], type=list[Candidate]))
 
     def collect(self, kind: _Kind) -> Iterator[Outcome]:
         for future in [future for future in kind.running if future.done()]:

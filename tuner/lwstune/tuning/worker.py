@@ -9,20 +9,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from distributed import Scheduler, Worker, WorkerPlugin, get_worker
 
 from lwstune.errors import CannotRun, InputError
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.lock import Notify, exclusive
 from lwstune.measure.session import DeviceSession
+from lwstune.tuning.explorer import Keep
 from lwstune.tuning.jobs import Job
 from lwstune.tuning.measuring import attempt
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import compact_json, digest
-from lwstune.workload.results import Tuning
+from lwstune.workload.results import Candidate, Tuning
 
 LOOPBACK = "127.0.0.1"
 PLUGIN = "lwstune"
+PROGRESS = "lwstune-progress"
 CONNECT_TIMEOUT_S = 30
 
 
@@ -40,11 +43,11 @@ class DeviceRunner(WorkerPlugin):
         self.device, self._notify = device, notify
         self._session: DeviceSession | None = None
 
-    def run(self, job: Job) -> Tuning | str:
+    def run(self, job: Job, keep: Keep) -> Tuning | str:
         self._session = self._session or DeviceSession()
         self._session.use(self.device)
         with exclusive(self.device, self._notify):
-            return attempt(self._session, self.device, job)
+            return attempt(self._session, self.device, job, keep=keep)
 
     def teardown(self, worker: Worker) -> None:
         if self._session is not None:
@@ -55,9 +58,16 @@ def device_of(dask_worker: Worker) -> DeviceInfo | None:
     return getattr(dask_worker.plugins.get(PLUGIN), "device", None)
 
 
-def run_job(job: Job, files: Mapping[str, bytes]) -> Tuning | str:
-    """The task: all of one workload's sizes, on one device. `files` are its .npy files, by their paths at home."""
-    runner: Any = get_worker().plugins[PLUGIN]
+def run_job(job: Job, files: Mapping[str, bytes], task: str) -> Tuning | str:
+    """The task: all of one workload's sizes, on one device. `files` are its .npy files, by their paths at home.
+
+    What a search of parameters has measured goes home as it comes, as events that name the `task`.
+    """
+    worker: Any = get_worker()
+
+    def keep(candidates: Sequence[Candidate]) -> None:
+        worker.log_event(PROGRESS, {"task": task, "candidates": msgspec.json.encode(candidates)})
+
     with tempfile.TemporaryDirectory() as folder:
         here: dict[str | None, str] = {name: f"{folder}/{index}.npy" for index, name in enumerate(files)}
         for name, contents in files.items():
@@ -65,7 +75,8 @@ def run_job(job: Job, files: Mapping[str, bytes]) -> Tuning | str:
         memories = tuple(
             replace(m, file=here.get(m.file), expected=here.get(m.expected)) for m in job.workload.memories
         )
-        return runner.run(replace(job, workload=replace(job.workload, memories=memories)))  # type: ignore[no-any-return]
+        job = replace(job, workload=replace(job.workload, memories=memories))
+        return worker.plugins[PLUGIN].run(job, keep)  # type: ignore[no-any-return]
 
 
 def start_worker(scheduler: str, runner: Any, host: str = LOOPBACK) -> Worker:
