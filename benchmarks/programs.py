@@ -5,7 +5,9 @@
 Device time comes from stopwatch.c, a layer beneath lwstune's, so it needs a loader that has layers. Wall time comes
 from other runs, without the stopwatch. Runs before and after alternate, and each figure is a median.
 With --specialize, device time is that of a long run, with every variant built (LWSTUNE_VARIANTS=now). Wall time is
-that of the command as it is, which gets only the variants that repay their builds.
+that of the command as it is, which gets only the variants that repay their builds. The same plan is also run with
+LWSTUNE_VARIANTS=0, which gives the gain from sizes alone. The first run with the plan has empty driver caches, as
+has the run beside it.
 """
 
 import argparse
@@ -31,6 +33,10 @@ def timed(command, settings):
     start = time.perf_counter()
     done = subprocess.run(command, env=os.environ | settings, check=True, capture_output=True)
     return time.perf_counter() - start, done.stdout
+
+
+def cold(folder):
+    return {name: tempfile.mkdtemp(dir=folder) for name in ("POCL_CACHE_DIR", "CUDA_CACHE_PATH")}
 
 
 def device_times(command, settings, folder):
@@ -94,30 +100,43 @@ def measure(command, repeats, tuning_flags, folder):
     walls = [[timed(command, {}), timed(command, planned), timed(run, {})] for _ in range(repeats)]
     outputs += [output for _, *tuned in walls for _, output in tuned]
     repeatable = all(output == wanted for (_, output), *_ in walls)
-    built = planned | {"LWSTUNE_VARIANTS": "now"}
-    outputs.append(timed(command, built)[1])
-    runs = [by_kernel(*(device_times(command, settings, folder) for settings in ({}, built))) for _ in range(repeats)]
+    sides = {"sizes alone": planned | {"LWSTUNE_VARIANTS": "0"}}
+    if "--specialize" in tuning_flags:
+        sides["with variants"] = planned | {"LWSTUNE_VARIANTS": "now"}
+    outputs += [timed(command, settings)[1] for settings in sides.values()]
+    runs = {side: [] for side in sides}
+    for _ in range(repeats):
+        plain = device_times(command, {}, folder)
+        for side, settings in sides.items():
+            runs[side].append(by_kernel(plain, device_times(command, settings, folder)))
+    blind = {row["kernel"] for row in rows if row.get("group_blind")}
     return result | {
+        "tuned": len(rows),
+        "first_run_s": [timed(command, settings | cold(folder))[0] for settings in ({}, planned)],
         "device": rows[0]["model"],
         "launches": json.loads((folder / "summary.json").read_text()),
         "same_output": all(output == wanted for output in outputs) if repeatable else "it varies without lwstune too",
         "wall_s": [median(seconds for seconds, _ in side) for side in zip(*walls, strict=True)],
-        **compare_device_times(runs, {row["kernel"] for row in rows if row.get("group_blind")}),
+        "gains": {side: compare_device_times(pairs, blind) for side, pairs in runs.items()},
     }
 
 
 def report(result):
-    (before, after), (plain, planned, run) = result["device_ms"], result["wall_s"]
+    plain, planned, run = result["wall_s"]
     print(f"{' '.join(result['command'])} on {result['device']}")
-    print(f"  optimize took {result['optimize_s']:.1f} s; {result['launches']}; same output: {result['same_output']}")
+    print(f"  optimize took {result['optimize_s']:.1f} s for {result['tuned']} launches")
+    print(f"  {result['launches']}; same output: {result['same_output']}")
     print(f"  wall time {plain:.3f} s, with a plan {planned:.3f} s ({plain / planned:.2f}x), under `run` {run:.3f} s")
-    if not after:
-        print("  device time: not measured, as the program's loader has no layers")
-        return
-    print(f"  device time {before:.3f} ms, with a plan {after:.3f} ms ({before / after:.2f}x)")
-    if speedups := [speedup for _, speedup in result["blind_speedups"]]:
-        spread = f"{min(speedups):.2f}x to {max(speedups):.2f}x"
-        print(f"  {len(speedups)} group-blind kernels: geometric mean {geometric_mean(speedups):.2f}x, {spread}")
+    print("  first run {:.3f} s, with a plan {:.3f} s".format(*result["first_run_s"]))
+    for side, gains in result["gains"].items():
+        before, after = gains["device_ms"]
+        if not after:
+            print("  device time: not measured, as the program's loader has no layers")
+            return
+        print(f"  {side}: device time {before:.3f} ms, with a plan {after:.3f} ms ({before / after:.2f}x)")
+        if speedups := [speedup for _, speedup in gains["blind_speedups"]]:
+            spread = f"{min(speedups):.2f}x to {max(speedups):.2f}x"
+            print(f"    {len(speedups)} group-blind kernels: geometric mean {geometric_mean(speedups):.2f}x, {spread}")
 
 
 if __name__ == "__main__":
