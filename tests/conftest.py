@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from typing import NamedTuple
 
 # One compile serves every local size: right for checking behaviour, though wrong for finding the fastest.
@@ -85,3 +86,19 @@ def cli(tmp_path):
         return Ran(done.returncode, done.stdout, done.stderr)
 
     return run
+
+
+WITHOUT_LIBRARY = """
+from lwstune.capture import native
+native.LIBRARY = native.LIBRARY.with_name("absent")
+"""
+
+
+@pytest.fixture(params=["library", "hooks"])
+def either_cli(request, cli, tmp_path):
+    """The command as installed with a C compiler, and without one."""
+    if request.param == "library":
+        return cli
+    (tmp_path / "no-compiler").mkdir()
+    (tmp_path / "no-compiler" / "sitecustomize.py").write_text(WITHOUT_LIBRARY)
+    return partial(cli, PYTHONPATH=str(tmp_path / "no-compiler"))

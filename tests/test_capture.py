@@ -3,7 +3,6 @@ import signal
 import subprocess
 import sys
 import tomllib
-from functools import partial
 
 import numpy as np
 import pytest
@@ -59,22 +58,6 @@ show(cl.enqueue_nd_range_kernel(queue, k, (210,), None))
 show(k(queue, (210,), (5,), out.data, np.int32(1)))
 k(queue, (210,), None, out.data, np.int32(1 + len(sys.argv[1:])))
 """
-
-
-WITHOUT_LIBRARY = """
-from lwstune.capture import native
-native.LIBRARY = native.LIBRARY.with_name("absent")
-"""
-
-
-@pytest.fixture(params=["library", "hooks"])
-def either_cli(request, cli, tmp_path):
-    """The command as installed with a C compiler, and without one."""
-    if request.param == "library":
-        return cli
-    (tmp_path / "no-compiler").mkdir()
-    (tmp_path / "no-compiler" / "sitecustomize.py").write_text(WITHOUT_LIBRARY)
-    return partial(cli, PYTHONPATH=str(tmp_path / "no-compiler"))
 
 
 @pytest.fixture

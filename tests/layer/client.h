@@ -1,6 +1,8 @@
 // What the programs that run on the stand-in share. They need no OpenCL headers, so they cross-compile.
 #pragma once
 
+#include <stdlib.h>
+
 #include "opencl.h"
 
 #define FUNCTION(returns, name, count, ...) TYPE_##returns name(__VA_ARGS__);
@@ -21,7 +23,8 @@ static inline Client client_open(void) {
     Client client = {.queue = clCreateCommandQueue(context, device, 0, NULL),
                      .program = clCreateProgramWithSource(context, 1, &source, NULL, NULL),
                      .buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, 64, NULL, NULL)};
-    clBuildProgram(client.program, 0, NULL, "-D N=1", NULL, NULL);
+    const char *options = getenv("CLIENT_OPTIONS");
+    clBuildProgram(client.program, 0, NULL, options ? options : "-D N=1", NULL, NULL);
     client.kernel = clCreateKernel(client.program, "k", NULL);
     return client;
 }

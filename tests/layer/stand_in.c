@@ -95,6 +95,11 @@ cl_int clGetPlatformInfo(Handle of, QUERY) {
     return GIVE_TEXT(name == CL_PLATFORM_NAME ? "Stand-in" : "1");
 }
 
+static const char *setting(const char *name, const char *otherwise) {
+    const char *value = getenv(name);
+    return value ? value : otherwise;
+}
+
 cl_int clGetDeviceInfo(Handle of, QUERY) {
     switch (name) {
     case CL_DEVICE_PLATFORM:
@@ -107,6 +112,12 @@ cl_int clGetDeviceInfo(Handle of, QUERY) {
         return GIVE(cl_uint, 2);
     case CL_DEVICE_MAX_WORK_ITEM_SIZES:
         return GIVE(size_t, MAX_ITEMS, MAX_ITEMS, 64);
+    case CL_DEVICE_VERSION:
+        return GIVE_TEXT(setting("STAND_IN_VERSION", "1"));
+    case CL_DEVICE_EXTENSIONS:
+        return GIVE_TEXT(setting("STAND_IN_EXTENSIONS", ""));
+    case CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT:
+        return GIVE(cl_uint, getenv("STAND_IN_NON_UNIFORM") != NULL);
     default:
         return GIVE_TEXT(name == CL_DEVICE_NAME ? "Stand-in device" : "1");
     }

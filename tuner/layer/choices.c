@@ -88,6 +88,13 @@ static Size size_from(const Shape *shape, const PlanRow *row) {
     return row->flags & ROW_KEEPS_DEFAULT ? shape->own : size_in_plan(row->local);
 }
 
+static Limits limits_for(const Shape *shape, const PlanRow *row) {
+    Limits limits = shape->limits;
+    limits.non_uniform = (row->flags & ROW_NON_UNIFORM_STANDARD && limits.device->non_uniform_standard) ||
+                         (row->flags & ROW_NON_UNIFORM_ARM && limits.device->non_uniform_arm);
+    return limits;
+}
+
 const PlanRow *best_row(const Plan *plan, const Shape *shape, const Kernel *kernel) {
     const PlanRow *from_other_driver = NULL;
     for (uint32_t i = 0; i < shape->row_count; i++) {
@@ -97,7 +104,8 @@ const PlanRow *best_row(const Plan *plan, const Shape *shape, const Kernel *kern
             continue;
         }
         Size local = size_from(shape, row);
-        if (!size_equal(local, shape->own) && !size_is_legal(local, shape->global, &shape->limits)) {
+        Limits limits = limits_for(shape, row);
+        if (!size_equal(local, shape->own) && !size_is_legal(local, shape->global, &limits)) {
             continue;
         }
         if (is_from_driver(plan, row, shape->limits.device)) {
@@ -200,10 +208,13 @@ void find_shape(const Plan *plan, const Launch *launch, const Kernel *kernel, co
         shape->otherwise.outcome = OWN_SIZE;
     }
     // Where nothing beat the size in use, nothing is guessed. Nor is a size that the driver would refuse mended.
+    if (!model || !settings.nearest || model->flags & ROW_KEEPS_DEFAULT) {
+        return;
+    }
     Size fitted;
-    if (model && settings.nearest && !(model->flags & ROW_KEEPS_DEFAULT) &&
-        size_is_legal(shape->own, shape->global, &shape->limits) &&
-        size_fit(size_in_plan(model->local), size_in_plan(model->global), shape->global, &shape->limits, &fitted)) {
+    Limits limits = limits_for(shape, model);
+    if (size_is_legal(shape->own, shape->global, &limits) &&
+        size_fit(size_in_plan(model->local), size_in_plan(model->global), shape->global, &limits, &fitted)) {
         shape->otherwise = choice_for(shape, fitted);
     }
 }

@@ -129,6 +129,31 @@ static bool read_limits(Handle handle, Device *device) {
     return !failed;
 }
 
+static bool forces_uniform_groups(const char *variable) {
+    const char *added = getenv(variable);
+    return added && (strstr(added, "-cl-uniform-work-group-size") || strstr(added, "-cl-std=CL1"));
+}
+
+// It mirrors lwstune/workload/non_uniform.py. What the driver will not say counts as no.
+static void read_non_uniform(Handle handle, Device *device) {
+    if (forces_uniform_groups("PYOPENCL_BUILD_OPTIONS") || forces_uniform_groups("POCL_EXTRA_BUILD_FLAGS")) {
+        return;
+    }
+    Text version = {0}, extensions = {0};
+    if (query_text(driver.clGetDeviceInfo, handle, CL_DEVICE_VERSION, &version) &&
+        !starts_with(version.data, "OpenCL 1.")) {
+        cl_uint offered = starts_with(version.data, "OpenCL 2.");
+        if (!offered) {
+            driver.clGetDeviceInfo(handle, CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT, sizeof offered, &offered, NULL);
+        }
+        device->non_uniform_standard = offered;
+    }
+    device->non_uniform_arm = query_text(driver.clGetDeviceInfo, handle, CL_DEVICE_EXTENSIONS, &extensions) &&
+                              strstr(extensions.data, "cl_arm_non_uniform_work_group_size");
+    text_free(&version);
+    text_free(&extensions);
+}
+
 const Device *device_find(Handle handle) {
     lock();
     Device *device = table_find(&devices, HANDLE_KEY(handle));
@@ -138,6 +163,7 @@ const Device *device_find(Handle handle) {
     }
     Device found = {0};
     bool known = identify(handle, &found) && read_limits(handle, &found);
+    read_non_uniform(handle, &found);
     lock();
     device = table_find(&devices, HANDLE_KEY(handle));
     bool added = known && !device && (device = table_add(&devices, HANDLE_KEY(handle), sizeof *device));

@@ -10,6 +10,8 @@ typedef struct {
     Text driver;
     cl_uint compute_units;
     bool is_cpu;
+    bool non_uniform_standard; // it offers non-uniform work-groups to OpenCL C 2.0 and later
+    bool non_uniform_arm;      // or by Arm's extension
     size_t max_extents[3];
     cl_ulong memory_bytes;
 } Device;

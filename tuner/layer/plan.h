@@ -10,6 +10,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a plan is read in pla
 enum { PLAN_VERSION = 1, MAX_PLAN_BYTES = 256 << 20 };
 enum { KIND_OBJECT = 'o', KIND_LOCAL = 'l', KIND_SCALAR = 's' };
 enum { ROW_IS_MODEL = 1, ROW_KEEPS_DEFAULT = 2, ROW_HAS_VARIANT = 4 };
+// The ways in which a row's build options ask for non-uniform work-groups. A guarded row has neither.
+enum { ROW_NON_UNIFORM_STANDARD = 8, ROW_NON_UNIFORM_ARM = 16 };
 
 typedef struct {
     uint32_t platform, model, driver; // strings

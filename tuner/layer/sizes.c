@@ -1,6 +1,6 @@
 #include "sizes.h"
 
-enum { MAX_DIVISORS = 256 };
+enum { MAX_VALUES = 256 };
 
 // A fit that is further off than this, in doublings, is no better a guess than the size in use.
 static const double MAX_MISFIT = 2.0;
@@ -28,7 +28,8 @@ bool size_is_legal(Size local, Size global, const Limits *limits) {
     }
     for (int axis = 0; local.axes[0] && axis < 3; axis++) {
         size_t extent = local.axes[axis];
-        if (!extent || extent > limits->device->max_extents[axis] || global.axes[axis] % extent) {
+        if (!extent || extent > limits->device->max_extents[axis] ||
+            (global.axes[axis] % extent && !limits->non_uniform)) {
             return false;
         }
     }
@@ -77,6 +78,17 @@ static Target target_of(Size model, Size model_global, Size global, const Limits
     return (Target){items, width, limits->device->is_cpu ? 1 : limits->multiple};
 }
 
+// How far the last groups fall short of whole ones, in doublings of the work-items.
+static double shortfall(Size size, Size global) {
+    double sum = 0;
+    for (int axis = 0; axis < 3; axis++) {
+        size_t rest = global.axes[axis] % size.axes[axis];
+        double extent = (double)global.axes[axis];
+        sum += rest ? doublings(extent + (double)(size.axes[axis] - rest), extent) : 0;
+    }
+    return sum;
+}
+
 static double misfit(Size size, Target target) {
     size_t items = size.axes[0] * size.axes[1] * size.axes[2];
     size_t occupied = (items + target.lanes - 1) / target.lanes * target.lanes;
@@ -84,11 +96,12 @@ static double misfit(Size size, Target target) {
            0.15 * doublings((double)size.axes[2], 1) + 2.5 * doublings((double)occupied, (double)items);
 }
 
-static size_t list_divisors(size_t extent, size_t most, size_t *divisors) {
+// Divisors and, for non-uniform groups, powers of two.
+static size_t list_values(size_t extent, size_t most, bool non_uniform, size_t *values) {
     size_t count = 0;
-    for (size_t value = 1; value <= most && value <= extent && count < MAX_DIVISORS; value++) {
-        if (extent % value == 0) {
-            divisors[count++] = value;
+    for (size_t value = 1; value <= most && value <= extent && count < MAX_VALUES; value++) {
+        if (extent % value == 0 || (non_uniform && (value & (value - 1)) == 0)) {
+            values[count++] = value;
         }
     }
     return count;
@@ -102,22 +115,22 @@ bool size_fit(Size model, Size model_global, Size global, const Limits *limits, 
     if (limits->required.axes[0] || !items_in(model) || !limits->max_items) {
         return false;
     }
-    size_t divisors[3][MAX_DIVISORS], counts[3];
+    size_t values[3][MAX_VALUES], counts[3];
     for (int axis = 0; axis < 3; axis++) {
         size_t most = limits->device->max_extents[axis];
         most = most < limits->max_items ? most : limits->max_items;
-        counts[axis] = list_divisors(global.axes[axis], most, divisors[axis]);
+        counts[axis] = list_values(global.axes[axis], most, limits->non_uniform, values[axis]);
     }
     Target target = target_of(model, model_global, global, limits);
     double best = MAX_MISFIT;
     for (size_t x = 0; x < counts[0]; x++) {
         for (size_t y = 0; y < counts[1]; y++) {
             for (size_t z = 0; z < counts[2]; z++) {
-                Size size = {{divisors[0][x], divisors[1][y], divisors[2][z]}};
+                Size size = {{values[0][x], values[1][y], values[2][z]}};
                 if (items_in(size) > (double)limits->max_items) {
                     break;
                 }
-                double score = misfit(size, target);
+                double score = misfit(size, target) + 2.5 * shortfall(size, global);
                 if (score < best) {
                     best = score;
                     *fitted = size;

@@ -13,8 +13,9 @@ from lwstune.source.typed import open_lanes
 from lwstune.workload.arguments import Argument, Buffer, Image, Local, Memory, Null, Sampler, Scalar
 from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.images import CHANNEL_TYPES, CHANNELS
+from lwstune.workload.non_uniform import asked_by
 from lwstune.workload.problem import Workload, name_launch
-from lwstune.workload.sizes import round_up
+from lwstune.workload.sizes import divides
 
 _UNTYPED_SCALARS = {1: "s8", 2: "s16", 4: "s32", 8: "s64"}
 
@@ -107,8 +108,8 @@ def _argument(recorded: Recorded, analysis: Analysis, sample: Line, position: in
 def as_workload(recorded: Recorded, source: str, analysis: Analysis, data: Path) -> Workload:
     """The `file` of each memory holds raw bytes, perhaps a few short of a whole last element."""
     launch = recorded.launch
-    if round_up(launch.global_size, launch.default_size) != launch.global_size:
-        raise InputError("its local size does not divide its global size")
+    if not (divides(launch.default_size, launch.global_size) or asked_by(launch.options)):
+        raise InputError("its local size does not divide its global size, and its build options do not allow that")
     sample = typical_sample(recorded, analysis, data)
     args = tuple(_argument(recorded, analysis, sample, position) for position in range(len(launch.arguments)))
     views = list(zip(args, _parameters(recorded, analysis), strict=True))

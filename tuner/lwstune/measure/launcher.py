@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import pyopencl as cl
 
-from lwstune.errors import InputError
+from lwstune.errors import InputError, LwstuneError
 from lwstune.measure.launch import (
     ConcreteLaunch,
     NotBuilt,
@@ -23,13 +23,14 @@ from lwstune.measure.protocol import Code, Trial
 from lwstune.measure.roles import Roles
 from lwstune.measure.signature import check_arguments
 from lwstune.opencl.programs import BuildError, Parameter, kernel_limits, parameters, template_on
+from lwstune.source.binary import binary_of
 from lwstune.workload.arguments import Argument, Buffer, Image, Local, Sampler, Scalar
 from lwstune.workload.config import Config
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
 from lwstune.workload.recipe import Recipe
 from lwstune.workload.results import Failure
-from lwstune.workload.sizes import Limits
+from lwstune.workload.sizes import Limits, divides, show
 
 _LONGEST_REASON = 400  # characters
 
@@ -109,12 +110,22 @@ class Launcher:
     def limits(self, code: Code) -> Limits:
         workload = self._workloads[code]
         bound = self._bound(code, workload.source, workload.default_options)
-        limits = kernel_limits(bound.kernel, self.device_queue.device)
-        # NVIDIA reports less for a kernel than it runs. A size that the user spelled out is left to the launch.
-        return limits._replace(max_items=self.device_queue.device.max_work_group_size) if workload.space else limits
+        device = self.device_queue.device
+        if workload.space:
+            # NVIDIA reports less for a kernel than it runs. A size that the user spelled out is left to the launch.
+            return kernel_limits(bound.kernel, device)._replace(max_items=device.max_work_group_size)
+        # The options of a binary's build do not say how it was compiled.
+        return kernel_limits(bound.kernel, device, workload.options if binary_of(workload.source) is None else ())
 
     def default_trial(self, code: Code) -> Trial:
-        return Trial(code, default_config(self._workloads[code], self.limits(code)))
+        workload, limits = self._workloads[code], self.limits(code)
+        size, extents = workload.default_size, workload.global_size
+        if not (workload.guarded or limits.non_uniform or divides(size, extents)):
+            raise LwstuneError(
+                f"local_size: {show(size)} does not divide global size {show(extents)}, and this build has no "
+                f"non-uniform work-groups on {self.device_queue.device.name}; give a size that divides"
+            )
+        return Trial(code, default_config(workload, limits))
 
     def name_of(self, block: Block) -> str:
         return self.roles.memories[self.blocks.index(block)].name

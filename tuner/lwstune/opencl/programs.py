@@ -4,6 +4,7 @@ import re
 import threading
 import warnings
 from collections import OrderedDict
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from lwstune.source.facts import Analysis, Macro, Target
 from lwstune.source.options import forced_options
 from lwstune.source.probe import Probe
 from lwstune.source.variants import Template
+from lwstune.workload import non_uniform
 from lwstune.workload.dtypes import BY_C_NAME, DType
 from lwstune.workload.sizes import Limits, device_limits
 
@@ -127,13 +129,18 @@ def _probe(context: cl.Context) -> Probe:
     return Probe(kernel_names)
 
 
-def kernel_limits(kernel: cl.Kernel, device: cl.Device) -> Limits:
+def kernel_limits(kernel: cl.Kernel, device: cl.Device, options: Sequence[str] = ()) -> Limits:
+    """Without the `options` that its source was built with, groups are taken to be uniform.
+
+    The driver cannot be asked for them: it forgets them for a program that was linked or came from a cache.
+    """
     info = cl.kernel_work_group_info
     required = tuple(kernel.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, device))
     return device_limits(device)._replace(
         max_items=kernel.get_work_group_info(info.WORK_GROUP_SIZE, device),
         multiple=kernel.get_work_group_info(info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, device) or 1,
         required=required if any(required) else None,
+        non_uniform=non_uniform.allowed(options, device),
     )
 
 

@@ -67,7 +67,7 @@ class SiteSizes:
         described = self._as_pinned(site.describe(args))
         launch = site.launch(global_size, described, offset)
         # With a space, the winner's build may have other limits than this one.
-        limits = device_limits(queue.device) if site.space else kernel_limits(kernel, queue.device)
+        limits = device_limits(queue.device) if site.space else kernel_limits(kernel, queue.device, site.options)
         hit = self.tunings.resolve(queue.device, launch, limits, names=self._names, parameters=self._parameters)
         if not self.tunings.locked:
             start = queue._lwstune_device, launch.global_size, offset if offset is None else tuple(offset)

@@ -51,7 +51,8 @@ def guess(reader: Reader, device: DeviceId, limits: Limits, launch: Launch, pref
 
 def fitted(status: str, launch: Launch, limits: Limits, wishes: list[Preference], reason: str) -> Hit | None:
     local_size = fit(launch.global_size, launch.guarded, limits, wishes)
-    return Hit(status, local_size, sizes.round_up(launch.global_size, local_size), reason) if local_size else None
+    extents = sizes.global_to_launch(launch.global_size, local_size, launch.guarded)
+    return Hit(status, local_size, extents, reason) if local_size else None
 
 
 def imported(reader: Reader, device: DeviceId, limits: Limits, config_id: str, global_size: Size | None) -> Hit | None:
@@ -67,5 +68,5 @@ def imported(reader: Reader, device: DeviceId, limits: Limits, config_id: str, g
         elif set(size[len(global_size) :]) <= {1}:
             local_size = size[: len(global_size)]
             if not sizes.why_illegal(local_size, global_size, guarded, limits):
-                return Hit("nearest", local_size, sizes.round_up(global_size, local_size), reason)
+                return Hit("nearest", local_size, sizes.global_to_launch(global_size, local_size, guarded), reason)
     return None

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
+from lwstune.workload import sizes
 from lwstune.workload.config import Config
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Key, Pinned, Size, pinned_lanes
-from lwstune.workload.sizes import round_up, why_unfit
 
 
 class Standing(IntEnum):
@@ -47,7 +47,23 @@ class Row(NamedTuple):
 
     @property
     def global_to_launch(self) -> Size:
-        return self.launch_size or round_up(self.global_size, self.config.local_size)
+        return self.launch_size or sizes.global_to_launch(self.global_size, self.config.local_size, self.guarded)
+
+    @property
+    def non_uniform(self) -> bool:
+        """Whether it was checked with a smaller last group. Release 0.1 never did that."""
+        if self.guarded or not (self.judged and self.config.size_only):
+            return False
+        return not sizes.divides(self.config.local_size, self.launch_size or self.global_size)
+
+    def why_illegal(self, guarded: bool, limits: sizes.Limits) -> str | None:
+        """A size that does not divide is right only as it was checked: rounded up, or with a smaller last group."""
+        size, extents = self.config.local_size, self.launch_size or self.global_size
+        if not self.non_uniform:
+            return sizes.why_illegal(size, extents, guarded, limits._replace(non_uniform=False))
+        if guarded or not limits.non_uniform:
+            return f"{sizes.show(size)} needs non-uniform work-groups, which this launch is not known to have"
+        return sizes.why_illegal(size, extents, False, limits)
 
     @property
     def rank(self) -> tuple[bool, int, str, str]:
@@ -73,7 +89,7 @@ def settle(rows: Iterable[Row]) -> list[Row]:
     rivals = defaultdict(list)
     for row in rows:
         extents, may_round = (row.launch_size, False) if row.launch_size else (row.global_size, row.guarded)
-        if not row.withdrawn and not why_unfit(row.config.local_size, extents, may_round):
+        if not row.withdrawn and not sizes.why_unfit(row.config.local_size, extents, may_round or row.non_uniform):
             rivals[row.device, row.config_id, row.key, row.guarded].append(row)
     launches = defaultdict(list)
     for runs in rivals.values():

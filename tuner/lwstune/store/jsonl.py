@@ -10,7 +10,7 @@ from lwstune.errors import InputError
 from lwstune.store.lines import InputFile, input_file
 from lwstune.workload.acl import spell_config_id
 from lwstune.workload.results import Entry, Tuning
-from lwstune.workload.sizes import round_up, why_unfit
+from lwstune.workload.sizes import global_to_launch, why_unfit
 from lwstune.workload.space import Excluded
 
 FORMAT_VERSION = 2
@@ -68,16 +68,17 @@ def refuse_unfit(tuning: Tuning, where: str, cure: str) -> None:
 
 
 def _why_unfit(tuning: Tuning) -> str | None:
+    need_not_divide = tuning.guarded or bool(tuning.non_uniform_ways)
     try:
         space = tuning.read_space()
         if space:
             extents = space.geometry(tuning.config, tuning.guarded).global_size
         elif tuning.parameters:
             return "space: is missing, though the tuning has parameters"
-        elif problem := why_unfit(tuning.local_size, tuning.global_size, tuning.guarded):
+        elif problem := why_unfit(tuning.local_size, tuning.global_size, need_not_divide):
             return None if tuning.specialization else f"local_size: {problem}"
         else:
-            extents = round_up(tuning.global_size, tuning.local_size)
+            extents = global_to_launch(tuning.global_size, tuning.local_size, tuning.guarded)
     except (InputError, Excluded) as error:
         return str(error)
     stands_alone = not tuning.comparison and (space is None or space.only_restricts)

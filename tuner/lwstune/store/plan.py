@@ -14,6 +14,7 @@ from lwstune.store.variant_source import variant_to_run
 from lwstune.workload.device import DeviceId
 from lwstune.workload.gains import run_may_change
 from lwstune.workload.key import Size, compact_json
+from lwstune.workload.non_uniform import Way
 from lwstune.workload.results import StoredVariant, Tuning
 
 VERSION = 1
@@ -25,6 +26,7 @@ _ROW = struct.Struct("<16s11I")
 _PIN = struct.Struct("<HHI8s")
 _VARIANT = struct.Struct("<11I")
 _IS_MODEL, _KEEPS_DEFAULT, _HAS_VARIANT = 1, 2, 4
+_NON_UNIFORM = {Way.STANDARD: 8, Way.ARM: 16}
 _KINDS = {"scalar": "s", "local": "l"}  # anything else is an object, "o"
 _MAX_PIN_BYTES = 8
 _MAX_FIELD = 2**32 - 1
@@ -120,6 +122,7 @@ class _Sections:
     def _add_row(self, key: bytes, row: PlanRow) -> None:
         tuning, pins = row.tuning, list(_pins(row.tuning))
         flags = _IS_MODEL * row.is_model | _KEEPS_DEFAULT * (tuning.local_size == tuning.default_size)
+        flags |= sum(_NON_UNIFORM[way] for way in tuning.non_uniform_ways)
         if row.variant and tuning.stored_variant:
             flags |= _HAS_VARIANT
             self._add_variant(tuning, tuning.stored_variant, row.variant)

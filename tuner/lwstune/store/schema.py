@@ -17,12 +17,16 @@ _LAUNCHED = ", ".join(
     f"coalesce(launch_{a}, (global_{a} + local_{a} - 1) / local_{a} * local_{a}, global_{a}) AS global_{a}"
     for a in "xyz"
 )
+# A view cannot know whether its reader's device and build allow non-uniform work-groups.
+_UNIFORM = "(guarded OR {})".format(
+    " AND ".join(f"coalesce(coalesce(launch_{a}, global_{a}) % local_{a}, 0) = 0" for a in "xyz")
+)
 _CONFIGS = f"""
     SELECT config_id, platform, model, compute_units, driver, build_options, parameters, local_x, local_y, local_z,
            {_LAUNCHED}, time_ns, default_time_ns, 1.0 * default_time_ns / time_ns AS speedup,
            mode, cut_short, tuned_at, kernel, code, options, t.id AS tuning_id
     FROM tunings t JOIN devices d ON d.id = t.device_id
-    WHERE standing = 2 AND specialization = '[]'
+    WHERE standing = 2 AND specialization = '[]' AND {_UNIFORM}
 """
 
 
@@ -153,5 +157,5 @@ def _sizes_under(name: str, alias: bool) -> str:
                mode, cut_short, tuned_at, kernel, code, options, t.id AS tuning_id, {alias:d} AS old_spelling
         FROM tunings t JOIN devices d ON d.id = t.device_id
         WHERE standing = 2 AND {name} IS NOT NULL AND parameters = '[]' AND specialization = '[]'
-            AND launch_x IS NULL
+            AND launch_x IS NULL AND {_UNIFORM}
     """

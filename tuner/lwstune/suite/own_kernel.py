@@ -19,8 +19,9 @@ from lwstune.workload.arguments import Local
 from lwstune.workload.config import Config
 from lwstune.workload.expressions import evaluate, names_in
 from lwstune.workload.key import Size
+from lwstune.workload.non_uniform import HOW_TO_ASK, asked_by
 from lwstune.workload.problem import Workload, name_launch
-from lwstune.workload.sizes import round_up
+from lwstune.workload.sizes import divides
 from lwstune.workload.space import LOCAL_NAMES, Space, values_of
 from lwstune.workload.space_reader import SpaceReader, largest_value, refuse_division_by_zero
 
@@ -69,7 +70,7 @@ def own_workloads(table: dict[str, Any], folder: Path) -> list[Workload]:
     return workloads
 
 
-def _space(entry: _Entry, variables: Variables) -> tuple[Space, Config]:
+def _space(entry: _Entry, options: tuple[str, ...], variables: Variables) -> tuple[Space, Config]:
     global_size = [variables.term(extent, "global_size") for extent in entry.global_size]
     local_size = entry.local_size and [variables.term(extent, "local_size", False) for extent in entry.local_size]
     if local_size and len(local_size) != len(global_size):
@@ -79,9 +80,10 @@ def _space(entry: _Entry, variables: Variables) -> tuple[Space, Config]:
             variables.extents(global_size, "global_size"),
             variables.extents(local_size or (), "local_size"),
         )
-        if not entry.guarded and round_up(extents, own_size or None) != extents:
+        if not (entry.guarded or divides(own_size, extents) or asked_by(options)):
             raise InputError(
-                "local_size: must divide global_size, unless the kernel checks its bounds (guarded = true)"
+                "local_size: must divide global_size, unless the kernel checks its bounds (guarded = true) "
+                f"or its options allow non-uniform work-groups ({HOW_TO_ASK})"
             )
         if not (entry.parameters or entry.default or entry.restrictions):
             return Space((), (), (), extents, None), Config(own_size or None)
@@ -106,7 +108,7 @@ def _argument_reader(
 def _workload(
     entry: _Entry, source: Resolved, options: tuple[str, ...], folder: Path, variables: Variables
 ) -> Workload:
-    space, default = _space(entry, variables)
+    space, default = _space(entry, options, variables)
     global_size = space.extents(default)
     offset: Size | None = None
     if entry.global_offset is not None:

@@ -10,9 +10,10 @@ from lwstune.workload.acl import old_spelling
 from lwstune.workload.config import Config, Parameters, Specialization
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Launch, Scalars, Size, code_of, digest
+from lwstune.workload.non_uniform import Way, asked_by
 from lwstune.workload.problem import Workload
 from lwstune.workload.recipe import Recipe
-from lwstune.workload.sizes import round_up, why_unfit
+from lwstune.workload.sizes import global_to_launch, why_unfit
 from lwstune.workload.space import Space
 from lwstune.workload.space_reader import stored_space
 
@@ -204,7 +205,12 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
 
     @property
     def global_to_launch(self) -> Size:
-        return self.launch_size or round_up(self.global_size, self.local_size)
+        return self.launch_size or global_to_launch(self.global_size, self.local_size, self.guarded)
+
+    @property
+    def non_uniform_ways(self) -> Way:
+        """Those in which its sizes were tried without dividing the global size, if the device offered one."""
+        return Way(0) if self.guarded or self.space or self.group_blind is None else asked_by(self.options)
 
     @property
     def size_only(self) -> bool:

@@ -20,6 +20,7 @@ class Limits(NamedTuple):
     is_cpu: bool = False
     multiple: int = 1  # work-items that run in lockstep
     required: Size | None = None  # reqd_work_group_size
+    non_uniform: bool = False  # the device and the kernel's build allow a local size that does not divide
 
 
 def device_limits(device: Any) -> Limits:
@@ -37,13 +38,21 @@ def round_up(global_size: Size, local_size: Size | None) -> Size:
     return tuple(-(-extent // local) * local for extent, local in zip(global_size, local_size, strict=True))
 
 
+def divides(local_size: Size | None, global_size: Size) -> bool:
+    return not any(extent % local for extent, local in zip(global_size, local_size or (), strict=False) if local)
+
+
+def global_to_launch(global_size: Size, local_size: Size | None, guarded: bool) -> Size:
+    return round_up(global_size, local_size) if guarded else global_size
+
+
 def why_illegal(local_size: Size | None, global_size: Size, guarded: bool, limits: Limits) -> str | None:
     required = limits.required and limits.required[: len(global_size)]
     if required and local_size != required:
         return f"the kernel requires local size {show(required)}"
     if local_size is None:
         return None
-    if problem := why_unfit(local_size, global_size, guarded):
+    if problem := why_unfit(local_size, global_size, guarded or limits.non_uniform):
         return problem
     if prod(local_size) > limits.max_items and not required:
         return f"{show(local_size)} has more than the limit of {limits.max_items} work-items"
@@ -53,14 +62,14 @@ def why_illegal(local_size: Size | None, global_size: Size, guarded: bool, limit
 
 
 def why_unfit(local_size: Size | None, global_size: Size, guarded: bool) -> str | None:
-    """Why a size is illegal for this launch on every device."""
+    """Why a size is illegal for this launch on every device. Non-uniform groups count as `guarded`."""
     if local_size is None:
         return None
     if len(local_size) != len(global_size) or min(local_size) < 1:
         return f"{show(local_size)} is not a local size for global size {show(global_size)}"
     if prod(local_size) > MOST_ITEMS_ANYWHERE:
         return f"{show(local_size)} has more work-items than any device allows"
-    if not guarded and round_up(global_size, local_size) != global_size:
+    if not guarded and not divides(local_size, global_size):
         return f"{show(local_size)} does not divide global size {show(global_size)}"
     return None
 
@@ -70,7 +79,7 @@ def show(size: Size | None) -> str:
 
 
 def candidates(global_size: Size, guarded: bool, limits: Limits, dense: bool = False) -> list[Size]:
-    """Legal sizes made of divisors and, if guarded, round numbers and near-even splits.
+    """Legal sizes made of divisors and, if guarded or non-uniform, round numbers and near-even splits.
 
     `dense` adds every integer up to 64 in x and 32 in y and z.
     """
@@ -91,9 +100,10 @@ def axis_values(global_size: Size, guarded: bool, limits: Limits, dense: bool = 
         small = [value for value in range(1, min(isqrt(extent), most) + 1) if extent % value == 0]
         values = {*small, *(extent // value for value in small)}
         if guarded:
+            values.add(1 << (extent - 1).bit_length())
+        if guarded or limits.non_uniform:
             values.update(value for value in _ROUND_NUMBERS if value <= extent)
             values.update(-(-extent // parts) for parts in (2, 3, 4))
-            values.add(1 << (extent - 1).bit_length())
             if dense:
                 values.update(range(1, min(extent, 32 if axis else 64) + 1))
         axes.append(sorted(value for value in values if value <= most))
