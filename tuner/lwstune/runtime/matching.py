@@ -36,12 +36,11 @@ def _serve(reader: Reader, device: DeviceId, limits: Limits, wanted: Launch | Ro
     for code, driver in product(built_ins.with_earlier(wanted.kernel, key.code), (device.driver, None)):
         rows = reader.served(key.launch, code, driver)
         for row in _fitting(rows, device, key, wanted.config_id, wanted.guarded):
-            extents = row.launch_size or row.global_size
             if (row.config.parameters or row.launch_size) and not builds:
                 refusal = refusal or miss(_why_not_a_size(row))
             elif row.config.specialization:
                 refusal = refusal or miss(f"its size is right only as {row.config}, which this reader cannot apply")
-            elif problem := sizes.why_illegal(row.config.local_size, extents, wanted.guarded, limits):
+            elif problem := row.why_illegal(wanted.guarded, limits):
                 refusal = refusal or miss(f"the stored size is not legal here: {problem}")
             else:
                 return _hit(row, device, earlier_code=code != key.code)
