@@ -18,6 +18,7 @@ import pyopencl.cltypes
 
 import rig
 from lwstune.opencl.programs import compile_context, kernel_limits
+from lwstune.source.bundled import as_built_on
 from lwstune.suite import load_suites
 from lwstune.workload.arguments import Buffer
 from lwstune.workload.dtypes import DTYPES
@@ -75,7 +76,8 @@ def kernel_tuner(workload: Workload, strategy: str, **options: Any) -> Pick:
             vector = isinstance(arg.value, tuple)
             arguments.append(np.frombuffer(arg.packed, cl.cltypes.uint4 if vector else DTYPES[arg.dtype].numpy)[0])
     device = rig.device()
-    kernel = compile_context(rig.queue().context).kernel(workload.source, workload.options, workload.kernel)
+    options = as_built_on(rig.queue().device, workload).options
+    kernel = compile_context(rig.queue().context).kernel(workload.source, options, workload.kernel)
     parameters, restrictions = search_space(workload.global_size, kernel_limits(kernel, device))
     results, _ = tune_kernel(
         workload.kernel,

@@ -20,6 +20,7 @@ import tomlkit
 from lwstune.measure.child import all_devices
 from lwstune.measure.devices import choose, describe
 from lwstune.opencl.programs import compile_context
+from lwstune.source.bundled import as_built_on
 from lwstune.workload.arguments import Buffer, Memory
 from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.key import Size
@@ -123,7 +124,8 @@ def bind(workload: Workload) -> tuple[cl.Kernel, Callable[[Size | None], Launche
     context = queue().context
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
     buffers = [cl.Buffer(context, flags, hostbuf=host_array(memory)) for memory in workload.memories]
-    kernel = compile_context(context).kernel(workload.source, workload.options, workload.kernel)
+    options = as_built_on(queue().device, workload).options
+    kernel = compile_context(context).kernel(workload.source, options, workload.kernel)
     kernel.set_args(*(buffers[arg.memory] if isinstance(arg, Buffer) else arg.packed for arg in workload.args))
 
     def at(size: Size | None) -> Launcher:

@@ -1,14 +1,15 @@
-// The kernels that the tuner runs around a workload.
-
-#include "vectors.h"
+// The kernels that the tuner runs around a workload. The host defines CPU as 0 or 1.
+// They use no 64-bit integers, which an embedded-profile device may lack.
 
 #define BINS 64
 
 // Adds a hash of every word and its position into `sums`, so outputs are compared without leaving the device.
-kernel void checksum(global const uint4 *data, ulong count, global uint *sums)
+// The count of words comes in two parts, as the largest buffers have more than a uint holds.
+kernel void checksum(global const uint4 *data, uint count_high, uint count_low, global uint *sums)
 {
+    const size_t count = (size_t)count_high << 16 | count_low;
     const size_t id = get_global_id(0), items = get_global_size(0), share = (count + items - 1) / items;
-    const size_t end = CPU ? min((size_t)count, (id + 1) * share) : count;
+    const size_t end = CPU ? min(count, (id + 1) * share) : count;
     uint4 sum = 0;
     for (size_t i = CPU ? id * share : id; i < end; i += CPU ? 1 : items) {
         uint4 word = (data[i] ^ (uint)i * 0x9e3779b9u) * 0x85ebca6bu;

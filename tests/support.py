@@ -8,6 +8,7 @@ import pyopencl.array as cl_array
 
 from lwstune import tuning
 from lwstune.opencl.programs import compile_context
+from lwstune.source.bundled import cpu_option
 from lwstune.suite import load_suites
 from lwstune.workload.arguments import Buffer
 from lwstune.workload.dtypes import DTYPES
@@ -35,7 +36,7 @@ def launch(queue, plan, inputs, local_size, vectors=(), cpu=None):
     workload = plan.workload
     out = np.full(workload.memories[len(inputs)].nbytes, 0xAB, np.uint8).view(plan.out_dtype.numpy)
     arrays = on(queue, *inputs, out, *vectors)
-    options = workload.options + (() if cpu is None else (f"-DCPU={cpu:d}",))
+    options = (*workload.options, cpu_option(queue.device) if cpu is None else f"-DCPU={cpu:d}")
     kernel = compile_context(queue.context).kernel(workload.source, options, workload.kernel)
     kernel.set_args(*(arrays[arg.memory].data if isinstance(arg, Buffer) else arg.packed for arg in workload.args))
     cl.enqueue_nd_range_kernel(queue, kernel, round_up(workload.global_size, local_size), local_size)

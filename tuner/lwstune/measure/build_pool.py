@@ -12,6 +12,7 @@ from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.launch import Refused, program_for
 from lwstune.measure.protocol import Compile, StartCompiler
 from lwstune.measure.session import Child, ChildLost
+from lwstune.source.bundled import as_built_on
 from lwstune.workload.config import Config
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Built, Failure
@@ -34,7 +35,12 @@ class BuildPool:
 
     def __init__(self, device: DeviceInfo, workload: Workload, binaries: dict[Config, bytes], timeout: float) -> None:
         self.disturbs_timing = device.hardware == "host"
-        self._device, self._workload, self._binaries, self._timeout = device, workload, binaries, timeout
+        self._device, self._workload, self._binaries, self._timeout = (
+            device,
+            as_built_on(device, workload),
+            binaries,
+            timeout,
+        )
         self._most = builder_count(device)
         self._waiting: SimpleQueue[Config | None] = SimpleQueue()
         self._ended: SimpleQueue[Built | OSError] = SimpleQueue()

@@ -24,6 +24,7 @@ from lwstune.measure.protocol import PROGRESS, MemoryDamaged, Outputs, Verifier
 from lwstune.measure.signature import check_arguments
 from lwstune.opencl.programs import BuildError, CompileContext, analyse_on, template_on
 from lwstune.source.analysis import analyse
+from lwstune.source.bundled import as_built_on
 from lwstune.workload.config import build_options
 from lwstune.workload.results import Failure
 
@@ -70,6 +71,7 @@ class RequestHandler:
             case protocol.BuildAhead(programs):
                 self._build_ahead(programs)
             case protocol.CheckSignature(workload):
+                workload = as_built_on(self._device_queue.device, workload)
                 if _apart_from_host(self._device_queue.device):  # loads the parser while the driver builds
                     self._builder.submit(analyse, "kernel void k() {}", (), "k")
                 kernel = self._device_queue.programs.kernel(workload.source, workload.default_options, workload.kernel)

@@ -9,7 +9,7 @@ import pyopencl as cl
 
 from lwstune.measure.clock import why_events_lie
 from lwstune.opencl.programs import CompileContext, kernel_limits
-from lwstune.source.bundled import bundled_source
+from lwstune.source.bundled import bundled_source, cpu_option
 
 _BINS = 64  # as in harness.cl
 _KEPT_PROGRAMS = 24
@@ -24,16 +24,18 @@ class DeviceQueue:
         context = cl.Context([device])
         self.queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
         self.programs = CompileContext(context, _KEPT_PROGRAMS)
-        self._checksum, self._spin, self.yardstick = (
-            self.programs.kernel(bundled_source("harness.cl"), (), name) for name in ("checksum", "spin", "yardstick")
-        )
+        self._checksum, self._spin, self.yardstick = map(self._harness, ("checksum", "spin", "yardstick"))
         self._sums = cl.Buffer(context, cl.mem_flags.READ_WRITE, 4 * _BINS)
+
+    def _harness(self, name: str) -> cl.Kernel:
+        return self.programs.kernel(bundled_source("harness.cl"), (cpu_option(self.device),), name)
 
     def _enqueue_checksum(self, buffer: cl.Buffer, nbytes: int) -> cl.Event:
         cl.enqueue_fill_buffer(self.queue, self._sums, bytes(4), 0, 4 * _BINS)
         items = self.device.max_compute_units * (8 if self.is_cpu else 512)
         local_size = (1,) if self.is_cpu else None
-        return self._checksum(self.queue, (items,), local_size, buffer, np.uint64(nbytes // 16), self._sums)
+        count = map(np.uint32, divmod(nbytes // 16, 1 << 16))
+        return self._checksum(self.queue, (items,), local_size, buffer, *count, self._sums)
 
     def checksum(self, buffer: cl.Buffer, nbytes: int) -> bytes:
         self._enqueue_checksum(buffer, nbytes)
@@ -56,7 +58,7 @@ class DeviceQueue:
 
     @cached_property
     def _scrub(self) -> cl.Kernel:
-        return self.programs.kernel(bundled_source("harness.cl"), (), "scrub")
+        return self._harness("scrub")
 
     def scrub_local_memory(self, nbytes: int) -> None:
         """Overwrite what earlier launches left in local memory, where a kernel that uses `nbytes` might read it."""

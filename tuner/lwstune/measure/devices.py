@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from lwstune.errors import CannotRun, InputError
+from lwstune.measure.hardware import hardware_of
 from lwstune.workload.device import DeviceId, identify
 from lwstune.workload.key import Size
 from lwstune.workload.sizes import CPU_DEVICE_TYPE
@@ -47,12 +48,7 @@ class DeviceInfo(NamedTuple):
 
 
 def describe(device: Any, address: tuple[int, int]) -> DeviceInfo:
-    if device.type & CPU_DEVICE_TYPE or device.host_unified_memory:
-        hardware = "host"
-    elif "cl_nv_device_attribute_query" in device.extensions:
-        hardware = f"pci {device.pci_bus_id_nv}:{device.pci_slot_id_nv}"
-    else:
-        hardware = f"{device.name} {address[1]}"
+    hardware = hardware_of(device) or f"{device.name} {address[1]}"
     platform = Platform(device.platform.name, device.platform.version)
     copied = {name: getattr(device, name) for name in DeviceInfo._fields[3:-1]}
     return DeviceInfo(address, platform, tuple(device.max_work_item_sizes), hardware=hardware, **copied)

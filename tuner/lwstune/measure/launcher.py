@@ -17,13 +17,14 @@ from lwstune.measure.launch import (
     program_for,
     variant_as_workload,
 )
-from lwstune.measure.memory import Allocator, Block
+from lwstune.measure.memory import Allocator, Block, make_image
 from lwstune.measure.probes import DataSet
 from lwstune.measure.protocol import Code, Trial
 from lwstune.measure.roles import Roles
 from lwstune.measure.signature import check_arguments
 from lwstune.opencl.programs import BuildError, Parameter, kernel_limits, parameters, template_on
 from lwstune.source.binary import binary_of
+from lwstune.source.bundled import as_built_on
 from lwstune.workload.arguments import Argument, Buffer, Image, Local, Sampler, Scalar
 from lwstune.workload.config import Config
 from lwstune.workload.key import Size
@@ -52,6 +53,7 @@ class Launcher:
     """Several versions of the workload, each under its Code, share the buffers."""
 
     def __init__(self, allocator: Allocator, workload: Workload, roles: Roles) -> None:
+        workload = as_built_on(allocator.device_queue.device, workload)
         self.device_queue, self.workload, self.roles = allocator.device_queue, workload, roles
         self._allocator = allocator
         self._local_mem_size = self.device_queue.device.local_mem_size
@@ -66,13 +68,22 @@ class Launcher:
         images = {arg.memory: arg for arg in workload.args if isinstance(arg, Image)}
         allocator.start_workload(trusted=workload.built_in is not None)
         self.blocks = [
-            Block(allocator, memory, role.layout, number, images.get(number))
+            Block(allocator, memory, role.layout, number, self._image_for(images.get(number)))
             for number, (memory, role) in enumerate(zip(workload.memories, roles.memories, strict=True))
         ]
 
+    def _image_for(self, image: Image | None) -> cl.Image | None:
+        if image is None:
+            return None
+        views = zip(self.workload.args, self._signature or (), strict=False)
+        accesses = {
+            parameter.access for arg, parameter in views if isinstance(arg, Image) and arg.memory == image.memory
+        }
+        return make_image(self.device_queue.queue.context, image, accesses)
+
     def add(self, code: Code, workload: Workload) -> Trial:
         """Returns the trial of that version as its program launches it."""
-        self._workloads[code] = workload
+        self._workloads[code] = as_built_on(self.device_queue.device, workload)
         return self.default_trial(code)
 
     def add_partial(self, whole: Trial, global_size: Size) -> Trial:

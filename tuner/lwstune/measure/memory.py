@@ -1,19 +1,27 @@
 """A workload's memory on the device: filled, reset and compared there."""
 
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
+from lwstune.errors import InputError
 from lwstune.measure.contents import Bytes, Filling, first_bytes
 from lwstune.measure.device_queue import DeviceQueue
 from lwstune.measure.fences import fenced_bytes
+from lwstune.opencl.live import image_size
 from lwstune.source.facts import Layout
 from lwstune.workload.arguments import Image, Memory
+from lwstune.workload.sizes import show
 
 _PAGE = 4096
 # Behind each buffer lies a page of this, and as much more as makes whole pages.
 _CANARY = np.random.default_rng(0).integers(0, 256, 2 * _PAGE, dtype=np.uint8)
+_IMAGE_FLAGS: dict[int, int] = {
+    cl.kernel_arg_access_qualifier.READ_ONLY: cl.mem_flags.READ_ONLY,
+    cl.kernel_arg_access_qualifier.WRITE_ONLY: cl.mem_flags.WRITE_ONLY,
+}
 
 
 class Allocator:
@@ -46,21 +54,39 @@ class Allocator:
         return buffer
 
 
+def make_image(context: cl.Context, image: Image, accesses: Set[int]) -> cl.Image:
+    """With no more access than its parameters declare, since devices offer some formats only to read or to write.
+
+    Where the driver keeps no signature there are no `accesses`, and it gets the most that its format allows.
+    """
+    order, channel_type = image.order.upper(), image.channel_type.upper()
+    form = cl.ImageFormat(getattr(cl.channel_order, order), getattr(cl.channel_type, channel_type))
+    needed = {_IMAGE_FLAGS.get(access, cl.mem_flags.READ_WRITE) for access in accesses}
+    choices = [*needed] if len(needed) == 1 else [cl.mem_flags.READ_WRITE, *(() if needed else _IMAGE_FLAGS.values())]
+    for flags in choices:
+        try:
+            return cl.create_image(context, flags, form, shape=image.size)
+        except cl.Error as error:
+            refusal = error
+    raise InputError(
+        f"the device refuses a {show(image.size)} image of {image.order} {image.channel_type} ({refusal}); "
+        "give another format or size"
+    )
+
+
 class Block:
     """One Memory, with a canary behind it. An image is filled from, and read back through, the buffer."""
 
-    def __init__(self, allocator: Allocator, memory: Memory, layout: Layout, seed: int, image: Image | None) -> None:
+    def __init__(self, allocator: Allocator, memory: Memory, layout: Layout, seed: int, image: cl.Image | None) -> None:
         self.memory, self.layout, self._seed = memory, layout, seed
         self._device_queue, self._queue = allocator.device_queue, allocator.device_queue.queue
         self._canary = _CANARY[: _PAGE + -memory.nbytes % _PAGE]
         self.buffer = allocator.take(memory.nbytes + self._canary.size)
         self._patterns: dict[Filling, cl.Buffer] = {}
-        self.image: cl.Image | None = None
+        self.image = image
         if image is not None:
-            order = getattr(cl.channel_order, image.order.upper())
-            form = cl.ImageFormat(order, getattr(cl.channel_type, image.channel_type.upper()))
-            self.image = cl.create_image(self._queue.context, cl.mem_flags.READ_WRITE, form, shape=image.size)
-            self._region: dict[str, Any] = {"offset": 0, "origin": (0,) * len(image.size), "region": image.size}
+            size = image_size(image)
+            self._region: dict[str, Any] = {"offset": 0, "origin": (0,) * len(size), "region": size}
 
     def restore_canary(self) -> None:
         cl.enqueue_copy(self._queue, self.buffer, self._canary, dst_offset=self.memory.nbytes)

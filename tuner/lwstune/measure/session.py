@@ -32,6 +32,7 @@ from lwstune.measure.protocol import (
     Request,
     Verifier,
 )
+from lwstune.source.bundled import as_built_on
 from lwstune.source.facts import Analysis
 from lwstune.source.variants import Template
 from lwstune.workload.config import Config, Parameters
@@ -185,7 +186,8 @@ class DeviceSession:
 
     def build_ahead(self, workloads: Iterable[Workload]) -> None:
         """Let the child start on the next programs, where that cannot disturb timing."""
-        programs = dict.fromkeys((workload.source, workload.default_options) for workload in workloads)
+        built = (as_built_on(self.device, workload) for workload in workloads)
+        programs = dict.fromkeys((workload.source, workload.default_options) for workload in built)
         self.ask_afresh(BuildAhead(tuple(programs)[:_PROGRAMS_AHEAD]))
 
     def check_signature(self, workload: Workload) -> None:

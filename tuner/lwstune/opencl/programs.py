@@ -151,6 +151,7 @@ class Parameter(NamedTuple):
     dtype: DType | None  # of an element or lane; None for a typedef or struct
     lanes: int
     constant: bool
+    access: int  # a cl.kernel_arg_access_qualifier, which only an image has
 
 
 def parameters(kernel: cl.Kernel) -> list[Parameter] | None:
@@ -175,4 +176,5 @@ def _parameter(kernel: cl.Kernel, index: int) -> Parameter:
     match = re.fullmatch(r"([a-z]+)(\d*)\s*\*?", type_name.replace("unsigned ", "u"))
     dtype = BY_C_NAME.get(match[1]) if match else None
     lanes = int(match[2] or 1) if match else 1
-    return Parameter(name, kind, type_name, dtype, 4 if lanes == 3 else lanes, space == spaces.CONSTANT)
+    access: Any = kernel.get_arg_info(index, info.ACCESS_QUALIFIER)
+    return Parameter(name, kind, type_name, dtype, 4 if lanes == 3 else lanes, space == spaces.CONSTANT, access)

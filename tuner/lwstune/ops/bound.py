@@ -14,6 +14,7 @@ from lwstune.families.plan import MAX_ELEMENTS, Plan
 from lwstune.opencl.events import flush_other_queues
 from lwstune.opencl.programs import compile_context, kernel_limits
 from lwstune.runtime.tunings import Tunings
+from lwstune.source.bundled import as_built_on
 from lwstune.workload.arguments import Buffer, Scalar
 from lwstune.workload.dtypes import DTYPES
 
@@ -36,7 +37,7 @@ class _Prepared:
     """A kernel object with all arguments set but the arrays."""
 
     def __init__(self, plan: Plan, context: cl.Context, device: cl.Device, aligned: bool) -> None:
-        workload = plan.workload
+        workload = as_built_on(device, plan.workload)
         options = workload.options if aligned else (*workload.options, "-DUNALIGNED")
         self.kernel: Any = compile_context(context, binary_cache=True).kernel(workload.source, options, workload.kernel)
         self.limits = kernel_limits(self.kernel, device)

@@ -1,0 +1,102 @@
+"""What the host tells a kernel about its device, and asks of one. `make test-drivers` runs these too."""
+
+import struct
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pyopencl as cl
+import pytest
+
+from lwstune import ops
+from lwstune.measure import device_queue, hardware
+from lwstune.measure.device_queue import DeviceQueue
+from lwstune.measure.launcher import Launcher
+from lwstune.measure.memory import Allocator, make_image
+from lwstune.measure.roles import find_roles
+from lwstune.opencl.programs import BuildError, CompileContext
+from lwstune.ops import bound
+from lwstune.source.bundled import as_built_on, bundled_source
+from lwstune.source.facts import Analysis
+from lwstune.suite import load_suites
+from lwstune.workload.arguments import Image
+from support import board, on, tune, write_suite
+
+# The compiler's own headers have been read by then, so only the text that follows is held to it.
+NO_64_BITS = "".join(f"#define {sign}long{lanes} @\n" for sign in ("", "u") for lanes in ("", "2", "3", "4", "8", "16"))
+
+
+def test_the_host_tells_a_built_in_and_no_other_kernel_whether_it_is_on_a_cpu(session, store, tmp_path):
+    built_in = load_suites(["smoke"])[0]
+    wanted = f"#if !defined(CPU) || CPU != {session.device.type_name == 'CPU':d}\n#error\n#endif\n"
+    strict = replace(built_in, source=wanted + built_in.source)
+    source = "#ifdef CPU\n#error\n#endif\nkernel void k(global int *x) { x[get_global_id(0)] = 1; }"
+    own = write_suite(tmp_path, source, 'global_size = [8]\nargs = [{ dtype = "s32", shape = [8] }]')
+    assert [outcome.status for outcome in tune(session, store, [strict, *own], mode="rapid")] == ["tuned"] * 2
+    assert {tuning.options for tuning in store.tunings()} == {built_in.options, ()}
+
+    assert as_built_on(board(), built_in).options == (*built_in.options, "-DCPU=0")
+    decided = replace(built_in, options=("-DCPU=1",))
+    assert as_built_on(board(), decided).options == decided.options
+
+
+def test_an_operator_is_told_too(queue, monkeypatch):
+    built, plain = [], CompileContext.program
+    monkeypatch.setattr(CompileContext, "program", lambda *args: built.append(args[2]) or plain(*args))
+    bound._prepared_for_thread.cache_clear()
+    x = on(queue, np.ones(8, np.float32))
+    ops.pixelwise_mul(x, x).finish()
+    assert built and all(f"-DCPU={bool(queue.device.type & cl.device_type.CPU):d}" in options for options in built)
+
+
+@pytest.mark.parametrize("cpu", [0, 1])
+def test_the_harness_needs_no_64_bit_integers(queue, monkeypatch, cpu):
+    monkeypatch.setattr(device_queue, "cpu_option", lambda _: f"-DCPU={cpu}")
+    with pytest.raises(BuildError):
+        CompileContext(queue.context).program(NO_64_BITS + "kernel void k(ulong n) {}", ())
+    monkeypatch.setattr(device_queue, "bundled_source", lambda name: NO_64_BITS + bundled_source(name))
+    device = DeviceQueue(queue.device)
+    device.scrub_local_memory(64)
+    words = np.zeros(4 * (2**16 + 3), np.uint32)  # so that both parts of the count matter
+    sums = []
+    for words[-1] in (0, 1, 0):
+        sums.append(device.checksum(on(device.queue, words).data, words.nbytes))
+    assert sums[0] == sums[2] != sums[1]
+
+
+def test_images_are_made_with_the_access_that_the_kernel_declares(queue, tmp_path):
+    source = """kernel void k(read_only image2d_t in, write_only image2d_t out) {
+        write_imagef(out, (int2)(get_global_id(0), 0), (float4)get_image_width(in)); }"""
+    image = '{ image = "rgba", dtype = "f32", shape = [4, 8, 4] }'
+    (workload,) = write_suite(tmp_path, source, f"global_size = [8]\nargs = [{image}, {image}]")
+    roles = find_roles(workload, Analysis(group_blind=True, judged=True))
+    launcher = Launcher(Allocator(DeviceQueue(queue.device)), workload, roles)
+    flags, access = cl.mem_flags, cl.kernel_arg_access_qualifier
+    assert [block.image.flags for block in launcher.blocks] == [flags.READ_ONLY, flags.WRITE_ONLY]
+    for accesses in {access.READ_WRITE}, {access.READ_ONLY, access.WRITE_ONLY}, set():
+        assert make_image(queue.context, Image(0, (8, 4), "rgba", "float"), accesses).flags == flags.READ_WRITE
+
+
+def test_every_driver_of_a_card_names_the_same_hardware(monkeypatch):
+    def name(extensions, answers, kind=4):
+        def query(device, name, layout):
+            return struct.unpack(layout, answers[name]) if name in answers else ()
+
+        monkeypatch.setattr(hardware, "_query", query)
+        return hardware.hardware_of(SimpleNamespace(type=kind, host_unified_memory=False, extensions=extensions))
+
+    khr, uuid = {0x410F: struct.pack("4I", 0, 0xC3, 2, 0)}, {0x106A: bytes(range(16))}
+    assert {
+        name("cl_khr_pci_bus_info cl_khr_device_uuid", khr | uuid),
+        name("cl_nv_device_attribute_query", {0x4008: struct.pack("I", 0xC3), 0x4009: struct.pack("I", 2 << 3)}),
+        name("cl_amd_device_attribute_query", {0x4037: struct.pack("I", 1) + bytes(17) + b"\xc3\2\0"}),
+    } == {"pci 0000:c3:02"}
+    assert name("cl_khr_pci_bus_info", {0x410F: struct.pack("4I", 1, 0xC3, 2, 0)}) == "pci 0001:c3:02"
+    assert name("cl_khr_pci_bus_info cl_khr_device_uuid", uuid) == f"uuid {bytes(range(16)).hex()}"
+    assert name("cl_khr_device_uuid", {0x106A: bytes(16)}) is None
+    assert name("cl_khr_device_uuid", uuid, kind=2) == "host"
+
+
+def test_a_query_that_pyopencl_lacks_reaches_the_driver(queue):
+    assert hardware._query(queue.device, cl.device_info.MAX_COMPUTE_UNITS, "I") == (queue.device.max_compute_units,)
+    assert hardware._query(queue.device, 0x0FFF, "I") == ()
