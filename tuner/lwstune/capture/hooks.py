@@ -1,7 +1,12 @@
-"""Patching pyopencl so that an observer sees every launch: for `apply`, and where there is no C library."""
+"""Patching pyopencl so that an observer sees every launch: for `apply`, and where there is no C library.
+
+Only pyopencl's own errors reach the program. Whatever else fails here leaves its call as it was.
+"""
 
 import os
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache, wraps
 from typing import Any, NamedTuple
 
@@ -54,8 +59,29 @@ class Substitute(NamedTuple):
 
 Before = Callable[[Call], Any]  # returns the local size to launch with, or a Substitute
 
-_programs: dict[int, tuple[str, tuple[str, ...]] | str] = {}  # by handle; a new build overwrites a reused one
+Built = tuple[str, tuple[str, ...]] | str  # a source and its options, or why they are unknown
+
+_NO_SOURCE = "it was not built from source after lwstune started"
+_programs: dict[int, Built] = {}  # by handle; a new build overwrites a reused one
 _site = lru_cache(maxsize=4096)(Site)  # programs often make a kernel, or build its source, anew for each launch
+_reported: set[type] = set()
+
+
+def _report(error: Exception) -> None:
+    """Once for each kind. A warning would not do, as the program may have made those errors."""
+    if type(error) not in _reported:
+        _reported.add(type(error))
+        with suppress(Exception):
+            sys.stderr.write(f"lwstune: left a call as it was after {error!r}; later ones like it are not reported\n")
+
+
+@contextmanager
+def _contained() -> Iterator[None]:
+    """The paths of every launch spell this out, which costs nothing."""
+    try:
+        yield
+    except Exception as error:
+        _report(error)
 
 
 class _Notes:
@@ -70,7 +96,7 @@ class _Notes:
                 declared += [None, np.dtype(np.int64)][: 1 + kind.with_offset]
             else:
                 declared.append(None if kind is None else np.dtype(kind))
-        built = _programs.get(kernel.program.int_ptr, "it was not built from source after lwstune started")
+        built = getattr(kernel, "_lwstune_built", None) or _ask_for_program(kernel)
         self.site = built if isinstance(built, str) else _site(*built, kernel.function_name, tuple(declared) or None)
         self.count = kernel.num_args
         self.args: list[Any] | None = None
@@ -80,6 +106,13 @@ class _Notes:
         for kind, arg in zip(self.types or (), args, strict=False):
             values += [arg.base_data, arg.offset][: 1 + kind.with_offset] if isinstance(kind, VectorArg) else [arg]
         return values
+
+
+def _ask_for_program(kernel: Any) -> Built:
+    try:
+        return _programs.get(kernel.program.int_ptr, _NO_SOURCE)
+    except cl.Error:
+        return "the driver has freed its program; keep the cl.Program in a variable"
 
 
 def _notes(kernel: Any) -> _Notes:
@@ -95,21 +128,31 @@ def install(before: Before) -> None:
     plain_enqueue: Any = cl.enqueue_nd_range_kernel
 
     def call(kernel: Any, queue: Any, global_size: Any, local_size: Any, *args: Any, **keywords: Any) -> Any:
-        notes = getattr(kernel, "_lwstune", None) or _notes(kernel)
-        notes.args = None  # holding on to them would keep the program's buffers alive
-        values: Sequence[Any] = args
-        if notes.types:
-            values = notes.expand(args)
-            pending = [event for arg in args for event in getattr(arg, "events", ())]
-            keywords["wait_for"] = [*(keywords.get("wait_for") or ()), *pending]
-        if len(values) == notes.count:  # or else pyopencl has its own error to raise
-            fields = notes.site, kernel, queue, global_size, local_size, values, keywords, False
-            local_size = before(tuple.__new__(Call, fields))  # Call(...) would add a tenth to a launch's time
-        if isinstance(local_size, Substitute):
-            plain_set_args(kernel, *args)  # the program may launch it later without setting them again
-            if event := local_size.enqueue():
-                return event
-            local_size = local_size.local_size
+        chosen = local_size
+        try:
+            notes = getattr(kernel, "_lwstune", None) or _notes(kernel)
+            notes.args = None  # holding on to them would keep the program's buffers alive
+            values: Sequence[Any] = args
+            if notes.types:
+                values = notes.expand(args)
+                pending = [event for arg in args for event in getattr(arg, "events", ())]
+                keywords["wait_for"] = [*(keywords.get("wait_for") or ()), *pending]
+            if len(values) == notes.count:  # or else pyopencl has its own error to raise
+                fields = notes.site, kernel, queue, global_size, local_size, values, keywords, False
+                chosen = before(tuple.__new__(Call, fields))  # Call(...) would add a tenth to a launch's time
+            if isinstance(chosen, Substitute):
+                plain_set_args(kernel, *args)  # the program may launch it later without setting them again
+                if event := chosen.enqueue():
+                    return event
+                chosen = chosen.local_size
+        except Exception as error:
+            _report(error)
+            chosen = local_size
+        if chosen is not local_size:
+            try:
+                return plain_call(kernel, queue, global_size, chosen, *args, **keywords)
+            except cl.Error as error:
+                _report(error)
         return plain_call(kernel, queue, global_size, local_size, *args, **keywords)
 
     def enqueue_nd_range_kernel(
@@ -122,26 +165,27 @@ def install(before: Before) -> None:
         g_times_l: bool = False,
         allow_empty_ndrange: bool = False,
     ) -> Any:
-        notes = getattr(kernel, "_lwstune", None) or _notes(kernel)
-        site, args = notes.site, notes.args or ()
-        if notes.count and notes.args is None:
-            site = "its arguments were not given by set_args or set_arg"
         keywords = {"global_offset": global_work_offset, "wait_for": wait_for, "g_times_l": g_times_l}
-        local_size = before(Call(site, kernel, queue, global_work_size, local_work_size, args, keywords, True))
-        if isinstance(local_size, Substitute):
-            if event := local_size.enqueue():
-                return event
-            local_size = local_size.local_size
-        return plain_enqueue(
-            queue,
-            kernel,
-            global_work_size,
-            local_size,
-            global_work_offset,
-            keywords["wait_for"],
-            g_times_l,
-            allow_empty_ndrange,
-        )
+        try:
+            notes = getattr(kernel, "_lwstune", None) or _notes(kernel)
+            site, args = notes.site, notes.args or ()
+            if notes.count and notes.args is None:
+                site = "its arguments were not given by set_args or set_arg"
+            chosen = before(Call(site, kernel, queue, global_work_size, local_work_size, args, keywords, True))
+            if isinstance(chosen, Substitute):
+                if event := chosen.enqueue():
+                    return event
+                chosen = chosen.local_size
+        except Exception as error:
+            _report(error)
+            chosen = local_work_size
+        rest = global_work_offset, keywords["wait_for"], g_times_l, allow_empty_ndrange
+        if chosen is not local_work_size:
+            try:
+                return plain_enqueue(queue, kernel, global_work_size, chosen, *rest)
+            except cl.Error as error:
+                _report(error)
+        return plain_enqueue(queue, kernel, global_work_size, local_work_size, *rest)
 
     _patch(cl.Kernel, "__call__", call)
     _patch(cl, "enqueue_nd_range_kernel", enqueue_nd_range_kernel)
@@ -153,7 +197,8 @@ def after_waiting(then: Callable[[], None]) -> None:
     def watched(plain: Callable[..., Any]) -> Callable[..., Any]:
         def wait(*args: Any, **keywords: Any) -> Any:
             result = plain(*args, **keywords)
-            then()
+            with _contained():
+                then()
             return result
 
         return wait
@@ -168,6 +213,7 @@ def _patch(owner: object, name: str, replacement: Callable[..., Any]) -> None:
 
 def _watch_programs() -> None:
     plain_init, plain_build = cl.Program.__init__, cl.Program.build
+    plain_getattr, plain_all_kernels = cl.Program.__getattr__, cl.Program.all_kernels
     plain_link: Any = cl.link_program
 
     def init(program: Any, arg1: Any, arg2: Any = None, arg3: Any = None) -> None:
@@ -176,9 +222,25 @@ def _watch_programs() -> None:
 
     def build(program: Any, options: Any = None, *args: Any, **keywords: Any) -> Any:
         result = plain_build(program, options, *args, **keywords)
-        platform = program.devices[0].platform.name
-        _programs[program.int_ptr] = _as_built(vars(program).get("_lwstune_source"), options, platform)
+        with _contained():
+            _programs.pop(program.int_ptr, None)
+            platform = program.devices[0].platform.name
+            _programs[program.int_ptr] = _as_built(vars(program).get("_lwstune_source"), options, platform)
         return result
+
+    # Intel's runtime will not name a kernel's program once nothing else refers to that.
+    def note_program(program: Any, kernels: Sequence[Any]) -> None:
+        with _contained():
+            for kernel in kernels:
+                kernel._lwstune_built = _programs.get(program.int_ptr, _NO_SOURCE)
+
+    def get_kernel(program: Any, attr: str) -> Any:
+        note_program(program, [kernel := plain_getattr(program, attr)])
+        return kernel
+
+    def all_kernels(program: Any) -> Any:
+        note_program(program, kernels := plain_all_kernels(program))
+        return kernels
 
     def link_program(*args: Any, **keywords: Any) -> Any:
         program = plain_link(*args, **keywords)
@@ -187,13 +249,15 @@ def _watch_programs() -> None:
 
     _patch(cl.Program, "__init__", init)
     _patch(cl.Program, "build", build)
+    _patch(cl.Program, "__getattr__", get_kernel)
+    _patch(cl.Program, "all_kernels", all_kernels)
     _patch(cl, "link_program", link_program)
 
 
-def _as_built(source: str | bytes | None, options: Any, platform: str) -> tuple[str, tuple[str, ...]] | str:
+def _as_built(source: str | bytes | None, options: Any, platform: str) -> Built:
     try:
         if source is None:
-            return "it was not built from source after lwstune started"
+            return _NO_SOURCE
         words = (
             options
             if isinstance(options, str)
@@ -210,18 +274,27 @@ def _watch_arguments() -> None:
     def set_arg_types(kernel: Any, arg_types: Any) -> None:
         types = tuple(arg_types)
         plain_types(kernel, types)
-        kernel._lwstune = _Notes(kernel, types)
+        kernel._lwstune = None
+        with _contained():
+            kernel._lwstune = _Notes(kernel, types)
 
     def set_args(kernel: Any, *args: Any) -> None:
         plain_set_args(kernel, *args)
-        notes = getattr(kernel, "_lwstune", None) or _notes(kernel)
-        notes.args = notes.expand(args) if notes.types else [*args]
+        try:
+            notes = getattr(kernel, "_lwstune", None) or _notes(kernel)
+            notes.args = None  # if the next line fails, the earlier ones must not pass for these
+            notes.args = notes.expand(args) if notes.types else [*args]
+        except Exception as error:
+            _report(error)
 
     def set_arg(kernel: Any, arg_index: int, arg: Any) -> None:
         plain_set_arg(kernel, arg_index, arg)
-        notes = getattr(kernel, "_lwstune", None) or _notes(kernel)
-        notes.args = notes.args or [UNSET] * notes.count
-        notes.args[arg_index] = arg
+        try:
+            notes = getattr(kernel, "_lwstune", None) or _notes(kernel)
+            notes.args = notes.args or [UNSET] * notes.count
+            notes.args[arg_index] = arg
+        except Exception as error:
+            _report(error)
 
     _patch(cl.Kernel, "set_arg_types", set_arg_types)
     _patch(cl.Kernel, "set_scalar_arg_dtypes", set_arg_types)

@@ -46,7 +46,12 @@ class _AfterPyopencl(importlib.abc.MetaPathFinder):
                     self._unfinished -= 1
                 if not self._unfinished and "pyopencl" in sys.modules and self in sys.meta_path:
                     sys.meta_path.remove(self)
-                    _start()
+                    try:
+                        _start()
+                    except Exception as error:  # as in an environment that lacks our dependencies
+                        print(
+                            f"lwstune: could not start in this process, which runs as it is: {error!r}", file=sys.stderr
+                        )
 
             spec.loader.exec_module = exec_module
         return spec
