@@ -4,7 +4,6 @@ import json
 import re
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +15,9 @@ from lwstune import ops
 from lwstune.errors import LwstuneError
 from lwstune.families import reference
 from lwstune.measure.device_queue import DeviceQueue
-from lwstune.opencl.programs import analyse_on, compile_context, kernel_limits, parameters
+from lwstune.opencl.programs import BuildError, analyse_on, compile_context, kernel_limits, parameters
 from lwstune.runtime import Tunings
+from lwstune.workload import non_uniform
 
 _SOURCE = "kernel void count(global int *out) { out[get_global_id(0)] = get_global_id(0); }"
 _PRIME = 61
@@ -60,11 +60,22 @@ class Trials:
         return f"the wall clock is used, as {problem}" if problem else "event times are used"
 
     def non_uniform(self) -> str:
-        for options in (), ("-cl-std=CL2.0",), ("-cl-std=CL3.0",), ("-cl-arm-non-uniform-work-group-size",):
-            with suppress(cl.Error, LwstuneError):
+        remark = "the device does not allow them"
+        for option in "", "-cl-std=CL2.0", "-cl-std=CL3.0", non_uniform.ARM_OPTION:
+            options = tuple(option.split())
+            expected = non_uniform.allowed(options, self._device)
+            try:
                 self.launch(options, (4,))
-                return " with ".join(["the device allows them", *options])
-        return "the device does not allow them"
+            except BuildError:
+                continue
+            except (cl.Error, LwstuneError) as error:
+                if expected:
+                    raise LwstuneError(f"the device claims them, but with {option}: {error}") from None
+                continue
+            if expected:
+                return f"they are used for kernels that are built with {option}"
+            remark = " with ".join(["they are not used, although the device allows them", *options])
+        return remark
 
     def analysis(self) -> str:
         if not (analysis := analyse_on(self._context, _SOURCE, (), "count")).group_blind:

@@ -10,11 +10,11 @@ from enum import Flag, auto
 from typing import Any
 
 _UNIFORM_OPTION = "-cl-uniform-work-group-size"
-_ARM_OPTION = "-cl-arm-non-uniform-work-group-size"
+ARM_OPTION = "-cl-arm-non-uniform-work-group-size"
 _ARM_EXTENSION = "cl_arm_non_uniform_work_group_size"
 _ADDED_TO_BUILDS = "PYOPENCL_BUILD_OPTIONS", "POCL_EXTRA_BUILD_FLAGS"
 
-HOW_TO_ASK = f"-cl-std=CL2.0, -cl-std=CL3.0 or {_ARM_OPTION}"
+HOW_TO_ASK = f"-cl-std=CL2.0, -cl-std=CL3.0 or {ARM_OPTION}"
 
 
 class Way(Flag):
@@ -30,7 +30,7 @@ def asked_by(options: Sequence[str]) -> Way:
     standards = [option for option in options if option.startswith("-cl-std=")]
     if standards and all(re.fullmatch(r"-cl-std=CL[2-9]\.\d", option) for option in standards):
         ways |= Way.STANDARD
-    if _ARM_OPTION in options:
+    if ARM_OPTION in options:
         ways |= Way.ARM
     return ways
 
