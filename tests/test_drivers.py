@@ -9,6 +9,7 @@ import pytest
 from lwstune import Kernel, ops
 from lwstune.measure import clock
 from lwstune.measure.device_queue import DeviceQueue
+from lwstune.opencl.live import root_of
 from lwstune.opencl.programs import CompileContext
 from support import on
 
@@ -34,6 +35,14 @@ def test_a_kernel_outlives_its_programs_place_in_the_cache(queue):
     gc.collect()
     first(queue, (1,), None, x.data)
     assert x.get()[0] == 1 and first.program.num_devices == 1
+
+
+def test_a_buffer_on_shared_virtual_memory_is_its_own_root(queue):
+    if queue.device.svm_capabilities:
+        buffer = cl.SVM(cl.csvm_empty(queue.context, 256, np.float32)).as_buffer(queue.context)
+    else:
+        buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 1024)
+    assert root_of(buffer) == (buffer, 0)
 
 
 def test_work_that_is_pending_on_another_queue_is_flushed(queue):

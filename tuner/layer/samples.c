@@ -41,7 +41,9 @@ static Region region_of(Handle memory, Signature signature) {
         return region;
     }
     Handle parent = query_handle(driver.clGetMemObjectInfo, memory, CL_MEM_ASSOCIATED_MEMOBJECT);
-    if (parent) {
+    // For a buffer on shared virtual memory, Intel's runtime names a parent that it then refuses.
+    size_t size = 0;
+    if (parent && driver.clGetMemObjectInfo(parent, CL_MEM_SIZE, sizeof size, &size, NULL) == CL_SUCCESS) {
         region.root = parent;
         driver.clGetMemObjectInfo(memory, CL_MEM_OFFSET, sizeof region.start, &region.start, NULL);
     }

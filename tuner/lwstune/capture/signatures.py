@@ -48,9 +48,10 @@ def _is_typed(analysis: Analysis) -> bool:
 def examine(source: str, launch: Launch, device: DeviceId) -> Analysis:
     """Its parameters are None unless there is one for each argument."""
     analysis = analyse(source, launch.options, launch.kernel)
-    # Only the device knows its own macros, and asking it takes a build.
-    if not (analysis.judged and _is_typed(analysis)) and binary_of(source) is None and (context := _context_on(device)):
-        analysis = analyse_on(context, source, launch.options, launch.kernel)
+    # Only the device knows its own macros, and asking it takes a build. Some drivers know a binary's signature too.
+    if not (analysis.judged and _is_typed(analysis)) and (context := _context_on(device)):
+        if binary_of(source) is None:
+            analysis = analyse_on(context, source, launch.options, launch.kernel)
         if not _is_typed(analysis) and (reported := _from_driver(context, source, launch)):
             pairs = zip(analysis.parameters or reported, reported, strict=False)
             analysis = replace(analysis, parameters=tuple(other if _lacks_type(one) else one for one, other in pairs))

@@ -40,6 +40,15 @@ def describe(value: Any, declared: np.dtype[Any] | None = None) -> Argument:
     return _scalar(value, declared)
 
 
+def root_of(buffer: Any) -> tuple[Any, int]:
+    """The buffer that this one is a part of, or else itself, and its first byte there."""
+    try:
+        parent = buffer.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)
+    except cl.LogicError:  # for a buffer on shared virtual memory, Intel's runtime names one that it then refuses
+        parent = None
+    return (buffer, 0) if parent is None else (parent, buffer.offset)
+
+
 def image_size(image: Any) -> Size:
     return tuple(image.shape)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from lwstune.opencl.live import Site, image_size
+from lwstune.opencl.live import Site, image_size, root_of
 from lwstune.opencl.programs import Parameter
 from lwstune.workload.arguments import Argument, Buffer, Image, Memory
 from lwstune.workload.dtypes import DTYPES
@@ -41,8 +41,7 @@ class Snapshot:
         sharing: dict[int, list[tuple[int, Any, int]]] = {}
         for index, (value, arg) in enumerate(zip(args, described, strict=True)):
             if isinstance(arg, Buffer | Image):
-                parent = value.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT) if isinstance(arg, Buffer) else None
-                root, start = (value, 0) if parent is None else (parent, value.offset)
+                root, start = root_of(value) if isinstance(arg, Buffer) else (value, 0)
                 sharing.setdefault(root.int_ptr, []).append((index, root, start))
         for views in sharing.values():
             first, root, _ = views[0]

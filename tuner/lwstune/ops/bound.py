@@ -12,6 +12,7 @@ import pyopencl.array as cl_array
 from lwstune.errors import InputError
 from lwstune.families.plan import MAX_ELEMENTS, Plan
 from lwstune.opencl.events import flush_other_queues
+from lwstune.opencl.live import root_of
 from lwstune.opencl.programs import compile_context, kernel_limits
 from lwstune.runtime.tunings import Tunings
 from lwstune.source.bundled import as_built_on
@@ -122,8 +123,8 @@ def _span(array: Array) -> tuple[int, int]:
     data: Any = array.base_data
     if not isinstance(data, cl.MemoryObjectHolder):
         return 0, data.svm_ptr + array.offset
-    parent: Any = data.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)
-    return (data.int_ptr, array.offset) if parent is None else (parent.int_ptr, data.offset + array.offset)
+    root, start = root_of(data)
+    return root.int_ptr, start + array.offset
 
 
 def check_overlap(out: Array, source: Array, name: str, in_place: bool) -> None:
