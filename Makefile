@@ -7,7 +7,7 @@ GATE := tuning_db/baseline.toml --baseline tuning_db/baseline.jsonl
 LAYER := $(wildcard tuner/layer/*)
 C_FILES := $(wildcard tuner/layer/*.[ch] tests/layer/*.[ch] benchmarks/*.c) examples/plain_app.c
 
-.PHONY: tune test test-layer test-release test-report test-drivers lint lint-layer check baseline bench device
+.PHONY: tune test test-layer test-release test-report test-drivers test-minimums lint lint-layer check baseline bench device
 
 tune: device  ## set up everything, and tune the smoke suite
 	$(BIN)/lwstune tune smoke
@@ -21,12 +21,25 @@ test-layer: device $(VENV)/.dev  ## the C library under sanitizers, a fuzzer, an
 test-report: $(VENV)/.dev  ## the HTML report, in Chromium
 	$(BIN)/pytest -q tests/check_report_in_browser.py
 
-DRIVER_TESTS := tests/test_drivers.py tests/test_examples.py tests/test_kernel.py tests/test_ops.py \
+DRIVER_TESTS := $(patsubst %,tests/test_%.py,capture device_facts drivers examples hooks kernel layer non_uniform ops) \
 	tests/test_tune_command.py::test_smoke_is_tuned_once_and_then_served
 
 test-drivers: $(VENV)/.dev  ## a sample of the tests on Intel's CPU runtime and Mesa's rusticl
-	sh scripts/other-driver.sh intel $(BIN)/pytest -q -n 2 $(DRIVER_TESTS)
-	sh scripts/other-driver.sh rusticl $(BIN)/pytest -q -n 2 $(DRIVER_TESTS) -k 'not scripted_clock'
+	sh scripts/other-driver.sh intel $(BIN)/pytest -q -n 2 --dist worksteal $(DRIVER_TESTS)
+	sh scripts/other-driver.sh rusticl $(BIN)/pytest -q -n 2 --dist worksteal $(DRIVER_TESTS) -k 'not scripted_clock'
+
+MINIMUMS := build/minimums
+MINIMUM_TESTS := tests/test_device_facts.py tests/test_hooks.py tests/test_kernel.py tests/test_store.py \
+	tests/test_tune_command.py::test_smoke_is_tuned_once_and_then_served
+
+test-minimums: device $(MINIMUMS)/.installed  ## a sample of the tests, with the oldest dependencies that we declare
+	$(MINIMUMS)/bin/pytest -q -n 2 $(MINIMUM_TESTS)
+
+$(MINIMUMS)/.installed: pyproject.toml setup.py
+	$(PYTHON) -m venv --clear $(MINIMUMS)
+	$(MINIMUMS)/bin/python scripts/minimum-versions.py >$(MINIMUMS)/constraints.txt
+	$(MINIMUMS)/bin/pip install -q -c $(MINIMUMS)/constraints.txt -e . hypothesis psutil pytest pytest-xdist
+	touch $@
 
 lint-layer:
 	clang-format --dry-run --Werror $(C_FILES)

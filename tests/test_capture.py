@@ -90,7 +90,8 @@ def test_every_kind_of_launch_is_recorded_tuned_and_hit(either_cli, app, tmp_pat
     assert {path.suffix for path in (tmp_path / "rec").rglob("*.*")} == {".toml", ".cl", ".npy"}
 
     statuses = [row["status"] for row in cli("tune", "rec", "--mode", "rapid", "--json").json]
-    assert sorted(statuses) == ["skipped"] * 2 + ["tuned"] * 4  # pyopencl's own kernels choose their sizes
+    # pyopencl's own kernels choose their sizes, and its sum takes two launches where groups are small.
+    assert statuses.count("tuned") == 4 and set(statuses) == {"tuned", "skipped"}
     ran = cli("run", "--", *command, status=5)
     assert ran.out == plain.stdout and "lwstune: 53 of" in ran.err
     assert all("chose its own" in line for line in ran.err.splitlines() if "missed" in line)
@@ -140,18 +141,22 @@ os.kill(os.getpid(), 9)
     assert workload.share == 1 and "0 of 10 launches hit" in either_cli("run", "--", *twice).err
 
 
-def test_what_cannot_be_captured_is_skipped_with_its_reason(either_cli, app, tmp_path):
+def test_what_cannot_be_captured_is_skipped_with_its_reason(either_cli, app, queue, tmp_path):
     body = """
 program = cl.Program(context, "kernel void k(global int *x) { x[get_global_id(0)] = 1; }").build()
 k, gate = program.k, cl.UserEvent(context)
 for size in (2**20, 64):
     k(queue, (64,), None, cl.Buffer(context, cl.mem_flags.READ_WRITE, 4 * size), wait_for=[gate])
 gate.set_status(0)
-shared = cl.csvm_empty(context, 1, np.int32)  # unlike a buffer, it is not held by the launch
-k(queue, (1,), None, cl.SVM(shared)).wait()
+if queue.device.svm_capabilities:
+    shared = cl.csvm_empty(context, 1, np.int32)  # unlike a buffer, it is not held by the launch
+    k(queue, (1,), None, cl.SVM(shared))
+queue.finish()
 """
     ran = either_cli("record", "-o", "rec", "--max-size", 1, "--", *app(body))
-    assert "size cap of 1 MiB" in ran.err and "shared virtual memory" in ran.err
+    assert "size cap of 1 MiB" in ran.err and ("shared virtual memory" in ran.err) == bool(
+        queue.device.svm_capabilities
+    )
     assert len(tomllib.loads((tmp_path / "rec" / "suite.toml").read_text())["workload"]) == 1
 
 

@@ -77,6 +77,14 @@ def test_images_are_made_with_the_access_that_the_kernel_declares(queue, tmp_pat
         assert make_image(queue.context, Image(0, (8, 4), "rgba", "float"), accesses).flags == flags.READ_WRITE
 
 
+def test_a_null_argument_arrives_as_one(session, store, tmp_path):
+    np.save(tmp_path / "ones.npy", np.ones(8, np.int32))
+    source = "kernel void k(global int *absent, global int *x) { x[get_global_id(0)] = absent == 0; }"
+    entry = 'global_size = [8]\nargs = [{ null = true }, { dtype = "s32", shape = [8], expected = "ones.npy" }]'
+    (outcome,) = tune(session, store, write_suite(tmp_path, source, entry), mode="rapid")
+    assert outcome.status == "tuned", outcome.note
+
+
 def test_every_driver_of_a_card_names_the_same_hardware(monkeypatch):
     def name(extensions, answers, kind=4):
         def query(device, name, layout):

@@ -72,12 +72,13 @@ def test_each_door_serves_once_and_beside_the_users_layer(cli, c_program, store,
 def test_recording_takes_every_kind_of_argument_and_does_not_show(cli, store, queue, tmp_path):
     command = sys.executable, HERE / "every_argument.py"
     wanted = output_of(command, tmp_path).stdout
-    assert cli("record", "-o", "rec", "--", *command).out == wanted
+    # The library refuses the times of a queue without profiling, as the standard asks. rusticl itself gives them.
+    assert cli("record", "-o", "rec", "--", *command).out == wanted.replace("True", "False")
     workloads = recorded(tmp_path)
     for name in ("hidden", "shared", "picture"):
         np.testing.assert_array_equal(np.load(workloads[name].memories[0].file).ravel(), np.arange(1, 257))
     assert workloads["shared"].global_offset == (64,) and workloads["settings"].args[3] == Null()
-    assert workloads["settings"].launch.scalars == ((1, (9, 0, 0, 0, *[None] * 4, 1, None, None, None)), (2, 0))
+    assert workloads["settings"].launch.scalars == ((1, (9, 0, 0, 0, 1, *[None] * 7)), (2, 0))
     for workload in workloads.values():
         store.merge(made_up(workload, identify(queue.device), (8,), override=True))
     ran = cli("run", "--", *command)
@@ -120,7 +121,7 @@ def test_what_kernel_tuned_hits_from_a_slim_read_only_database(cli, queue, tmp_p
     (tmp_path / "slim.db").chmod(0o444)
     program = f"""
 import numpy as np, pyopencl as cl
-queue = cl.CommandQueue(cl.create_some_context(False))
+queue = cl.CommandQueue(context := cl.create_some_context(False))
 k = cl.Program(queue.context, {source!r}).build("-DUNUSED=1 -I.").k
 k(queue, (256,), None, cl.Buffer(queue.context, 0, 1024), np.int32(5)).wait()
 """

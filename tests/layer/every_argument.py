@@ -6,7 +6,7 @@ import numpy as np
 import pyopencl as cl
 
 SOURCE = """
-typedef struct { int count; float gain; char flag; } Settings;
+typedef struct { int count; char flag; float gain; } Settings;
 kernel void hidden(global const float *x, global float *y) { y[get_global_id(0)] = 2 * x[get_global_id(0)]; }
 kernel void shared(global float *x) { x[get_global_id(0)] += 1; }
 kernel void settings(global float *y, Settings s, ulong zero, global int *none) { y[get_global_id(0)] *= s.gain; }
@@ -25,17 +25,21 @@ y = cl.Buffer(context, flags.USE_HOST_PTR, hostbuf=np.zeros_like(data))
 # The other queue must get on while this launch waits for an event that is not yet set.
 gate = cl.UserEvent(context)
 held = kernels["hidden"](unordered, (256,), None, x, y, wait_for=[gate])
-memory = cl.csvm_empty(context, 256, np.float32)
-with cl.SVM(memory).map_rw(queue) as view:
-    view[:] = data
-kernels["shared"](queue, (128,), (4,), cl.SVM(memory).as_buffer(context), global_offset=(64,))
+if queue.device.svm_capabilities:
+    memory = cl.csvm_empty(context, 256, np.float32)
+    with cl.SVM(memory).map_rw(queue) as view:
+        view[:] = data
+    shared = cl.SVM(memory).as_buffer(context)
+else:
+    shared = cl.Buffer(context, flags.COPY_HOST_PTR, hostbuf=data)
+kernels["shared"](queue, (128,), (4,), shared, global_offset=(64,))
 queue.finish()
 gate.set_status(cl.command_execution_status.COMPLETE)
 held.wait()
 
-layout = np.dtype([("count", "i4"), ("gain", "f4"), ("flag", "i1")], align=True)
+layout = np.dtype([("count", "i4"), ("flag", "i1"), ("gain", "f4")], align=True)
 for gain in (0.5, 3, 7):
-    kernels["settings"](queue, (256,), None, y, np.array((9, gain, 1), layout), np.uint64(0), None)
+    kernels["settings"](queue, (256,), None, y, np.array((9, 1, gain), layout), np.uint64(0), None)
 form = cl.ImageFormat(cl.channel_order.R, cl.channel_type.FLOAT)
 image = cl.create_image(context, flags.HOST_NO_ACCESS | flags.COPY_HOST_PTR, form, shape=(8, 32), hostbuf=data)
 sampler = cl.Sampler(context, False, cl.addressing_mode.CLAMP, cl.filter_mode.NEAREST)

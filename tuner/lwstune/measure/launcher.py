@@ -1,5 +1,6 @@
 """A workload's buffers and kernels on the device, ready to be launched with any Config."""
 
+import struct
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -259,4 +260,4 @@ class Launcher:
                 return cl.LocalMemory(nbytes)
             case Scalar() as scalar:
                 return scalar.packed
-        return None
+        return bytes(struct.calcsize("P"))  # a null handle: before 2026.1.3, pyopencl's set_arg refuses None
