@@ -8,7 +8,7 @@
 enum { CHECKSUM_AT = 12, LENGTH_AT = 16, HEADER_BYTES = 24, ARGUMENTS = 8, MAX_KERNELS = 4 };
 
 static void serve(const Plan *plan, const PlanKernel *planned, size_t global) {
-    Device device = {.compute_units = 2, .max_extents = {256, 256, 64}};
+    Device device = {.non_uniform_standard = true, .compute_units = 2, .max_extents = {256, 256, 64}};
     text_add(&device.platform, "Stand-in");
     text_add(&device.model, "Stand-in device");
     Build build = {.code = planned->code};

@@ -133,9 +133,10 @@ class Launcher:
         workload, limits = self._workloads[code], self.limits(code)
         size, extents = workload.default_size, workload.global_size
         if not (workload.guarded or limits.non_uniform or divides(size, extents)):
+            who = "a kernel with expressions" if workload.space else f"this build on {self.device_queue.device.name}"
             raise LwstuneError(
-                f"local_size: {show(size)} does not divide global size {show(extents)}, and this build has no "
-                f"non-uniform work-groups on {self.device_queue.device.name}; give a size that divides"
+                f"local_size: {show(size)} does not divide global size {show(extents)}, and {who} has no "
+                "non-uniform work-groups; give a size that divides"
             )
         return Trial(code, default_config(workload, limits))
 
