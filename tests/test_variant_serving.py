@@ -213,3 +213,33 @@ def test_the_library_builds_in_the_background_once_that_is_repaid(c_app, stored,
     assert changed(row, 5, 3, LWSTUNE_VARIANTS="0") == 0
     assert changed(row, 5, 3) == 3
     assert changed(unbuildable, 5, 3) == 0
+
+
+@pytest.fixture(scope="module")
+def awkward_parts(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("awkward")
+    program = compile_c(folder / "app", HERE / "awkward_app.c", "-pthread", "-Wl,--no-as-needed", "-lOpenCL")
+    return program, compile_c(folder / "touchy.so", HERE / "touchy_driver.c", "-shared", "-fPIC")
+
+
+@pytest.fixture
+def run_awkward(awkward_parts, stored, store, tmp_path):
+    """Gives the output and the number of changed launches. The second launch repays the variant's build."""
+    program, driver = awkward_parts
+    stored(build_ns=2000)
+    (tmp_path / "plan").write_bytes(plan.encode(plan.plan_rows(store)))
+
+    def run(way, **settings):
+        folder = tmp_path / str(len(os.listdir(tmp_path)))
+        folder.mkdir()
+        settings |= {"OPENCL_LAYERS": f"{driver}:{native.LIBRARY}", "LWSTUNE_PLAN": str(tmp_path / "plan")}
+        environment = os.environ | settings | {"LWSTUNE_JOURNAL": str(folder)}
+        output = subprocess.check_output([program, app.SOURCE, way], env=environment, cwd=folder, timeout=60)
+        return output, read_summary(folder).changed
+
+    return run
+
+
+@pytest.mark.parametrize("first_to_use_opencl", ["main", "worker"])
+def test_a_program_may_end_during_a_build_that_another_thread_began(run_awkward, first_to_use_opencl):
+    assert run_awkward(first_to_use_opencl)[1] == (first_to_use_opencl == "worker")  # which builds in its launch

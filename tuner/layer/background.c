@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@ enum { STACK_BYTES = 8 << 20 }; // compilers recurse deeply
 
 static _Atomic pid_t running_in; // a forked child has no such thread to wait for
 static void (*current_job)(void *);
+static atomic_bool main_thread_waits;
 
 // The C library's hook for the destructors of C++'s thread-local variables.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
@@ -27,19 +29,26 @@ static void wait_as_thread_ends(void *unused) {
     wait_for_job();
 }
 
-static void wait_at_exit(void) {
-    (void)atexit(wait_for_job);
-}
-
 // A compiler crashes if `exit` destroys its static objects under it. Those that it makes during the job are destroyed
 // before any handler that we could register with `atexit`, but after the exiting thread's own destructors have run.
-static void delay_exit(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+static bool make_this_thread_wait(void) {
     static _Thread_local bool is_registered;
-    pthread_once(&once, wait_at_exit);
     if (!is_registered && __cxa_thread_atexit_impl) {
-        is_registered = __cxa_thread_atexit_impl(wait_as_thread_ends, NULL, &once) == 0;
+        is_registered = __cxa_thread_atexit_impl(wait_as_thread_ends, NULL, &main_thread_waits) == 0;
     }
+    return is_registered;
+}
+
+// Only a thread itself can register its destructor, and the main one may never come back to the library.
+__attribute__((constructor)) static void make_main_thread_wait(void) {
+    if (syscall(SYS_gettid) == getpid() && make_this_thread_wait()) {
+        main_thread_waits = true;
+    }
+}
+
+bool background_is_safe(void) {
+    make_main_thread_wait();
+    return main_thread_waits;
 }
 
 static void *run(void *argument) {
@@ -54,7 +63,8 @@ bool background_start(void (*job)(void *), void *argument) {
         return false;
     }
     current_job = job;
-    delay_exit();
+    make_this_thread_wait();
+    (void)atexit(wait_for_job); // for any other thread; each time, so that it runs before all handlers so far
     bool started = false;
     if (pthread_attr_init(&attributes) == 0) {
         pthread_t thread;

@@ -96,7 +96,7 @@ static void build_when_due(Variant *variant, Handle original) {
     if (!variant->context || driver.clRetainContext(variant->context) != CL_SUCCESS) {
         return;
     }
-    if (at_once) {
+    if (at_once || !background_is_safe()) {
         build(variant);
         return;
     }
