@@ -1,6 +1,7 @@
 #include "variants.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "background.h"
 #include "overlaps.h"
@@ -23,6 +24,30 @@ typedef struct Variant {
 } Variant;
 
 static Table by_program; // the first of a list
+static atomic_bool may_miss_arguments;
+
+// An extension's functions, such as clSetKernelArgMemPointerINTEL, go straight to the driver. Once the program has one,
+// the arguments that we know may be stale, and a variant would be launched on the wrong memory.
+static Handle note_function(const char *name, Handle function) {
+    static const char setters[] = "clSetKernel";
+    if (function && strncmp(name, setters, sizeof setters - 1) == 0) {
+        may_miss_arguments = true;
+    }
+    return function;
+}
+
+static Handle find_function(Input name) {
+    return note_function(name, driver.clGetExtensionFunctionAddress(name));
+}
+
+static Handle find_function_of(Handle platform, Input name) {
+    return note_function(name, driver.clGetExtensionFunctionAddressForPlatform(platform, name));
+}
+
+void variants_intercept(Dispatch *table) {
+    INTERCEPT(table, clGetExtensionFunctionAddress, find_function);
+    INTERCEPT(table, clGetExtensionFunctionAddressForPlatform, find_function_of);
+}
 
 static void release(Variant *variant) {
     if (atomic_fetch_sub(&variant->references, 1) == 1) {
@@ -127,7 +152,7 @@ static bool enqueue(const Variant *variant, const Launch *original, const Kernel
 }
 
 bool variant_launch(const Plan *plan, const PlanVariant *planned, const Launch *launch, const Kernel *kernel) {
-    if (settings.variants == VARIANTS_NEVER || kernel->has_exec_info ||
+    if (settings.variants == VARIANTS_NEVER || kernel->has_exec_info || may_miss_arguments ||
         !arguments_are_disjoint(kernel, plan->strings + planned->disjoint)) {
         return false;
     }
