@@ -243,3 +243,8 @@ def run_awkward(awkward_parts, stored, store, tmp_path):
 @pytest.mark.parametrize("first_to_use_opencl", ["main", "worker"])
 def test_a_program_may_end_during_a_build_that_another_thread_began(run_awkward, first_to_use_opencl):
     assert run_awkward(first_to_use_opencl)[1] == (first_to_use_opencl == "worker")  # which builds in its launch
+
+
+def test_no_variant_runs_on_arguments_that_an_extension_has_replaced(run_awkward):
+    setter = "clSetKernelArgMemPointerINTEL"
+    assert run_awkward(setter, LWSTUNE_VARIANTS="now") == run_awkward(setter, LWSTUNE_VARIANTS="0")

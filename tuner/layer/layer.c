@@ -12,6 +12,7 @@
 #include "recording.h"
 #include "serving.h"
 #include "settings.h"
+#include "variants.h"
 
 enum { ENTRY_COUNT = sizeof(Dispatch) / sizeof(void *), MAX_LOADERS = 16 };
 
@@ -48,6 +49,7 @@ static void choose_calls(void) {
     programs_intercept(&intercepted);
     kernels_intercept(&intercepted);
     objects_intercept(&intercepted);
+    variants_intercept(&intercepted);
     INTERCEPT(&intercepted, clEnqueueNDRangeKernel, enqueue);
     if (counting) {
         INTERCEPT(&intercepted, clEnqueueTask, enqueue_task);
