@@ -29,7 +29,9 @@ typedef enum memory_scope {
 typedef enum memory_order {
     memory_order_relaxed, memory_order_acquire = 2, memory_order_release, memory_order_acq_rel, memory_order_seq_cst
 } memory_order;
+#if __OPENCL_C_VERSION__ >= 120
 int printf(__constant const char *format, ...);
+#endif
 #define ATOMIC_VAR_INIT(value) (value)
 #define __kernel_exec(size, type) __kernel __attribute__((work_group_size_hint(size, 1, 1), vec_type_hint(type)))
 #define kernel_exec(size, type) __kernel_exec(size, type)
