@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from lwstune.workload.problem import Workload
-from lwstune.workload.results import Tuning
+from lwstune.workload.results import StoredVariant, Tuning
 
 UNNAMED_PROGRAM = "The recorded program"
 
@@ -52,16 +52,22 @@ def _gain(program: str, tunings: list[Tuning]) -> Gain:
             unchanged[reason] += share
         else:
             faster += share
-            variant_gain = tuning.stored_variant.gain if tuning.stored_variant else 1
+            variant_gain = variant.gain if (variant := _served_variant(tuning)) else 1
             saved += share - share / (tuning.speedup * variant_gain)
-    return Gain(program, 1 / max(1 - saved, 1e-9), faster, dict(unchanged), any(t.stored_variant for t in tunings))
+    return Gain(program, 1 / max(1 - saved, 1e-9), faster, dict(unchanged), any(map(_served_variant, tunings)))
+
+
+def _served_variant(tuning: Tuning) -> StoredVariant | None:
+    return None if tuning.specialized is None or tuning.specialized.kernel_only else tuning.specialized.winner
 
 
 def _why_unchanged(tuning: Tuning) -> str:
     if not run_may_change(tuning, bool(tuning.group_blind)):
         return f"{tuning.kernel} passes its own size and is not group-blind: {tuning.group_reason}"
-    if tuning.stored_variant:
+    if _served_variant(tuning):
         return ""
     if tuning.kept_because:
         return f"{tuning.kernel}: {tuning.kept_because}"
+    if tuning.kept_default and tuning.stored_variant:
+        return f"{tuning.kernel} has a variant that `run` cannot serve"
     return "nothing beat today's size" if tuning.kept_default else ""
