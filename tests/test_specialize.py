@@ -3,6 +3,7 @@
 import numpy as np
 import pyopencl.array as cl_array
 import pytest
+from msgspec.structs import replace
 
 import lwstune
 from lwstune.measure.protocol import Trial
@@ -10,8 +11,11 @@ from lwstune.measure.runner import WorkloadRunner
 from lwstune.report.variants import variant_line
 from lwstune.search import variants
 from lwstune.search.variants import VariantProblem, search_variants
+from lwstune.source.analysis import analyse, variant_template
+from lwstune.source.facts import Target
 from lwstune.store.plan import plan_rows
 from lwstune.workload.config import Config
+from lwstune.workload.gains import expected_gains
 from lwstune.workload.recipe import Recipe
 from lwstune.workload.results import Failure
 from lwstune.workload.sizes import Limits
@@ -188,3 +192,43 @@ def test_check_fails_a_stored_variant_that_is_wrong(queue, store, cli, tmp_path)
     store.merge(with_made_up_variant(queue, workload, Recipe(padding=True), (16,)))
     (finding,) = cli("check", "k.toml", "--json", "--code-only", status=1).json
     assert finding["verdict"] == "wrong_output" and "variant (padding): element 0" in str(finding["notes"])
+
+
+@pytest.mark.parametrize(("kernel_only", "speedup"), [(False, 2), (True, 1)])
+def test_the_expected_gain_counts_only_variants_that_run_serves(queue, tmp_path, kernel_only, speedup):
+    tuning, _ = with_made_up_variant(queue, suite(tmp_path)[0], Recipe(padding=True), (16,))
+    specialized = replace(tuning.specialized, kernel_only=kernel_only)
+    (gain,) = expected_gains([replace(tuning, share=1, default_time_ns=tuning.time_ns, specialized=specialized)])
+    assert (gain.speedup, gain.has_variants, bool(gain.faster_share)) == (speedup, not kernel_only, not kernel_only)
+
+
+@pytest.mark.parametrize("standard", ["CL1.0", "CL1.1"])
+def test_a_kernel_for_an_early_standard_can_have_a_variant(standard):
+    source = SOURCE.replace("BODY", "out[i] = in[i] * n")
+    assert variant_template(source, (f"-cl-std={standard}",), "k", Target()).refusals == ()
+    assert not analyse(SOURCE.replace("BODY", 'printf("%d", n)'), (f"-cl-std={standard}",), "k").group_blind
+
+
+LOOK_UP = "out[i] = in[i] * in[0] + in[(int)in[i] & 7]"
+RESAMPLE = "out[i] = in[(int)(i * n) & 7]"
+
+
+@pytest.mark.parametrize(
+    ("body", "given", "scale", "more", "hiding"),
+    [
+        (LOOK_UP, np.arange(67) / 4, 0.3, "", "argument `in`"),
+        (LOOK_UP, np.arange(67) / 4, 0.3, "tolerance = 1e-6", None),
+        (LOOK_UP, np.arange(67) / 7, 0.5, "", None),
+        (RESAMPLE, np.arange(67), 0.5, "", "argument `n`"),
+        (RESAMPLE, np.arange(67), 0.3, "", None),
+    ],
+)
+def test_round_numbers_that_no_test_data_may_replace_leave_a_kernel_alone(
+    session, store, tmp_path, monkeypatch, body, given, scale, more, hiding
+):
+    monkeypatch.setattr(variants._VariantSearch, "best_of", lambda *_: None)  # spares every build
+    np.save(tmp_path / "in.npy", given.astype(np.float32))
+    entry = ENTRY.replace("fill = 1", 'file = "in.npy"').replace('"s32", value = 3', f'"f32", value = {scale}')
+    workloads = write_suite(tmp_path, SOURCE.replace("int n", "float n").replace("BODY", body), more + entry)
+    (outcome,) = tune(session, store, workloads, mode="rapid", specialize=True)
+    assert outcome.served.specialized.reason.startswith(f"{hiding} holds only round" if hiding else "each one")

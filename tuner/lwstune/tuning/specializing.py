@@ -16,6 +16,7 @@ from lwstune.search.variants import VariantProblem, VariantResult, search_varian
 from lwstune.source.stored_variants import text_with_code
 from lwstune.source.variants import Template, constant_positions, make_variant, refusals
 from lwstune.tuning.jobs import Job, Options, now_after
+from lwstune.tuning.round_numbers import why_rounding_is_hidden
 from lwstune.tuning.todays_code import TodaysCode
 from lwstune.workload.arguments import Buffer, Image
 from lwstune.workload.config import Config
@@ -59,6 +60,8 @@ def _specialize(
         refused = _refusals(template, workload)
         if len(refused) == len(LEVERS):
             return Specialized(reason=refused["padding"])
+        if reason := why_rounding_is_hidden(workload, template.parameters):
+            return Specialized(reason=reason)
         runner = WorkloadRunner(session, workload, options.timeout, options.cold_cache)
         runner.why_unverifiable()  # makes the probes, so that no variant's build is charged for them
         constants = constant_positions(template, workload.launch)
