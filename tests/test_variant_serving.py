@@ -20,6 +20,7 @@ from lwstune.capture.summary import read_summary
 from lwstune.opencl import site_variants
 from lwstune.opencl.overlaps import are_disjoint
 from lwstune.opencl.programs import BuildError, CompileContext
+from lwstune.opencl.site_sizes import SiteSizes
 from lwstune.source.includes import resolve_includes
 from lwstune.source.markers import Origin, stamp
 from lwstune.store import plan
@@ -248,3 +249,10 @@ def test_a_program_may_end_during_a_build_that_another_thread_began(run_awkward,
 def test_no_variant_runs_on_arguments_that_an_extension_has_replaced(run_awkward):
     setter = "clSetKernelArgMemPointerINTEL"
     assert run_awkward(setter, LWSTUNE_VARIANTS="now") == run_awkward(setter, LWSTUNE_VARIANTS="0")
+
+
+def test_a_call_looks_its_launch_up_once(queue, db, stored, launch, monkeypatch):
+    stored()
+    kernel, recalled, recall = kernel_for(queue, db), [], SiteSizes.recall
+    monkeypatch.setattr(SiteSizes, "recall", lambda *args: recalled.append(args) or recall(*args))
+    assert not launch(kernel) and len(recalled) == 1
