@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -256,3 +257,64 @@ def test_a_call_looks_its_launch_up_once(queue, db, stored, launch, monkeypatch)
     kernel, recalled, recall = kernel_for(queue, db), [], SiteSizes.recall
     monkeypatch.setattr(SiteSizes, "recall", lambda *args: recalled.append(args) or recall(*args))
     assert not launch(kernel) and len(recalled) == 1
+
+
+ENDING = """
+import atexit, sys, threading
+import pyopencl as cl, lwstune
+from layer import variant_app as app
+from lwstune.opencl import site_variants
+
+def remake(*args, plain=site_variants.remake):
+    threading.main_thread().join()
+    print("rewrites")
+    return plain(*args)
+
+def launch():
+    kernel(queue, (app.N,), *app.cases(queue.context)["as tuned"], 2).wait()
+    print(kernel.why_no_variant(queue, (app.N,), *app.cases(queue.context)["as tuned"], 2))
+
+site_variants.remake = remake
+site_variants.compile_context = lambda *_, **__: print("compiles")
+queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+kernel = lwstune.Kernel(queue.context, app.SOURCE, "total", specialize=True)
+"""
+
+
+@pytest.mark.parametrize(
+    ("last_line", "said"),
+    [("launch()", "its variant is being built\nrewrites\n"), ("atexit.register(launch)", "the program is ending\n")],
+)
+def test_a_program_that_is_ending_compiles_no_variant(stored, last_line, said):
+    stored(plain_time_ns=10**10)
+    command = [sys.executable, "-c", ENDING + last_line]
+    assert subprocess.check_output(command, cwd=HERE.parent, text=True, timeout=60) == said
+
+
+APPLIED = """
+import contextlib, sys
+import numpy as np, pyopencl as cl, lwstune
+from layer import variant_app as app
+
+lwstune.apply()
+queue = cl.CommandQueue(context := cl.create_some_context(interactive=False))
+kernel = cl.Kernel(program := cl.Program(context, sys.argv[1]).build(), "total")
+(out, given, _), (other, _, _) = (app.cases(context)["as tuned"] for _ in range(2))
+for line in ("kernel.set_args(out, given, np.int32(5), np.float32(2))", sys.argv[2]):
+    with contextlib.suppress(cl.Error):
+        exec(line)
+    cl.enqueue_nd_range_kernel(queue, kernel, (app.N,), None)
+print(app.digest(queue, out), app.digest(queue, other))
+"""
+
+
+@pytest.mark.parametrize("line", ["kernel.set_arg(2, np.float32(5))"])
+def test_apply_gives_a_variant_the_very_arguments_that_the_kernel_has(stored, line):
+    source = app.SOURCE.replace("j < count", "j < (count & 7)")
+    stored(replace(WORKLOAD, source=source))
+    command = [sys.executable, "-c", APPLIED, source, line]
+    plain, varied = (
+        subprocess.run(command, env=os.environ | {"LWSTUNE_VARIANTS": way}, cwd=HERE.parent, capture_output=True)
+        for way in ("0", "now")
+    )
+    assert varied.stdout == plain.stdout and b" 1 changed" in varied.stderr

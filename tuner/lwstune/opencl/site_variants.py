@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 import pyopencl as cl
 
 from lwstune.opencl.live import Site
@@ -20,10 +21,17 @@ from lwstune.workload.results import Specialized, StoredVariant
 
 _REMEMBERED_LAUNCHES = 4096
 _REWRITING_NS = 300_000_000  # loading the parser and reading the source, on top of the stored cost of the build
+_THREAD_NAME = "lwstune-build"
+_ENDING = "the program is ending"
 
 # Beneath the hooks of `apply`, which must not see a launch twice.
 _enqueue: Any = getattr(cl.enqueue_nd_range_kernel, "__wrapped__", cl.enqueue_nd_range_kernel)
 _building = threading.Lock()  # one background build at a time leaves the other cores to the program
+
+
+def _is_ending() -> bool:
+    """Python then waits for no thread that starts, and only for ours among those that run."""
+    return not any(not each.daemon and each.is_alive() and each.name != _THREAD_NAME for each in threading.enumerate())
 
 
 class LiveVariant:
@@ -37,6 +45,8 @@ class LiveVariant:
         self._own = threading.local()
         self._program: cl.Program | None = None
         self._disjoint: tuple[int, ...] = ()
+        declared = site.declared or (None,) * len(launch.arguments)
+        self._untyped_constants = [index for index in stored.recipe.constants if declared[index] is None]
         self._failure = ""
 
     def why_not(self, args: Sequence[Any]) -> str | None:
@@ -47,13 +57,13 @@ class LiveVariant:
             if self._claim.locked():
                 return "its variant is being built"
             return f"its variant is built after {max(self._launches_to_wait, 1)} more launches, which would repay that"
-        return None if are_disjoint(args[index] for index in self._disjoint) else "two arguments share memory"
+        return self._broken_condition(args)
 
     def enqueue(self, queue: cl.CommandQueue, args: Sequence[Any], wait_for: Any) -> cl.Event | None:
         """None if the caller must launch the original."""
         if self._program is None:
             self._build_when_due()
-        if self._program is None or not are_disjoint(args[index] for index in self._disjoint):
+        if self._program is None or self._broken_condition(args):
             return None
         try:
             kernel = getattr(self._own, "kernel", None) or self._new_kernel(self._program)
@@ -64,9 +74,16 @@ class LiveVariant:
             return None
         return event
 
-    def build_now(self) -> None:
+    def build_now(self, in_background: bool = False) -> None:
         if self._claim.acquire(blocking=False):
-            self._build()
+            self._build(in_background)
+
+    def _broken_condition(self, args: Sequence[Any]) -> str | None:
+        """Of those that the launch's Hit does not vouch for. It is recalled by `==`, to which 5.0 is 5."""
+        for index in self._untyped_constants:
+            if isinstance(args[index], np.inexact):
+                return f"argument {index} is a float"
+        return None if are_disjoint(args[index] for index in self._disjoint) else "two arguments share memory"
 
     def _build_when_due(self) -> None:
         self._launches_to_wait -= 1
@@ -74,22 +91,31 @@ class LiveVariant:
             return
         if os.environ.get("LWSTUNE_VARIANTS") == "now":
             self.build_now()
-        elif self._launches_to_wait <= 0 and _building.acquire(blocking=False):
+        elif self._launches_to_wait <= 0 and not _building.locked():
+            self._start_build()
+
+    def _start_build(self) -> None:
+        if _is_ending():
+            self._failure = _ENDING
+        elif _building.acquire(blocking=False):
             try:
                 # No daemon: a compiler crashes if the process ends under it.
-                threading.Thread(target=self._build_in_background, name="lwstune-build", daemon=False).start()
+                threading.Thread(target=self._build_in_background, name=_THREAD_NAME, daemon=False).start()
             except RuntimeError:  # no thread can be made, as at exit
                 _building.release()
 
     def _build_in_background(self) -> None:
         try:
-            self.build_now()
+            self.build_now(in_background=True)
         finally:
             _building.release()
 
-    def _build(self) -> None:
+    def _build(self, in_background: bool) -> None:
         try:
             variant = remake(self._stored, self._site.source, self._launch)
+            if in_background and _is_ending():  # the last moment to spare it the wait: a compile cannot be stopped
+                self._failure = _ENDING
+                return
             self._disjoint = variant.conditions.disjoint
             programs = compile_context(self._context, binary_cache=True)
             self._program = programs.program(variant.source, (*self._site.options, "-w"))
