@@ -308,7 +308,9 @@ print(app.digest(queue, out), app.digest(queue, other))
 """
 
 
-@pytest.mark.parametrize("line", ["kernel.set_arg(2, np.float32(5))"])
+@pytest.mark.parametrize(
+    "line", ["kernel.set_arg(2, np.float32(5))", "kernel.set_args(other, given, np.int64(5), np.float32(2))"]
+)
 def test_apply_gives_a_variant_the_very_arguments_that_the_kernel_has(stored, line):
     source = app.SOURCE.replace("j < count", "j < (count & 7)")
     stored(replace(WORKLOAD, source=source))
@@ -318,3 +320,9 @@ def test_apply_gives_a_variant_the_very_arguments_that_the_kernel_has(stored, li
         for way in ("0", "now")
     )
     assert varied.stdout == plain.stdout and b" 1 changed" in varied.stderr
+
+
+def test_apply_launches_a_kernel_whose_program_is_gone(stored):
+    """Intel's runtime refuses to name such a program. The other drivers keep it."""
+    script = APPLIED.replace("program := ", "")
+    subprocess.run([sys.executable, "-c", script, app.SOURCE, "pass"], cwd=HERE.parent, check=True)

@@ -279,10 +279,11 @@ def _watch_arguments() -> None:
             kernel._lwstune = _Notes(kernel, types)
 
     def set_args(kernel: Any, *args: Any) -> None:
+        if notes := getattr(kernel, "_lwstune", None):
+            notes.args = None  # a call that fails may have set some of them
         plain_set_args(kernel, *args)
         try:
-            notes = getattr(kernel, "_lwstune", None) or _notes(kernel)
-            notes.args = None  # if the next line fails, the earlier ones must not pass for these
+            notes = notes or _notes(kernel)
             notes.args = notes.expand(args) if notes.types else [*args]
         except Exception as error:
             _report(error)
