@@ -232,3 +232,15 @@ def test_round_numbers_that_no_test_data_may_replace_leave_a_kernel_alone(
     workloads = write_suite(tmp_path, SOURCE.replace("int n", "float n").replace("BODY", body), more + entry)
     (outcome,) = tune(session, store, workloads, mode="rapid", specialize=True)
     assert outcome.served.specialized.reason.startswith(f"{hiding} holds only round" if hiding else "each one")
+
+
+def test_a_variant_is_also_checked_with_floats_that_are_not_round(session, tmp_path):
+    """The two differ only where n's products are inexact, as a fused multiply and add would."""
+    entry = ENTRY.replace('"s32", value = 3', '"f32", value = 2')
+    today, other = (
+        write_suite(tmp_path, SOURCE.replace("int n", "float n").replace("BODY", body), entry)[0]
+        for body in ("out[i] = n * i", "out[i] = n * i + fma(n, (float)i, -n * i) * 1024")
+    )
+    config = Config((16,), specialization=Recipe(padding=True).specialization)
+    failure = WorkloadRunner(session, today, baseline=other).verify(Trial("baseline", config))
+    assert failure and failure.status == "wrong_output"

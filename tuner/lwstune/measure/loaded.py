@@ -16,6 +16,7 @@ from lwstune.measure.probes import (
     quick_probes,
     starting_data,
     thorough_probes,
+    variant_probes,
     why_buffer_is_too_blank,
     why_data_hide_errors,
     why_indices_hide_errors,
@@ -165,7 +166,7 @@ class LoadedWorkload:
     @cached_property
     def _probes_for_variants(self) -> list[Reference]:
         """A variant is compiled anew, and may round otherwise where the given data are too regular to show it."""
-        return self._usable_references(self._default, thorough_probes(self._workload, self._launcher.roles))
+        return self._usable_references(self._default, variant_probes(self._workload, self._launcher.roles))
 
     def _outputs(self) -> list[Block]:
         """The blocks that today's kernel changes, and those that it may be overwriting with what they hold."""

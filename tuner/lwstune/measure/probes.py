@@ -19,6 +19,7 @@ from lwstune.workload.problem import Workload
 
 _MOST_OTHER_VALUES = 16
 _ORDINARY_FLOAT = 0.71875  # exact in every width, and special to no formula
+_LONG_FLOAT = 0.7310585786300049  # fills the mantissa in every width
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,12 @@ def thorough_probes(workload: Workload, roles: Roles) -> list[DataSet]:
     for data in (same_branches, mixed):
         probes += _with_other_values(replace(data, scalars=ordinary), workload, roles)
     return _distinct(workload, probes)
+
+
+def variant_probes(workload: Workload, roles: Roles) -> list[DataSet]:
+    """Products of an ordinary float and small integers are exact, however a compiler orders and fuses them."""
+    inexact = _floats_set_to(_LONG_FLOAT, workload, roles, _free_floats(workload, roles))
+    return _distinct(workload, [*thorough_probes(workload, roles), DataSet(_fillings(roles, "positive"), inexact)])
 
 
 def extreme_probes(workload: Workload, roles: Roles) -> list[DataSet]:
