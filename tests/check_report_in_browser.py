@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from lwstune.families import multiply
 from lwstune.report import page as report
 from lwstune.store.selection import Selection
-from lwstune.workload.results import Candidate
+from lwstune.workload.results import Candidate, Specialized, StoredVariant
 from records import board, made_up
 from test_report import MARKUP, SHOWN
 
@@ -122,6 +122,23 @@ def test_details_show_parameters_and_keep_markup_as_text(show):
     expect(page.locator(".details tr", has_text="wrong_output")).to_contain_text(SHOWN)
     assert SHOWN in page.locator("code").all_inner_texts() and page.locator("img").count() == 0
     expect(page.locator(".launch:not(.has-more)")).to_contain_text(["imported without its samples"])
+
+
+def test_a_variant_shows_in_the_list_and_its_levers_in_the_details(show, store):
+    times = {"time_ns": 500, "plain_time_ns": 1000, "build_ns": 5000, "gains": (("restrict", 2.0),)}
+    target = {"fingerprint": "0" * 32, "address_bits": 64, "has_double": False}
+    variant = StoredVariant(specialization=(("restrict", ()),), local_size=(4, 4, 1), **times, **target)
+    store.merge(entries("rewritten", DEVICES[0], 1000, specialized=Specialized(variant)))
+    page = show()
+    page.locator(".launch", has_text="a variant gains 2.00x more").locator("a").click()
+    expect(page.locator(".details")).to_contain_text("restrict (2.00x): no two buffers overlap")
+
+
+def test_heat_maps_that_were_left_out_are_counted_and_not_offered(show, monkeypatch):
+    monkeypatch.setattr(report, "MAX_CANDIDATES", 5)
+    page = show()
+    expect(page.locator("#left-out")).to_contain_text("The last 3 by speed-up have no heat map here")
+    expect(page.locator(".launch:not(.has-more)", has_text="heat map left out")).to_have_count(3)
 
 
 def test_nothing_is_off_a_phones_screen(show):

@@ -67,6 +67,22 @@ def test_a_size_that_was_launched_once_is_compared_with_first_launches(store, cl
     assert "*1.00 1.10 ~1.10 ~5.00" in " ".join(cli("show", workload.config_id).out.split())
 
 
+def test_show_explains_what_the_map_cannot_hold(store, cli, tmp_path):
+    (workload,) = write_suite(tmp_path, "", "global_size = [64, 8]")
+    tried = Candidate(None, (9,), (2000,)), Candidate((4, 2), (9,), (1000,)), Candidate((8, 2))
+    store.merge(made_up(workload, board(), (4, 2), candidates=tried, yardstick_ns=1500))
+    shown = " ".join(cli("show", workload.config_id).out.split())
+    assert "150% of copy" in shown and "Over 100%:" in shown and "y \\ x 4 8" in shown
+    assert "2 *1.00 . The driver's choice: t2.00 A dot" in shown
+
+
+def test_show_says_that_a_slim_built_in_has_no_samples_and_asks_for_no_new_search(store, cli):
+    workload = multiply.plan("f32", [8]).workload
+    store.merge(made_up(workload, board(), (2, 1, 1), candidates=()))
+    shown = cli("show", workload.config_id).out
+    assert "imported without its samples" in shown and "again" not in shown
+
+
 def test_a_programs_gain_is_weighted_by_share():
     def launch(share, **changes):
         recorded = replace(multiply.plan("f32", [8]).workload, program="app", share=share)

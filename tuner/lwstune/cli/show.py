@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lwstune.store.selection import History
     from lwstune.workload.results import Tuning
 
+_AXES = ("x", "y \\ x", "y, z \\ x")
 _SHADES = ((1.03, "green"), (1.15, "bright_green"), (1.5, "yellow"), (float("inf"), "red"))
 
 
@@ -72,18 +73,25 @@ def _print_result(tuning: "Tuning", served_to: str) -> None:
     if share := wording.copy_share(tuning):
         bandwidth += f", {share:.0%} of copy bandwidth"
     output.say(f"{wording.result(tuning)} {'; '.join([bandwidth, *wording.caveats(tuning)])}")
-    output.say(wording.group_verdict(tuning))
-    for line in filter(None, [variant_line(tuning), *(f"    {detail}" for detail in variant_details(tuning))]):
+    if share and round(share, 2) > 1:
+        output.say("Over 100%: it touches only part of a buffer, its data stay in the cache, or it is very short.")
+    details = (f"    {detail}" for detail in variant_details(tuning))
+    for line in filter(None, [wording.group_verdict(tuning), variant_line(tuning), *details]):
         output.say(one_line(line))
     for note in filter(None, [wording.output_check(tuning), tuning.kept_because]):
         output.say(note)
 
 
 def _shaded(cell: "Cell | None") -> str | output.Coloured:
-    if cell is None or cell.relative is None:
-        return "X" if cell and cell.mark == "rejected" else ""
-    mark = {"winner": "*", "today": "t"}.get(cell.mark, "~" if cell.timed_once else "")
-    return output.Coloured(f"{mark}{cell.relative:.2f}", next(shade for most, shade in _SHADES if cell.relative < most))
+    if cell is None:
+        return ""
+    if cell.relative is None:
+        return "X" if cell.mark == "rejected" else "."
+    return output.Coloured(_figure(cell), next(shade for most, shade in _SHADES if cell.relative < most))
+
+
+def _figure(cell: "Cell") -> str:
+    return {"winner": "*", "today": "t"}.get(cell.mark, "~" if cell.timed_once else "") + f"{cell.relative:.2f}"
 
 
 def _print_candidates(tuning: "Tuning") -> None:
@@ -92,16 +100,23 @@ def _print_candidates(tuning: "Tuning") -> None:
     tried = candidates.compare(tuning)
     columns, rows, cells = candidates.grid(tuning, tried)
     settings = candidates.best_of_each_build(tried)
+    if not tried:
+        output.say("It was imported without its samples, so there is no heat map.")
     if cells or settings:
         output.say()
         output.say("Time over the winner's (* winner, t today's, X rejected, ~ launched only once, so rough)")
     if cells:
         output.print_table(
-            ["y, z \\ x", *map(str, columns)],
-            [[sizes.show(rest), *(_shaded(cells.get((x, rest))) for x in columns)] for rest in rows],
+            [_AXES[len(rows[0])], *map(str, columns)],
+            [[sizes.show(rest) if rest else "", *(_shaded(cells.get((x, rest))) for x in columns)] for rest in rows],
         )
-    if settings:
+        if unplaced := candidates.drivers_choice(tuning, tried):
+            output.say(f"The driver's choice: {_figure(unplaced)}")
+        if any(cell.relative is None and cell.mark != "rejected" for cell in cells.values()):
+            output.say("A dot is a size whose output was checked, but which was not timed.")
+    if cells and settings:
         output.say()
+    if settings:
         output.print_table(["best size of each setting", ""], [[str(c.candidate.config), _shaded(c)] for c in settings])
     if any(cell.relative and cell.relative < 0.995 for cell in tried):
         output.say("A figure under 1 was noise, or too small a gain to be sure of in the final round.")

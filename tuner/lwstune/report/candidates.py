@@ -7,7 +7,7 @@ single sample is compared only with other first samples, screening with screenin
 from statistics import median
 from typing import Literal, NamedTuple
 
-from lwstune.workload.config import Config
+from lwstune.workload.config import Parameters, Specialization
 from lwstune.workload.key import Size
 from lwstune.workload.results import Candidate, Tuning
 
@@ -36,7 +36,7 @@ def median_ns(candidate: Candidate) -> float | None:
 def compare(tuning: Tuning) -> list[Cell]:
     """A cell for each candidate, in the order they were tried."""
     best, today = tuning.config, tuning.default_size
-    winner = next((c for c in tuning.candidates if c.config == best), None)
+    winner = next((c for c in tuning.candidates if c.local_size == best.local_size and c.config == best), None)
     screened_ns = max(median(winner.samples[1:]), 1) if winner and winner.samples[1:] else tuning.time_ns
     cells = []
     for index, candidate in enumerate(tuning.candidates):
@@ -44,7 +44,7 @@ def compare(tuning: Tuning) -> list[Cell]:
         once = ns is not None and not candidate.final_samples and len(candidate.samples) == 1
         relative = None if ns is None else ns / (tuning.time_ns if candidate.final_samples else screened_ns)
         # Today's Config is always tried first.
-        is_today = candidate.local_size == today if candidate.config.size_only else index == 0
+        is_today = index == 0 if candidate.parameters or candidate.specialization else candidate.local_size == today
         mark: Literal["winner", "today", "rejected", ""] = (
             "rejected" if candidate.status != "ok" else "winner" if candidate is winner else "today" if is_today else ""
         )
@@ -58,12 +58,14 @@ def compare(tuning: Tuning) -> list[Cell]:
 
 
 def grid(tuning: Tuning, cells: list[Cell]) -> Grid:
-    build = tuning.config.build
+    build = _build(tuning)
     placed = {
         (size[0], size[1:]): cell
         for cell in cells
-        if (size := cell.candidate.local_size) and cell.candidate.config.build == build
+        if (size := cell.candidate.local_size) and _build(cell.candidate) == build
     }
+    if len(placed) == 1 and best_of_each_build(cells):  # that list shows the one size already
+        placed = {}
     return Grid(
         sorted({x for x, _ in placed}), sorted({rest for _, rest in placed}, key=lambda rest: rest[::-1]), placed
     )
@@ -71,7 +73,21 @@ def grid(tuning: Tuning, cells: list[Cell]) -> Grid:
 
 def best_of_each_build(cells: list[Cell]) -> list[Cell]:
     """For each setting of the parameters and specialization its fastest size, fastest first. Empty if there is one."""
-    best: dict[Config, Cell] = {}
-    for cell in sorted((c for c in cells if c.relative is not None), key=lambda c: (c.mark != "winner", c.relative)):
-        best.setdefault(cell.candidate.config.build, cell)
-    return list(best.values()) if len(best) > 1 else []
+    timed = [cell for cell in cells if cell.relative is not None]
+    if len({_build(cell.candidate) for cell in timed}) < 2:
+        return []
+    best: dict[tuple[Parameters, Specialization], Cell] = {}
+    for cell in sorted(timed, key=lambda c: (c.mark != "winner", c.relative)):
+        best.setdefault(_build(cell.candidate), cell)
+    return list(best.values())
+
+
+def drivers_choice(tuning: Tuning, cells: list[Cell]) -> Cell | None:
+    """The timed cell that the grid has no place for."""
+    unplaced = (cell for cell in cells if cell.relative and not cell.candidate.local_size)
+    return next((cell for cell in unplaced if _build(cell.candidate) == _build(tuning)), None)
+
+
+def _build(tried: Candidate | Tuning) -> tuple[Parameters, Specialization]:
+    """As Config.build, which is too slow to make for every cell of a large report."""
+    return tried.parameters, tried.specialization

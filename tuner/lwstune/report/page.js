@@ -18,6 +18,8 @@ function table(headings, rows, className = "") {
   return element("div", { className: "scrolls" }, made);
 }
 
+// Text in which `commands` stand between backquotes.
+const prose = (text) => text.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part));
 const count = (number) => number.toLocaleString("en");
 const times = (ratio) => (ratio === null ? "–" : `${ratio.toFixed(2)}x`);
 const percent = (share) => (share === null ? "–" : `${Math.round(100 * share)}%`);
@@ -75,9 +77,12 @@ function drawOverview() {
 
 function programSummary(program, device) {
   const untuned = 1 - program.faster - program.unchanged.reduce((sum, [share]) => sum + share, 0);
-  const parts = [[program.faster, "gets a faster size"], ...program.unchanged.map(([s, why]) => [s, `stays: ${why}`])];
-  parts.push([untuned, "was not tuned: `tune` skipped it, or it was not recorded"]);
-  const items = parts.filter(([share]) => share >= 0.005).map(([s, text]) => element("li", {}, `${percent(s)} ${text}`));
+  const parts = [
+    [program.faster, `gets a faster size${program.hasVariants ? " or a variant" : ""}`],
+    ...program.unchanged.map(([share, why]) => [share, `stays: ${why}`]),
+    [untuned, ...prose("was not tuned: `run` may not change it, the budget ran out, or it could not be recorded")],
+  ];
+  const items = parts.filter(([share]) => share >= 0.005).map(([s, ...text]) => element("li", {}, `${percent(s)} `, ...text));
   const name = element("a", { href: `#${new URLSearchParams({ q: `"${program.name}" "${device.name}"` })}` }, program.name);
   const gain = element("b", {}, times(program.speedup));
   const summary = element("p", {}, name, ` on ${device.name}: `, gain, " in device time, weighted by share. Of that time:");
@@ -113,13 +118,14 @@ function heatMap(sizes) {
 }
 
 function triedSections(launch) {
-  if (launch.leftOut) return [element("p", {}, "The sizes tried were left out of this page. `lwstune show` prints them.")];
+  if (launch.leftOut) return [element("p", {}, ...prose("The sizes tried were left out of this page. `lwstune show` prints them."))];
   const sections = [];
   if (launch.sizes.length || launch.others.length) {
     sections.push(element("h3", {}, "Time over the winner's"));
     if (launch.sizes.length) sections.push(heatMap(launch.sizes));
     const others = launch.others.map(([name, ...timing]) => [name, timingCell(name, timing), duration(timing[0])]);
-    if (others.length) sections.push(table(["also tried", "", "time"], others, "map"));
+    const heading = launch.hasSettings ? "best size of each setting" : "not on the map";
+    if (others.length) sections.push(table([heading, "", "time"], others, "map"));
     const legend =
       "★ winner, ○ today's size, ✕ rejected. ~ was launched only once, so it is compared with first launches and is rough. " +
       "A figure under 1 was noise, or too small a gain to be sure of: a size must win a final round on fresh samples.";
@@ -140,9 +146,12 @@ function details(launch) {
 }
 
 function launchRow(launch, isOpen) {
-  const hasMore = launch.leftOut || ["sizes", "others", "rejected", "history"].some((part) => launch[part].length);
+  const hasSamples = !launch.leftOut && ["sizes", "others", "rejected"].some((part) => launch[part].length);
+  const hasMore = hasSamples || launch.history.length;
+  const lack = hasSamples ? "" : launch.leftOut ? "heat map left out" : "imported without its samples";
+  const variant = launch.variant && `a variant gains ${times(launch.variant)} more`;
   const device = data.devices.length > 1 ? data.devices[launch.device].name : "";
-  const notes = [device, launch.program, launch.servedTo, hasMore ? "" : "imported without its samples"].filter(Boolean);
+  const notes = [device, launch.program, launch.servedTo, variant, lack].filter(Boolean);
   const name = element("span", {}, element("code", {}, launch.name), element("small", {}, notes.join(" · ")));
   const figures = Object.entries(COLUMNS).slice(1).map(([key, { show = String }]) => element("span", {}, show(launch[key])));
   const line = element("a", { className: "line", href: addressWith({ launch: isOpen ? null : launch.id }) }, name, ...figures);
@@ -189,6 +198,18 @@ function draw() {
   byId("more").textContent = `Show more (${count(found.length - rows.length)} left)`;
 }
 
+function drawOmissions() {
+  const unmapped = data.launches.filter((launch) => launch.leftOut).length;
+  const omissions = [
+    data.leftOut &&
+      `This list has the ${count(data.launches.length)} launches with the largest speed-up, and leaves out ` +
+        `${count(data.leftOut)}. Narrow the report with \`--device\`, or use \`lwstune list\`.`,
+    unmapped && `The last ${count(unmapped)} by speed-up have no heat map here; \`lwstune show\` prints any of them.`,
+  ].filter(Boolean);
+  byId("left-out").hidden = !omissions.length;
+  byId("left-out").append(...prose(omissions.join(" ")));
+}
+
 function arrive() {
   draw();
   document.querySelector(".launch.open")?.scrollIntoView({ block: "nearest" });
@@ -199,7 +220,7 @@ function sortBy(sort) {
   go({ sort, order: view.sort !== sort ? null : view.order === "ascending" ? "descending" : "ascending" });
 }
 
-// One spell of typing is one step for Back.
+// One stretch of typing is one step for Back.
 let typing = false;
 byId("search").addEventListener("input", ({ target }) => {
   shown = PAGE;
@@ -218,11 +239,6 @@ addEventListener("hashchange", () => {
 for (const [name, { title }] of Object.entries(COLUMNS)) {
   byId("head").append(element("button", { type: "button", name, onclick: () => sortBy(name) }, title));
 }
-if (data.leftOut) {
-  byId("left-out").hidden = false;
-  byId("left-out").textContent =
-    `This list has the ${count(data.launches.length)} launches with the largest speed-up, and leaves out ` +
-    `${count(data.leftOut)}. Narrow the report with --device, or use \`lwstune list\`.`;
-}
 drawOverview();
+drawOmissions();
 arrive();

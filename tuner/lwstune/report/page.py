@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from lwstune.report import candidates, wording
-from lwstune.report.variants import variant_line
+from lwstune.report.variants import variant_details, variant_line
 from lwstune.runtime.serving import Standing
 from lwstune.store.database import Store, Stored
 from lwstune.store.selection import History
@@ -23,7 +23,7 @@ from lwstune.workload.results import Tuning
 
 MAX_LAUNCHES = 10_000
 MAX_HISTORY = 20  # runs of one launch
-MAX_CANDIDATES = 400_000  # on the whole page
+MAX_CANDIDATES = 300_000  # on the whole page
 
 Json = dict[str, Any]
 
@@ -63,6 +63,7 @@ def _device(name: str, runs: list[Stored]) -> Json:
                 "name": printable(gain.program),
                 "speedup": gain.speedup,
                 "faster": gain.faster_share,
+                "hasVariants": gain.has_variants,
                 "unchanged": sorted(([share, printable(why)] for why, share in gain.unchanged.items()), reverse=True),
             }
             for gain in gains
@@ -78,8 +79,10 @@ def _launch(history: History, run: Stored) -> Json:
     facts = [
         f"Global size {sizes.show(tuning.global_size)}. Search: {search}.",
         tuning.variant or " ".join(tuning.options),
-        "" if tuning.built_in else wording.group_verdict(tuning),
+        wording.group_verdict(tuning),
         variant_line(tuning),
+        *variant_details(tuning),
+        wording.output_check(tuning),
         tuning.kept_because,
     ]
     share = wording.copy_share(tuning)
@@ -91,6 +94,7 @@ def _launch(history: History, run: Stored) -> Json:
         "size": printable(str(tuning.config)),
         "time": tuning.time_ns,
         "speedup": None if tuning.kept_default else round(tuning.speedup, 3),
+        "variant": tuning.stored_variant and round(tuning.stored_variant.gain, 3),
         "bandwidth": round(wording.gigabytes_per_second(tuning), 2),
         "copy": share and round(share, 3),
         "facts": [printable(fact) for fact in (wording.result(tuning), *facts) if fact],
@@ -108,11 +112,13 @@ def _run(run: Stored) -> list[object]:
 def _tried(tuning: Tuning) -> Json:
     cells = candidates.compare(tuning)
     placed = candidates.grid(tuning, cells).cells
-    others = candidates.best_of_each_build(cells) or [c for c in cells if c.relative and not c.candidate.local_size]
+    settings, unplaced = candidates.best_of_each_build(cells), candidates.drivers_choice(tuning, cells)
+    others = settings + ([unplaced] if unplaced and unplaced not in settings else [])
     return {
         "sizes": [[cell.candidate.local_size, *_timing(cell)] for cell in placed.values()],
         "others": [[printable(str(cell.candidate.config)), *_timing(cell)] for cell in others],
-        "rejected": [[printable(str(c.config)), c.status, printable(c.reason)] for c in tuning.rejected],
+        "hasSettings": bool(settings),
+        "rejected": [[printable(wording.named(c.config)), c.status, printable(c.reason)] for c in tuning.rejected],
     }
 
 

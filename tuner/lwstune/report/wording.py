@@ -79,6 +79,9 @@ def standing(run: "Stored") -> str:
 
 
 def group_verdict(tuning: Tuning) -> str:
+    """Empty for a built-in, which is right at every size."""
+    if tuning.built_in:
+        return ""
     if tuning.group_blind is None:
         return "stored by release 0.1, which did not judge whether it is group-blind; tune it again"
     if tuning.group_blind:
