@@ -72,7 +72,7 @@ def test_show_explains_what_the_map_cannot_hold(store, cli, tmp_path):
     tried = Candidate(None, (9,), (2000,)), Candidate((4, 2), (9,), (1000,)), Candidate((8, 2))
     store.merge(made_up(workload, board(), (4, 2), candidates=tried, yardstick_ns=1500))
     shown = " ".join(cli("show", workload.config_id).out.split())
-    assert "150% of copy" in shown and "Over 100%:" in shown and "y \\ x 4 8" in shown
+    assert "150% of copy" in shown and "Over 100% of copy:" in shown and "y \\ x 4 8" in shown
     assert "2 *1.00 . The driver's choice: t2.00 A dot" in shown
 
 

@@ -73,10 +73,8 @@ def _print_result(tuning: "Tuning", served_to: str) -> None:
     if share := wording.copy_share(tuning):
         bandwidth += f", {share:.0%} of copy bandwidth"
     output.say(f"{wording.result(tuning)} {'; '.join([bandwidth, *wording.caveats(tuning)])}")
-    if share and round(share, 2) > 1:
-        output.say("Over 100%: it touches only part of a buffer, its data stay in the cache, or it is very short.")
-    details = (f"    {detail}" for detail in variant_details(tuning))
-    for line in filter(None, [wording.group_verdict(tuning), variant_line(tuning), *details]):
+    lines = wording.faster_than_copy(tuning), wording.group_verdict(tuning), variant_line(tuning)
+    for line in filter(None, [*lines, *(f"    {detail}" for detail in variant_details(tuning))]):
         output.say(one_line(line))
     for note in filter(None, [wording.output_check(tuning), tuning.kept_because]):
         output.say(note)

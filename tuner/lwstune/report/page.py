@@ -78,6 +78,7 @@ def _launch(history: History, run: Stored) -> Json:
     search = "; ".join([tuning.mode, *wording.caveats(tuning)])
     facts = [
         f"Global size {sizes.show(tuning.global_size)}. Search: {search}.",
+        wording.faster_than_copy(tuning),
         tuning.variant or " ".join(tuning.options),
         wording.group_verdict(tuning),
         variant_line(tuning),

@@ -32,6 +32,12 @@ def copy_share(tuning: Tuning) -> float | None:
     return tuning.yardstick_ns and tuning.yardstick_ns / tuning.time_ns
 
 
+def faster_than_copy(tuning: Tuning) -> str:
+    if round(copy_share(tuning) or 0, 2) <= 1:
+        return ""
+    return "Over 100% of copy: it touches only part of a buffer, its data stay in the cache, or it is very short."
+
+
 def caveats(tuning: Tuning) -> Sequence[str]:
     stored = tuning.stored_variant
     notes = {
