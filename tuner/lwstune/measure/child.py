@@ -25,6 +25,7 @@ from lwstune.measure.signature import check_arguments
 from lwstune.opencl.programs import BuildError, CompileContext, analyse_on, template_on
 from lwstune.source.analysis import analyse
 from lwstune.source.bundled import as_built_on
+from lwstune.source.options import POCL
 from lwstune.workload.config import build_options
 from lwstune.workload.results import Failure
 
@@ -111,9 +112,11 @@ class RequestHandler:
 
     def _compile(self, source: str, options: tuple[str, ...]) -> bytes | Failure:
         try:
-            return bytes(self._compiler.program(source, options).binaries[0])
+            program = self._compiler.program(source, options)
         except BuildError as error:
             return build_failure(error)
+        # For a binary, PoCL also compiles code for any local size, which never runs. Its disk cache holds the build.
+        return b"" if program.devices[0].platform.name == POCL else bytes(program.binaries[0])
 
     def _build_ahead(self, programs: Sequence[tuple[str, tuple[str, ...]]]) -> None:
         if _apart_from_host(self._device_queue.device):

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from lwstune.errors import InputError
 
-_POCL = "Portable Computing Language"
+POCL = "Portable Computing Language"
 _OPTION = re.compile(r'(?:-[DUI]\s+)?(?:[^\s"]|"[^"]*"|")+')
 
 
@@ -32,7 +32,7 @@ def split_options(options: str | Sequence[str] | None) -> tuple[tuple[str, ...],
 
 def forced_options(platform: str = "") -> tuple[tuple[str, ...], list[str]]:
     """As `split_options`, for what the environment adds to each build and can change what the source means."""
-    names = ["PYOPENCL_BUILD_OPTIONS", *(["POCL_EXTRA_BUILD_FLAGS"] if platform == _POCL else [])]
+    names = ["PYOPENCL_BUILD_OPTIONS", *(["POCL_EXTRA_BUILD_FLAGS"] if platform == POCL else [])]
     flags, folders = split_options([os.environ.get(name, "") for name in names])
     return tuple(flag for flag in flags if flag.startswith(("-D", "-U", "-cl-std=", "-i"))), folders
 
