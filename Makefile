@@ -7,7 +7,7 @@ GATE := tuning_db/baseline.toml --baseline tuning_db/baseline.jsonl
 LAYER := $(wildcard tuner/layer/*)
 C_FILES := $(wildcard tuner/layer/*.[ch] tests/layer/*.[ch] benchmarks/*.c) examples/plain_app.c
 
-.PHONY: tune test test-layer test-release test-report test-drivers test-minimums lint lint-layer check baseline bench device
+.PHONY: tune test test-layer test-release test-report test-docs test-drivers test-minimums lint lint-layer check baseline bench device
 
 tune: device  ## set up everything, and tune the smoke suite
 	$(BIN)/lwstune tune smoke
@@ -20,6 +20,9 @@ test-layer: device $(VENV)/.dev  ## the C library under sanitizers, a fuzzer, an
 
 test-report: $(VENV)/.dev  ## the HTML report, in Chromium
 	$(BIN)/pytest -q tests/check_report_in_browser.py
+
+test-docs: device $(VENV)/.dev  ## the commands and code in the README and the manual
+	$(BIN)/pytest -q -n 2 --dist worksteal tests/check_docs.py
 
 DRIVER_TESTS := $(patsubst %,tests/test_%.py,capture device_facts drivers examples hooks kernel layer non_uniform ops) \
 	tests/test_tune_command.py::test_smoke_is_tuned_once_and_then_served
@@ -63,6 +66,7 @@ baseline: device  ## accept today's kernels as the baseline
 
 bench: device $(VENV)/.bench  ## each kernel's share of copy bandwidth
 	$(BIN)/python benchmarks/bandwidth.py
+	$(BIN)/python benchmarks/network_bandwidth.py
 
 # The tests start hundreds of processes, which would each compile the package where PYTHONDONTWRITEBYTECODE is set.
 device: $(VENV)/.installed
