@@ -18,7 +18,7 @@ import pyopencl.cltypes
 
 import rig
 from lwstune.opencl.programs import compile_context, kernel_limits
-from lwstune.source.bundled import as_built_on
+from lwstune.source.access_pattern import as_built_on
 from lwstune.suite import load_suites
 from lwstune.workload.arguments import Buffer
 from lwstune.workload.dtypes import DTYPES

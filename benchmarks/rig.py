@@ -20,7 +20,7 @@ import tomlkit
 from lwstune.measure.child import all_devices
 from lwstune.measure.devices import choose, describe
 from lwstune.opencl.programs import compile_context
-from lwstune.source.bundled import as_built_on
+from lwstune.source.access_pattern import as_built_on
 from lwstune.workload.arguments import Buffer, Memory
 from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.key import Size

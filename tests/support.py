@@ -8,7 +8,7 @@ import pyopencl.array as cl_array
 
 from lwstune import tuning
 from lwstune.opencl.programs import compile_context
-from lwstune.source.bundled import cpu_option
+from lwstune.source.access_pattern import cpu_option
 from lwstune.suite import load_suites
 from lwstune.workload.arguments import Buffer
 from lwstune.workload.dtypes import DTYPES

@@ -16,7 +16,8 @@ from lwstune.measure.memory import Allocator, make_image
 from lwstune.measure.roles import find_roles
 from lwstune.opencl.programs import BuildError, CompileContext
 from lwstune.ops import bound
-from lwstune.source.bundled import as_built_on, bundled_source
+from lwstune.source.access_pattern import as_built_on
+from lwstune.source.bundled import bundled_source
 from lwstune.source.facts import Analysis
 from lwstune.suite import load_suites
 from lwstune.workload.arguments import Image

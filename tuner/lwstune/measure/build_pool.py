@@ -12,7 +12,7 @@ from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.launch import Refused, program_for
 from lwstune.measure.protocol import Compile, StartCompiler
 from lwstune.measure.session import Child, ChildLost
-from lwstune.source.bundled import as_built_on
+from lwstune.source.access_pattern import as_built_on
 from lwstune.workload.config import Config
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Built, Failure

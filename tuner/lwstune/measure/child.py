@@ -23,8 +23,8 @@ from lwstune.measure.memory import Allocator
 from lwstune.measure.protocol import PROGRESS, MemoryDamaged, Outputs, Verifier
 from lwstune.measure.signature import check_arguments
 from lwstune.opencl.programs import BuildError, CompileContext, analyse_on, template_on
+from lwstune.source.access_pattern import as_built_on
 from lwstune.source.analysis import analyse
-from lwstune.source.bundled import as_built_on
 from lwstune.source.options import POCL
 from lwstune.workload.config import build_options
 from lwstune.workload.results import Failure

@@ -9,7 +9,8 @@ import pyopencl as cl
 
 from lwstune.measure.clock import why_events_lie
 from lwstune.opencl.programs import CompileContext, kernel_limits
-from lwstune.source.bundled import bundled_source, cpu_option
+from lwstune.source.access_pattern import cpu_option
+from lwstune.source.bundled import bundled_source
 
 _BINS = 64  # as in harness.cl
 _KEPT_PROGRAMS = 24

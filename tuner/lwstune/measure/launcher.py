@@ -24,8 +24,8 @@ from lwstune.measure.protocol import Code, Trial
 from lwstune.measure.roles import Roles
 from lwstune.measure.signature import check_arguments
 from lwstune.opencl.programs import BuildError, Parameter, kernel_limits, parameters, template_on
+from lwstune.source.access_pattern import as_built_on
 from lwstune.source.binary import binary_of
-from lwstune.source.bundled import as_built_on
 from lwstune.workload.arguments import Argument, Buffer, Image, Local, Sampler, Scalar
 from lwstune.workload.config import Config
 from lwstune.workload.key import Size

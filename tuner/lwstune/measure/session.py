@@ -32,7 +32,7 @@ from lwstune.measure.protocol import (
     Request,
     Verifier,
 )
-from lwstune.source.bundled import as_built_on
+from lwstune.source.access_pattern import as_built_on
 from lwstune.source.facts import Analysis
 from lwstune.source.variants import Template
 from lwstune.workload.config import Config, Parameters

@@ -15,7 +15,7 @@ from lwstune.opencl.events import flush_other_queues
 from lwstune.opencl.live import root_of
 from lwstune.opencl.programs import compile_context, kernel_limits
 from lwstune.runtime.tunings import Tunings
-from lwstune.source.bundled import as_built_on
+from lwstune.source.access_pattern import as_built_on
 from lwstune.workload.arguments import Buffer, Scalar
 from lwstune.workload.dtypes import DTYPES
 

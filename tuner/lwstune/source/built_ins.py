@@ -16,7 +16,7 @@ isunordered signbit any all bitselect select shuffle shuffle2 prefetch
 bitfield_insert bitfield_extract_signed bitfield_extract_unsigned bit_reverse dot_acc_sat
 get_image_(width|height|depth|channel_data_type|channel_order|dim|array_size|num_samples|num_mip_levels)
 (half|native)_(cos|divide|exp|exp2|exp10|log|log2|log10|powr|recip|rsqrt|sin|sqrt|tan)
-__builtin_(inff?|nanf?|huge_valf?|expect|clzl?|ctzl?|popcountl?|bswap(16|32|64)|rotate(left|right)(8|16|32|64))
+__builtin_(inff?|nanf?|huge_valf?|expect|prefetch|clzl?|ctzl?|popcountl?|bswap(16|32|64)|rotate(left|right)(8|16|32|64))
 """
 _CONVERSION = f"convert_(u?(char|short|int|long)|half|float|double){_WIDTH}(_sat)?{_ROUNDING}"
 
