@@ -130,7 +130,7 @@ def test_a_variant_shows_in_the_list_and_its_levers_in_the_details(show, store):
     variant = StoredVariant(specialization=(("restrict", ()),), local_size=(4, 4, 1), **times, **target)
     store.merge(entries("rewritten", DEVICES[0], 1000, specialized=Specialized(variant)))
     page = show()
-    page.locator(".launch", has_text="a variant gains 2.00x more").locator("a").click()
+    page.locator(".launch", has_text="variant 2.00x").locator("a").click()
     expect(page.locator(".details")).to_contain_text("restrict (2.00x): no two buffers overlap")
 
 

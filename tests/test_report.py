@@ -8,8 +8,9 @@ from markdown_it import MarkdownIt
 
 from lwstune.check import formats
 from lwstune.check.gate import Finding
-from lwstune.families import multiply
+from lwstune.families import multiply, winograd
 from lwstune.report import candidates
+from lwstune.runtime.built_ins import CODES
 from lwstune.workload.gains import expected_gains
 from lwstune.workload.results import Candidate
 from support import board, made_up, write_suite
@@ -111,3 +112,15 @@ def test_markup_stays_text_in_the_gates_formats():
     page = Page(MarkdownIt("commonmark").enable("table").render(formats.as_markdown(findings)))
     assert {tag for tag, _ in page.tags} == {"h3", "table", "thead", "tbody", "tr", "th", "td"}
     assert page.text.count(SHOWN) == 3
+
+
+def test_a_size_that_not_every_reader_gets_as_exact_says_so(store, cli, tmp_path):
+    built_in = winograd.plan("f32", (1, 14, 14, 64)).workload
+    (own,) = write_suite(tmp_path, "", 'global_size = [61]\noptions = "-cl-std=CL2.0"')
+    store.merge(made_up(built_in, board(), (16, 4, 1)) + made_up(own, board(), (61,), group_blind=True))
+    assert "earlier kernel" not in (listed := cli("list").out) and "non-uniform" not in listed
+    store.merge(made_up(built_in, board("old"), (16, 4, 1), code=CODES[built_in.kernel][-1])[:1])
+    store.merge(made_up(own, board(), (16,), day=2, group_blind=True))
+    cli("report", "-o", "report.html")
+    for text in cli("list").out, (tmp_path / "report.html").read_text():
+        assert text.count("earlier kernel: tune again") == text.count("non-uniform groups") == 1

@@ -149,9 +149,8 @@ function launchRow(launch, isOpen) {
   const hasSamples = !launch.leftOut && ["sizes", "others", "rejected"].some((part) => launch[part].length);
   const hasMore = hasSamples || launch.history.length;
   const lack = hasSamples ? "" : launch.leftOut ? "heat map left out" : "imported without its samples";
-  const variant = launch.variant && `a variant gains ${times(launch.variant)} more`;
   const device = data.devices.length > 1 ? data.devices[launch.device].name : "";
-  const notes = [device, launch.program, launch.servedTo, variant, lack].filter(Boolean);
+  const notes = [device, launch.program, launch.servedTo, ...launch.caveats, lack].filter(Boolean);
   const name = element("span", {}, element("code", {}, launch.name), element("small", {}, notes.join(" · ")));
   const figures = Object.entries(COLUMNS).slice(1).map(([key, { show = String }]) => element("span", {}, show(launch[key])));
   const line = element("a", { className: "line", href: addressWith({ launch: isOpen ? null : launch.id }) }, name, ...figures);

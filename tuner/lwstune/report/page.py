@@ -75,9 +75,8 @@ def _launch(history: History, run: Stored) -> Json:
     tuning = run.tuning
     # The same in a later report, so that a link outlives a new search.
     address = tuning.device, tuning.config_id, run.launch_key, tuning.code, tuning.scalars, tuning.guarded
-    search = "; ".join([tuning.mode, *wording.caveats(tuning)])
     facts = [
-        f"Global size {sizes.show(tuning.global_size)}. Search: {search}.",
+        f"Global size {sizes.show(tuning.global_size)}. Search: {tuning.mode}.",
         wording.faster_than_copy(tuning),
         tuning.variant or " ".join(tuning.options),
         wording.group_verdict(tuning),
@@ -91,11 +90,11 @@ def _launch(history: History, run: Stored) -> Json:
         "id": digest(compact_json(address))[:12],
         "name": printable(tuning.config_id),
         "program": printable(tuning.program),
+        "caveats": wording.caveats(tuning),
         "servedTo": printable(history.served_to(run)),
         "size": printable(str(tuning.config)),
         "time": tuning.time_ns,
         "speedup": None if tuning.kept_default else round(tuning.speedup, 3),
-        "variant": tuning.stored_variant and round(tuning.stored_variant.gain, 3),
         "bandwidth": round(wording.gigabytes_per_second(tuning), 2),
         "copy": share and round(share, 3),
         "facts": [printable(fact) for fact in (wording.result(tuning), *facts) if fact],

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from lwstune.runtime.built_ins import CODES
 from lwstune.workload.config import Config, show_parameters
 from lwstune.workload.key import digest
 from lwstune.workload.results import Tuning
-from lwstune.workload.sizes import show
+from lwstune.workload.sizes import divides, show
 
 if TYPE_CHECKING:
     from lwstune.store.database import Stored
@@ -43,6 +44,8 @@ def caveats(tuning: Tuning) -> Sequence[str]:
     notes = {
         "cut short by the budget": tuning.cut_short,
         "from 0.1: tune again": tuning.group_blind is None and not tuning.built_in,
+        "earlier kernel: tune again": tuning.built_in and tuning.code in CODES.get(tuning.kernel, ())[1:],
+        "non-uniform groups": bool(tuning.non_uniform_ways) and not divides(tuning.local_size, tuning.global_size),
         f"variant {stored.gain:.2f}x" if stored else "": stored is not None,
         "wall clock": tuning.timer == "wall",
         "cold cache": tuning.cache == "cold",
