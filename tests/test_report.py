@@ -124,3 +124,11 @@ def test_a_size_that_not_every_reader_gets_as_exact_says_so(store, cli, tmp_path
     cli("report", "-o", "report.html")
     for text in cli("list").out, (tmp_path / "report.html").read_text():
         assert text.count("earlier kernel: tune again") == text.count("non-uniform groups") == 1
+
+
+def test_launches_of_one_name_can_be_told_apart_and_give_the_global_size_to_launch(store, cli, tmp_path):
+    (workload,) = write_suite(tmp_path, "", 'global_size = [61]\nguarded = true\noptions = "-DN=3"')
+    store.merge(made_up(workload, board(), (16,), arguments=("scalar 4",), scalars=((0, 7),)))
+    cli("report", "-o", "report.html")
+    for text in cli("show", workload.config_id).out, (tmp_path / "report.html").read_text():
+        assert "size 61 (the winner is launched over 64)" in text and "built with -DN=3; argument 0 is 7" in text

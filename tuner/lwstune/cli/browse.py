@@ -108,7 +108,9 @@ def list_(db: str | None, device: str | None, as_json: bool) -> None:
     if as_json:
         output.print_json([*(tuning_json(tuning) | {"current": not to} for tuning, to in served), *imported])
         return
-    for name, group in groupby(served, lambda pair: str(pair[0].device)):
+    for index, (name, group) in enumerate(groupby(served, lambda pair: str(pair[0].device))):
+        if index:
+            output.say()
         output.say(name)
         rows = [[*tuning_cells(t), ", ".join([t.mode, *caveats(t)]), t.tuned_at[:10], to] for t, to in group]
         output.print_table([*TUNING_HEADINGS, "search", "date", ""], rows)

@@ -56,7 +56,9 @@ def show(config_id: str, as_source: bool, db: str | None, device: str | None, as
             for served in history.served
         )
         return
-    for history in histories:
+    for index, history in enumerate(histories):
+        if index:
+            output.say()
         for served in history.served:
             _print_result(served.tuning, history.served_to(served))
             _print_candidates(served.tuning)
@@ -67,8 +69,10 @@ def _print_result(tuning: "Tuning", served_to: str) -> None:
     from lwstune.report import wording
     from lwstune.report.variants import variant_details, variant_line
 
-    heading = f"{tuning.config_id} on {tuning.device}, global size {sizes.show(tuning.global_size)}"
+    heading = f"{tuning.config_id} on {tuning.device}, global size {wording.global_size(tuning)}"
     output.say(one_line(f"{heading}, {served_to}" if served_to else heading))
+    if particulars := wording.options_and_integers(tuning):
+        output.say(one_line(particulars))
     bandwidth = f"{wording.gigabytes_per_second(tuning):.1f} GB/s"
     if share := wording.copy_share(tuning):
         bandwidth += f", {share:.0%} of copy bandwidth"

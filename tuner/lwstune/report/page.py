@@ -16,7 +16,6 @@ from lwstune.runtime.serving import Standing
 from lwstune.store.database import Store, Stored
 from lwstune.store.selection import History
 from lwstune.textfile import printable
-from lwstune.workload import sizes
 from lwstune.workload.gains import expected_gains
 from lwstune.workload.key import compact_json, digest
 from lwstune.workload.results import Tuning
@@ -76,9 +75,9 @@ def _launch(history: History, run: Stored) -> Json:
     # The same in a later report, so that a link outlives a new search.
     address = tuning.device, tuning.config_id, run.launch_key, tuning.code, tuning.scalars, tuning.guarded
     facts = [
-        f"Global size {sizes.show(tuning.global_size)}. Search: {tuning.mode}.",
+        f"Global size {wording.global_size(tuning)}. Search: {tuning.mode}.",
+        wording.options_and_integers(tuning),
         wording.faster_than_copy(tuning),
-        tuning.variant or " ".join(tuning.options),
         wording.group_verdict(tuning),
         variant_line(tuning),
         *variant_details(tuning),

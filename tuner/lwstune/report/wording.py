@@ -53,6 +53,20 @@ def caveats(tuning: Tuning) -> Sequence[str]:
     return [note for note, applies in notes.items() if applies]
 
 
+def global_size(tuning: Tuning) -> str:
+    """With parameters the stored one is the default's, and a guarded kernel's is rounded up."""
+    given, launched = show(tuning.global_size), show(tuning.global_to_launch)
+    return given if given == launched else f"{given} (the winner is launched over {launched})"
+
+
+def options_and_integers(tuning: Tuning) -> str:
+    """What tells apart launches that share a config_id."""
+    if tuning.built_in:
+        return tuning.variant
+    integers = ", ".join(f"argument {position} is {value}" for position, value in tuning.scalars)
+    return "; ".join(filter(None, [f"built with {' '.join(tuning.options)}" if tuning.options else "", integers]))
+
+
 def result(tuning: Tuning) -> str:
     today = "the driver's choice" if tuning.default_size is None else f"your size {show(tuning.default_size)}"
     if tuning.parameters:
