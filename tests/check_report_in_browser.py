@@ -119,7 +119,7 @@ def test_details_show_parameters_and_keep_markup_as_text(show):
     page.locator(".launch", has_text="product").locator("a").click()
     expect(page.locator(".details tr", has_text="4x4x1 TILE=8")).to_contain_text("2.50")
     page.locator(".launch", has_text="Mali").locator("a").click()
-    expect(page.locator(".details tr", has_text="wrong_output")).to_contain_text(SHOWN)
+    expect(page.locator(".details li", has_text="wrong_output")).to_contain_text(SHOWN)
     assert SHOWN in page.locator("code").all_inner_texts() and page.locator("img").count() == 0
     expect(page.locator(".launch:not(.has-more)")).to_contain_text(["imported without its samples"])
 

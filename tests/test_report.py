@@ -132,3 +132,14 @@ def test_launches_of_one_name_can_be_told_apart_and_give_the_global_size_to_laun
     cli("report", "-o", "report.html")
     for text in cli("show", workload.config_id).out, (tmp_path / "report.html").read_text():
         assert "size 61 (the winner is launched over 64)" in text and "built with -DN=3; argument 0 is 7" in text
+
+
+@pytest.mark.parametrize("group_blind", [False, True])
+def test_show_gives_each_reason_once_and_warns_that_losers_may_be_wrong(store, cli, tmp_path, group_blind):
+    (workload,) = write_suite(tmp_path, "", "global_size = [64]")
+    wrong = (Candidate((x,), (5,), (), "wrong_output", "differs") for x in (16, 32))
+    tried = Candidate((4,), (9,), (1000,)), Candidate((64,), (90,)), *wrong
+    store.merge(made_up(workload, board(), (4,), candidates=tried, group_blind=group_blind))
+    shown = cli("show", workload.config_id).out
+    assert "Rejected 16, 32 (wrong_output): differs" in shown
+    assert ("never have been checked" in shown) != group_blind

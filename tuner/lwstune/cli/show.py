@@ -122,8 +122,10 @@ def _print_candidates(tuning: "Tuning") -> None:
         output.print_table(["best size of each setting", ""], [[str(c.candidate.config), _shaded(c)] for c in settings])
     if any(cell.relative and cell.relative < 0.995 for cell in tried):
         output.say("A figure under 1 was noise, or too small a gain to be sure of in the final round.")
-    for candidate in tuning.rejected:
-        output.say(f"Rejected {wording.named(candidate.config)} ({candidate.status}): {candidate.reason}")
+    if warning := wording.unchecked_losers(tuning):
+        output.say(warning)
+    for configs, status, reason in wording.rejections(tuning):
+        output.say(f"Rejected {configs} ({status}): {reason}")
     output.say()
 
 

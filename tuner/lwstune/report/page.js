@@ -129,9 +129,10 @@ function triedSections(launch) {
     const legend =
       "★ winner, ○ today's size, ✕ rejected. ~ was launched only once, so it is compared with first launches and is rough. " +
       "A figure under 1 was noise, or too small a gain to be sure of: a size must win a final round on fresh samples.";
-    sections.push(element("p", {}, legend));
+    sections.push(element("p", {}, `${legend} ${launch.warning}`));
   }
-  if (launch.rejected.length) sections.push(element("h3", {}, "Rejected"), table(["size", "how", "why"], launch.rejected));
+  const rejected = launch.rejected.map(([names, status, reason]) => element("li", {}, `${names} (${status}): ${reason}`));
+  if (rejected.length) sections.push(element("h3", {}, "Rejected"), element("ul", {}, ...rejected));
   return sections;
 }
 

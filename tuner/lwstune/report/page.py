@@ -117,7 +117,8 @@ def _tried(tuning: Tuning) -> Json:
         "sizes": [[cell.candidate.local_size, *_timing(cell)] for cell in placed.values()],
         "others": [[printable(str(cell.candidate.config)), *_timing(cell)] for cell in others],
         "hasSettings": bool(settings),
-        "rejected": [[printable(wording.named(c.config)), c.status, printable(c.reason)] for c in tuning.rejected],
+        "rejected": [list(map(printable, rejection)) for rejection in wording.rejections(tuning)],
+        "warning": wording.unchecked_losers(tuning),
     }
 
 

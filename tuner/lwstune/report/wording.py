@@ -1,5 +1,6 @@
 """A tuning's figures and verdicts, as people read them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -90,6 +91,21 @@ def output_check(tuning: Tuning) -> str:
     if tuning.parameters and "tolerance" not in tuning.comparison:
         ways.append("between settings, floats may differ by rounding, element by element (a relative 1e-4 for f32)")
     return "; ".join(ways)
+
+
+def unchecked_losers(tuning: Tuning) -> str:
+    """Empty where every size is right, or none lost."""
+    if tuning.built_in or (tuning.group_blind and not tuning.parameters) or len(tuning.candidates) < 2:
+        return ""
+    return "A time does not mean that the output is right: those that lost may never have been checked."
+
+
+def rejections(tuning: Tuning) -> list[tuple[str, str, str]]:
+    """The Configs, status and reason, once for each reason."""
+    names = defaultdict(list)
+    for candidate in tuning.rejected:
+        names[candidate.status, candidate.reason].append(named(candidate.config))
+    return [(", ".join(configs), status, reason) for (status, reason), configs in names.items()]
 
 
 def driver(tuning: Tuning) -> str:
