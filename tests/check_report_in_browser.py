@@ -105,7 +105,7 @@ def test_a_link_leads_to_one_launch_on_one_device_also_after_a_new_search(show, 
     page = show()
     page.locator(".launch", has_text="Mali").locator("a").click()
     expect(page.locator(".map td", has_text="~2.00")).to_have_attribute(
-        "title", "2x4x1: 8.00 µs in its only launch, 2.00x the winner's first launch"
+        "title", "2x4x1: 8.00 us in its only launch, 2.00x the winner's first launch"
     )
     link = page.url
     store.merge(entries("blur_f32", DEVICES[0], 1999, day=3))
@@ -159,3 +159,12 @@ def test_a_long_list_comes_in_pages_and_says_what_it_left_out(show, store, monke
     expect(page.locator(".launch")).to_have_count(200)
     page.get_by_role("button", name="Show more").click()
     expect(page.locator(".launch")).to_have_count(250)
+
+
+def test_the_overview_counts_a_launch_once_and_the_list_rounds_as_it_does(show, store):
+    store.merge(entries("k", board("Other", driver="r1"), 100))
+    store.merge(entries("k", board("Other", driver="r2"), 10_000, day=2, default_time_ns=181_153))
+    page = show()
+    cells = page.locator("#devices tr", has_text="Other").locator("td").all_inner_texts()
+    assert cells[1:] == ["1 of 1", "18.12x", "18.12x"]
+    assert column(page, 4)[:2] == ["20.00x", "18.12x"]

@@ -25,7 +25,7 @@ const times = (ratio) => (ratio === null ? "–" : `${ratio.toFixed(2)}x`);
 const percent = (share) => (share === null ? "–" : `${Math.round(100 * share)}%`);
 
 function duration(ns) {
-  const [unit, scale] = ns >= 1e9 ? ["s", 1e9] : ns >= 1e6 ? ["ms", 1e6] : ["µs", 1e3];
+  const [unit, scale] = ns >= 1e9 ? ["s", 1e9] : ns >= 1e6 ? ["ms", 1e6] : ["us", 1e3];
   return `${(ns / scale).toFixed(ns < 10 * scale ? 2 : 1)} ${unit}`;
 }
 
@@ -78,7 +78,7 @@ function drawOverview() {
 function programSummary(program, device) {
   const untuned = 1 - program.faster - program.unchanged.reduce((sum, [share]) => sum + share, 0);
   const parts = [
-    [program.faster, `gets a faster size${program.hasVariants ? " or a variant" : ""}`],
+    [program.faster, `gets a faster size${program.hasVariants ? " or, once it has repaid its build, a variant" : ""}`],
     ...program.unchanged.map(([share, why]) => [share, `stays: ${why}`]),
     [untuned, ...prose("was not tuned: `run` may not change it, the budget ran out, or it could not be recorded")],
   ];

@@ -28,7 +28,7 @@ Json = dict[str, Any]
 
 
 def render(store: Store, histories: Iterable[History]) -> str:
-    """The overview counts every served tuning. Past the limits above, the list keeps the largest gains."""
+    """The overview counts every launch. Past the limits above, the list keeps the largest gains."""
     served = [(history, run) for history in histories for run in history.served]
     by_device = defaultdict(list)
     for _, run in served:
@@ -49,8 +49,8 @@ def render(store: Store, histories: Iterable[History]) -> str:
 
 
 def _device(name: str, runs: list[Stored]) -> Json:
-    tunings = [run.tuning for run in runs]
-    gains = expected_gains(run.tuning for run in runs if run.standing == Standing.CURRENT)
+    """A launch counts once, although its rows for earlier code and other drivers are served too."""
+    tunings = [run.tuning for run in runs if run.standing == Standing.CURRENT]
     return {
         "name": printable(name),
         "launches": len(tunings),
@@ -65,7 +65,7 @@ def _device(name: str, runs: list[Stored]) -> Json:
                 "hasVariants": gain.has_variants,
                 "unchanged": sorted(([share, printable(why)] for why, share in gain.unchanged.items()), reverse=True),
             }
-            for gain in gains
+            for gain in expected_gains(tunings)
         ],
     }
 
@@ -84,7 +84,6 @@ def _launch(history: History, run: Stored) -> Json:
         wording.output_check(tuning),
         tuning.kept_because,
     ]
-    share = wording.copy_share(tuning)
     return {
         "id": digest(compact_json(address))[:12],
         "name": printable(tuning.config_id),
@@ -93,9 +92,9 @@ def _launch(history: History, run: Stored) -> Json:
         "servedTo": printable(history.served_to(run)),
         "size": printable(str(tuning.config)),
         "time": tuning.time_ns,
-        "speedup": None if tuning.kept_default else round(tuning.speedup, 3),
-        "bandwidth": round(wording.gigabytes_per_second(tuning), 2),
-        "copy": share and round(share, 3),
+        "speedup": None if tuning.kept_default else tuning.speedup,
+        "bandwidth": wording.gigabytes_per_second(tuning),
+        "copy": wording.copy_share(tuning),
         "facts": [printable(fact) for fact in (wording.result(tuning), *facts) if fact],
         "history": [_run(each) for each in history.runs[-MAX_HISTORY:]] if len(history.runs) > 1 else [],
         "runs": len(history.runs),
