@@ -168,3 +168,15 @@ def test_the_overview_counts_a_launch_once_and_the_list_rounds_as_it_does(show, 
     cells = page.locator("#devices tr", has_text="Other").locator("td").all_inner_texts()
     assert cells[1:] == ["1 of 1", "18.12x", "18.12x"]
     assert column(page, 4)[:2] == ["20.00x", "18.12x"]
+
+
+def test_a_link_in_the_overview_takes_any_name_and_brings_the_list_into_view(show, store):
+    store.merge(entries('say "k"', board('The "Best" GPU'), 500, program='python "a b.py', share=1.0))
+    page = show()
+    page.set_viewport_size({"width": 390, "height": 400})
+    for name in 'The "Best" GPU', 'python "a b.py':
+        page.locator("#overview").get_by_role("link", name=name).click()
+        expect(page.locator("#count")).to_have_text("1 of 6 launches match")
+        expect(page.locator(".launch")).to_be_in_viewport()
+    page.get_by_role("searchbox").fill('say "k"')
+    expect(page.locator(".launch")).to_have_count(1)

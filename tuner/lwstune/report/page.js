@@ -20,6 +20,7 @@ function table(headings, rows, className = "") {
 
 // Text in which `commands` stand between backquotes.
 const prose = (text) => text.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part));
+const withoutQuotes = (text) => text.replaceAll('"', ""); // in a search they only mark a phrase
 const count = (number) => number.toLocaleString("en");
 const times = (ratio) => (ratio === null ? "–" : `${ratio.toFixed(2)}x`);
 const percent = (share) => (share === null ? "–" : `${Math.round(100 * share)}%`);
@@ -63,9 +64,16 @@ function go(changes, replace = false) {
 
 // The overview
 
+// On a phone the list is far below, so a link that only filtered it would seem to do nothing.
+function searchLink(name, ...alsoMatching) {
+  const q = [name, ...alsoMatching].map((phrase) => `"${withoutQuotes(phrase)}"`).join(" ");
+  const onclick = () => setTimeout(() => byId("search").scrollIntoView()); // after the jump, so Back returns here
+  return element("a", { href: `#${new URLSearchParams({ q })}`, onclick }, name);
+}
+
 function drawOverview() {
   const rows = data.devices.map((device) => [
-    element("a", { href: `#${new URLSearchParams({ q: `"${device.name}"` })}` }, device.name),
+    searchLink(device.name),
     `${count(device.faster)} of ${count(device.launches)}`,
     times(device.mean),
     times(device.most),
@@ -83,7 +91,7 @@ function programSummary(program, device) {
     [untuned, ...prose("was not tuned: `run` may not change it, the budget ran out, or it could not be recorded")],
   ];
   const items = parts.filter(([share]) => share >= 0.005).map(([s, ...text]) => element("li", {}, `${percent(s)} `, ...text));
-  const name = element("a", { href: `#${new URLSearchParams({ q: `"${program.name}" "${device.name}"` })}` }, program.name);
+  const name = searchLink(program.name, device.name);
   const gain = element("b", {}, times(program.speedup));
   const summary = element("p", {}, name, ` on ${device.name}: `, gain, " in device time, weighted by share. Of that time:");
   return element("div", { className: "program" }, summary, element("ul", {}, ...items));
@@ -172,9 +180,9 @@ const collator = new Intl.Collator("en", { numeric: true });
 let shown = PAGE;
 
 function matching({ q, sort, order }) {
-  const words = [...q.toLowerCase().matchAll(/"([^"]*)"?|\S+/g)].map(([word, quoted]) => quoted ?? word);
+  const words = [...q.toLowerCase().matchAll(/"([^"]*)"?|\S+/g)].map(([word, quoted]) => quoted ?? withoutQuotes(word));
   const found = data.launches.filter((launch) => {
-    launch.text ??= [launch.name, data.devices[launch.device].name, launch.program].join("\n").toLowerCase();
+    launch.text ??= withoutQuotes([launch.name, data.devices[launch.device].name, launch.program].join("\n")).toLowerCase();
     return words.every((word) => launch.text.includes(word));
   });
   const sign = order === "descending" ? -1 : 1;
