@@ -4,10 +4,12 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
+from click.testing import CliRunner
 from markdown_it import MarkdownIt
 
 from lwstune.check import formats
 from lwstune.check.gate import Finding
+from lwstune.cli import main
 from lwstune.families import multiply, winograd
 from lwstune.report import candidates
 from lwstune.runtime.built_ins import CODES
@@ -143,3 +145,13 @@ def test_show_gives_each_reason_once_and_warns_that_losers_may_be_wrong(store, c
     shown = cli("show", workload.config_id).out
     assert "Rejected 16, 32 (wrong_output): differs" in shown
     assert ("never have been checked" in shown) != group_blind
+
+
+def test_an_interrupted_report_claims_to_have_stored_nothing(store, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    stock(store, tmp_path)
+    monkeypatch.setattr("lwstune.report.page.render", interrupt)
+    result = CliRunner().invoke(main, ["report", "-o", str(tmp_path / "report.html"), "--db", str(store.path)])
+    assert (result.exit_code, result.output.strip()) == (130, "Interrupted.")

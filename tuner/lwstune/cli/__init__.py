@@ -44,7 +44,9 @@ class _Commands(click.Group):
         except MemoryError:
             failure = CannotRun("out of memory; close other programs, or use smaller inputs")
         except KeyboardInterrupt:
-            click.echo("\nInterrupted. Finished workloads are stored; run the same command to resume.", err=True)
+            resumes = ctx.invoked_subcommand in ("tune", "optimize")
+            advice = " Finished workloads are stored; run the same command to resume." if resumes else ""
+            click.echo(f"\nInterrupted.{advice}", err=True)
             raise SystemExit(130) from None
         output.notify(f"Error: {failure}")
         raise SystemExit(failure.exit_status)
