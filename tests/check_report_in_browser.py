@@ -146,6 +146,8 @@ def test_nothing_is_off_a_phones_screen(show):
     page.set_viewport_size({"width": 390, "height": 800})
     page.locator(".launch", has_text="Mali").locator("a").click()
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    page.locator(".launch", has_text="product").locator("a").click()
+    assert page.locator(".details .scrolls").last.evaluate("box => box.scrollWidth <= box.clientWidth")
     for speedup in page.locator(".launch > .line > :nth-child(4)").all():
         box = speedup.bounding_box()
         assert box["width"] > 0 and box["x"] + box["width"] <= 390
@@ -180,3 +182,14 @@ def test_a_link_in_the_overview_takes_any_name_and_brings_the_list_into_view(sho
         expect(page.locator(".launch")).to_be_in_viewport()
     page.get_by_role("searchbox").fill('say "k"')
     expect(page.locator(".launch")).to_have_count(1)
+
+
+def test_a_time_stands_beside_the_winners_of_the_same_stage(show, store):
+    """The device has halved its speed by the final round."""
+    tried = Candidate(None, (9, 750)), Candidate((4, 4, 1), (9, 500), (1000,)), Candidate((2, 4, 1), (90,))
+    store.merge(entries("drift", DEVICES[0], 1000, candidates=tried))
+    page = show()
+    page.locator(".launch", has_text="drift").locator("a").click()
+    cells = page.locator(".map tr", has_text="driver's choice").locator("td").all_inner_texts()
+    assert cells[1:] == ["\u25cb 1.50", "0.75 us", "0.50 us"]
+    assert page.locator(".map .once").get_attribute("class").split() == ["once"]

@@ -89,6 +89,8 @@ def _shaded(cell: "Cell | None") -> str | output.Coloured:
         return ""
     if cell.relative is None:
         return "X" if cell.mark == "rejected" else "."
+    if cell.timed_once:  # a colour would draw a cliff where one launch was merely disturbed
+        return _figure(cell)
     return output.Coloured(_figure(cell), next(shade for most, shade in _SHADES if cell.relative < most))
 
 

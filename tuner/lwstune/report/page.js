@@ -99,18 +99,18 @@ function programSummary(program, device) {
 
 // One launch
 
-function timingCell(label, [ns, relative, once, mark]) {
+function timingCell(label, [ns, relative, once, mark, winnerNs]) {
   if (relative === null) {
     const rejected = mark === "rejected";
     const title = `${label}: ${rejected ? "rejected" : "its output was checked, but it was not timed"}`;
     return element("td", { className: mark, title }, rejected ? "✕" : "·");
   }
-  const shade = relative < 1.03 ? "best" : relative < 1.15 ? "near" : relative < 1.5 ? "slow" : "bad";
+  const shade = once ? "once" : relative < 1.03 ? "best" : relative < 1.15 ? "near" : relative < 1.5 ? "slow" : "bad";
   const title = once
     ? `${label}: ${duration(ns)} in its only launch, ${times(relative)} the winner's first launch`
-    : `${label}: ${duration(ns)}, ${times(relative)} the winner's time`;
+    : `${label}: ${duration(ns)}, ${times(relative)} the winner's ${duration(winnerNs)} at that stage of the search`;
   const sign = { winner: "★ ", today: "○ " }[mark] ?? (once ? "~" : "");
-  return element("td", { className: `${shade} ${mark} ${once ? "once" : ""}`, title }, sign + relative.toFixed(2));
+  return element("td", { className: `${shade} ${mark}`, title }, sign + relative.toFixed(2));
 }
 
 function heatMap(sizes) {
@@ -131,9 +131,12 @@ function triedSections(launch) {
   if (launch.sizes.length || launch.others.length) {
     sections.push(element("h3", {}, "Time over the winner's"));
     if (launch.sizes.length) sections.push(heatMap(launch.sizes));
-    const others = launch.others.map(([name, ...timing]) => [name, timingCell(name, timing), duration(timing[0])]);
+    const others = launch.others.map(([name, ...timing]) => {
+      const [ns, , , , winnerNs] = timing;
+      return [name, timingCell(name, timing), duration(ns), duration(winnerNs)];
+    });
     const heading = launch.hasSettings ? "best size of each setting" : "not on the map";
-    if (others.length) sections.push(table([heading, "", "time"], others, "map"));
+    if (others.length) sections.push(table([heading, "", "time", "winner's time then"], others, "map others"));
     const legend =
       "★ winner, ○ today's size, ✕ rejected. ~ was launched only once, so it is compared with first launches and is rough. " +
       "A figure under 1 was noise, or too small a gain to be sure of: a size must win a final round on fresh samples.";

@@ -127,4 +127,5 @@ def _timing(cell: candidates.Cell) -> tuple[object, ...]:
         cell.relative and round(cell.relative, 2),
         int(cell.timed_once),
         cell.mark,
+        cell.time_ns and cell.relative and round(cell.time_ns / cell.relative),  # the winner's, at that stage
     )
