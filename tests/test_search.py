@@ -88,6 +88,12 @@ def test_a_lucky_slow_size_loses(lucky_samples):
     assert device.search(seeds=[lucky]).config.local_size == BEST
 
 
+def test_one_disturbed_launch_does_not_waste_a_compile():
+    odd, draws = (2, 2, 2), iter([1e6])
+    device = Device(lambda size: next(draws, 2e4) if size == odd else bowl(size), compile_s=0.2)
+    assert device.search(seeds=[odd]).config.local_size == odd
+
+
 @pytest.mark.parametrize("factor", [0.5, 2])
 @pytest.mark.parametrize("after", [5, 40, 120, 250, 400])
 def test_the_true_best_wins_when_the_device_changes_speed(factor, after):

@@ -21,6 +21,7 @@ RISK = 0.002  # of taking noise for a gain, at each look at the final round
 _POOL = 500  # the most plausible sizes, among which the surrogate chooses
 _FIRST_WAVE = 6
 _WIDEST_WAVE = 64
+_COMPILE_S = 0.05  # a config that costs more than this beyond its launch was compiled for
 _CLEAR_LOSER = 3.0  # a first launch may be twice as slow as the next
 _CONTENDER = 1.5
 _SCREENING_SHARE, _RACE_SHARE, _FINAL_SHARE = 0.55, 0.75, 0.95  # of the budget, by when each must end
@@ -186,6 +187,7 @@ class _Search:
         self.cut_short = any(config not in self.ledger.samples for config in wave)
         if not first or not self.standings():
             return
+        first |= self.look_again(first, self.ledger.clock() - began, until)
         leader = self.standings()[0]
         if self.anchor in self.ledger.failures:
             self.anchor = leader
@@ -207,6 +209,14 @@ class _Search:
             # is a little lucky, and following them all would hand that luck on to every later wave.
             if leader in series and scale > _CONTENDER * self.times[leader]:
                 self.anchor = leader
+
+    def look_again(self, first: dict[Config, int], seconds: float, until: float) -> dict[Config, int]:
+        """Where a launch costs little beside its compile, one disturbed launch must not waste that compile."""
+        compile_s = (seconds - sum(first.values()) / 1e9) / len(first)
+        if compile_s < _COMPILE_S:
+            return {}
+        second = self.ledger.rounds([config for config, ns in first.items() if ns / 1e9 < compile_s / 10], 1, until)
+        return {config: min(first[config], *times) for config, times in second.items()}
 
     def runner_up_time(self) -> float:
         """What losers are measured against, since the leader's time may be a fluke."""
