@@ -11,7 +11,7 @@ from pathlib import Path
 from lwstune.capture import journal, native, process
 from lwstune.capture.launches import OVER_CAP, Launches, read_launches
 from lwstune.capture.samples import as_workload
-from lwstune.capture.shares import Notify, replayed_times
+from lwstune.capture.shares import Notify, events_lie, replayed_times
 from lwstune.capture.signatures import examine
 from lwstune.capture.sources import read_source
 from lwstune.capture.suite_file import Entry, array_name, save_files, write_suite
@@ -86,7 +86,7 @@ def record(command: Sequence[str], folder: Path, options: Options, notify: Notif
         refused_binary = options.rebuild and journal.refused_binary(Path(name))
     times = [entry.recorded.ns for entry in entries]
     total = sum(recorded.ns for recorded in launches.recorded) + launches.skipped_ns
-    if entries and not total:
+    if entries and (not total or (len(entries) > 1 and events_lie(launches.recorded))):
         times = replayed_times(folder, [entry.recorded for entry in entries], tables, notify)
         total = sum(times)
     ranked = []

@@ -1,4 +1,4 @@
-"""Device times from a replay, for a recording that has none: the pyopencl hooks cannot time a program's queues."""
+"""Device times from a replay, for a recording whose own are missing or false. The pyopencl hooks take none."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,11 +9,26 @@ from lwstune.capture.launches import Recorded
 from lwstune.errors import LwstuneError
 from lwstune.measure.devices import choose
 from lwstune.measure.lock import exclusive
+from lwstune.measure.protocol import CheckClock
 from lwstune.measure.runner import time_today
-from lwstune.measure.session import DeviceSession
+from lwstune.measure.session import ChildLost, DeviceSession
 from lwstune.suite import load_entry
 
 Notify = Callable[[str], None]
+
+_CLOCK_CHECK_S = 30
+
+
+def events_lie(launches: Sequence[Recorded]) -> bool:
+    """Whether any device that they ran on gives event times that cannot be believed, as rusticl does."""
+    used = {device for recorded in launches for device in recorded.devices}
+    with DeviceSession() as session, suppress(LwstuneError, ChildLost):
+        for device in session.devices():
+            if device.id in used:
+                session.use(device)
+                if session.ask(CheckClock(), timeout=_CLOCK_CHECK_S):
+                    return True
+    return False
 
 
 def replayed_times(

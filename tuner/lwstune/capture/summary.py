@@ -24,7 +24,7 @@ _MISSES = (
     "an argument is a shared virtual memory pointer, or another kind that is not supported",
     "device differs: it was tuned on another",
     "launch differs: the kernel is not tuned",
-    "code differs: the source changed since it was tuned",
+    "code differs: only another source with this kernel's name was tuned",
     "launch differs: tuned with other build options",
     "launch differs: tuned at other sizes, and no size can be fitted to this one",
     "launch differs: tuned with other values of its integer arguments",

@@ -65,6 +65,8 @@ class RequestHandler:
                 self._device_queue = DeviceQueue(self._devices[address])
                 self._allocator = Allocator(self._device_queue)
                 _ = self._device_queue.round_trip_ns
+            case protocol.CheckClock():
+                return self._device_queue.why_events_lie
             case protocol.StartCompiler(address):
                 self._compiler = CompileContext(cl.Context([self._devices[address]]), capacity=1)
             case protocol.Compile(source, options):

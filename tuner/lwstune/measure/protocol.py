@@ -60,6 +60,11 @@ class Open(Request[None]):
 
 
 @dataclass(frozen=True)
+class CheckClock(Request[str]):
+    """Why the device's event times cannot be believed; empty if they can."""
+
+
+@dataclass(frozen=True)
 class StartCompiler(Request[None]):
     """In place of Open, for a child that only builds."""
 

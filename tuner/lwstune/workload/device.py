@@ -23,7 +23,8 @@ class DeviceId(NamedTuple):
         return self[:3]
 
     def __str__(self) -> str:
-        return f"{self.model} ({self.platform}, {self.compute_units} compute units)"
+        model = self.model.replace("( ", "(")  # where its compiler's version was taken out
+        return f"{model} ({self.platform}, {self.compute_units} compute units)"
 
 
 def identify(device: Any) -> DeviceId:
