@@ -7,6 +7,7 @@ import tomllib
 import numpy as np
 import pytest
 
+from lwstune.capture import summary
 from lwstune.suite import load_suites
 from lwstune.workload.arguments import Buffer
 from lwstune.workload.device import identify
@@ -171,3 +172,44 @@ def test_the_program_keeps_its_signal_and_its_own_sitecustomize(cli, tmp_path, s
         == "mine False\n"
     )
     assert "no such program" in cli(*subcommand, "--", "no-such-python", status=2).err
+
+
+UNEQUAL = '''
+program = cl.Program(context, """
+    kernel void light(global float *x) { x[get_global_id(0)] = 1; }
+    kernel void heavy(global float *x) {
+        float v = x[get_global_id(0)];
+        for (int i = 0; i < 300; i++) v = sin(v) + get_local_id(0);
+        x[get_global_id(0)] = v; }
+""").build()
+x = cla.to_device(queue, np.ones(1 << 14, np.float32))
+for _ in range(3):
+    program.light(queue, (64,), None, x.data)
+    program.heavy(queue, x.shape, (8,), x.data)
+queue.finish()
+'''
+
+
+def test_the_report_keeps_each_program_and_why_its_launches_were_skipped(cli, app, tmp_path):
+    """On rusticl, whose events all read alike, the shares must come from a replay."""
+    cli("record", "-o", "rec", "--", *app(UNEQUAL))
+    assert load_suites([str(tmp_path / "rec")])[0].kernel == "heavy"
+    suite = tmp_path / "rec" / "suite.toml"
+    suite.with_name("other.toml").write_text(suite.read_text().replace("app.py", "other.py"))
+    for name in ("suite", "other"):
+        cli("tune", f"rec/{name}.toml", "--mode", "rapid")
+    cli("report", "-o", "report.html")
+    page = (tmp_path / "report.html").read_text()
+    data, _ = json.JSONDecoder().raw_decode(page, page.index('{"devices":'))
+    programs = data["devices"][0]["programs"]
+    assert sorted(program["name"].split()[-1] for program in programs) == ["app.py", "other.py"]
+    for program in programs:
+        share, reason = program["unchanged"][0]
+        assert share > 0.5 and reason.startswith("heavy passes its own size and is not group-blind: calls get_local_id")
+    assert all(program["name"] in data["launches"][0]["program"] for program in programs)
+
+
+def test_every_outcome_of_the_c_library_has_words(request):
+    header = (request.config.rootpath / "tuner" / "layer" / "counts.h").read_text()
+    names = header[header.index("CHANGED,") : header.index("} Outcome;")].split()
+    assert len(names) == len(summary.Outcome) + len(summary._MISSES)

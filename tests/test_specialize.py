@@ -200,6 +200,7 @@ def test_the_expected_gain_counts_only_variants_that_run_serves(queue, tmp_path,
     specialized = replace(tuning.specialized, kernel_only=kernel_only)
     (gain,) = expected_gains([replace(tuning, share=1, default_time_ns=tuning.time_ns, specialized=specialized)])
     assert (gain.speedup, gain.has_variants, bool(gain.faster_share)) == (speedup, not kernel_only, not kernel_only)
+    assert ("device time 1.00x" in str(gain) and "2.00x in a run long enough" in str(gain)) or kernel_only
 
 
 @pytest.mark.parametrize("standard", ["CL1.0", "CL1.1"])

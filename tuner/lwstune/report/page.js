@@ -86,14 +86,16 @@ function drawOverview() {
 function programSummary(program, device) {
   const untuned = 1 - program.faster - program.unchanged.reduce((sum, [share]) => sum + share, 0);
   const parts = [
-    [program.faster, `gets a faster size${program.hasVariants ? " or, once it has repaid its build, a variant" : ""}`],
+    [program.faster, `gets a faster size${program.withVariants ? " or variant" : ""}`],
     ...program.unchanged.map(([share, why]) => [share, `stays: ${why}`]),
     [untuned, ...prose("was not tuned: `run` may not change it, the budget ran out, or it could not be recorded")],
   ];
   const items = parts.filter(([share]) => share >= 0.005).map(([s, ...text]) => element("li", {}, `${percent(s)} `, ...text));
   const name = searchLink(program.name, device.name);
   const gain = element("b", {}, times(program.speedup));
-  const summary = element("p", {}, name, ` on ${device.name}: `, gain, " in device time, weighted by share. Of that time:");
+  const later = program.withVariants ? `, and ${times(program.withVariants)} in a run long enough to repay the variants' builds` : "";
+  const rest = ` in device time, weighted by share${later}. Of that time:`;
+  const summary = element("p", {}, name, ` on ${device.name}: `, gain, rest);
   return element("div", { className: "program" }, summary, element("ul", {}, ...items));
 }
 

@@ -13,10 +13,11 @@ import msgspec
 from lwstune.report import candidates, wording
 from lwstune.report.variants import variant_details, variant_line
 from lwstune.runtime.serving import Standing
+from lwstune.store import programs
 from lwstune.store.database import Store, Stored
 from lwstune.store.selection import History
 from lwstune.textfile import printable
-from lwstune.workload.gains import expected_gains
+from lwstune.workload.gains import Gain, expected_gains
 from lwstune.workload.key import compact_json, digest
 from lwstune.workload.results import Tuning
 
@@ -34,13 +35,23 @@ def render(store: Store, histories: Iterable[History]) -> str:
     for _, run in served:
         by_device[str(run.tuning.device)].append(run)
     numbers = {name: number for number, name in enumerate(by_device)}
+    devices: list[Json] = []
+    users = defaultdict(set)  # the programs that make a launch
+    for name, runs in by_device.items():
+        # A launch counts once, although its rows for earlier code and other drivers are served too.
+        current = [run.tuning for run in runs if run.standing == Standing.CURRENT]
+        made, skipped = programs.launches_of(store, current)
+        devices.append(_device(name, current, expected_gains(made, skipped)))
+        for tuning in made:
+            users[name, tuning.launch].add(tuning.program)
     launches, room = [], MAX_CANDIDATES
     for history, run in heapq.nlargest(MAX_LAUNCHES, served, key=lambda pair: pair[1].tuning.speedup):
         tuning = store.tuning(run.row_id, full=True) if room > 0 else run.tuning
         details = _tried(tuning) if room > 0 else {"leftOut": True}
-        launches.append(_launch(history, run) | details | {"device": numbers[str(tuning.device)]})
+        program = ", ".join(sorted(users.get((str(tuning.device), tuning.launch), [tuning.program])))
+        place = {"device": numbers[str(tuning.device)], "program": printable(program)}
+        launches.append(_launch(history, run) | details | place)
         room -= len(tuning.candidates)
-    devices = [_device(name, runs) for name, runs in by_device.items()]
     data = msgspec.json.encode({"devices": devices, "launches": launches, "leftOut": len(served) - len(launches)})
     folder = resources.files("lwstune.report")
     parts = {name: (folder / f"page.{name}").read_text(encoding="utf-8") for name in ("html", "css", "js")}
@@ -48,9 +59,7 @@ def render(store: Store, histories: Iterable[History]) -> str:
     return re.sub(r"\{\{(\w+)\}\}", lambda slot: parts[slot[1]], parts["html"])
 
 
-def _device(name: str, runs: list[Stored]) -> Json:
-    """A launch counts once, although its rows for earlier code and other drivers are served too."""
-    tunings = [run.tuning for run in runs if run.standing == Standing.CURRENT]
+def _device(name: str, tunings: list[Tuning], gains: list[Gain]) -> Json:
     return {
         "name": printable(name),
         "launches": len(tunings),
@@ -60,12 +69,12 @@ def _device(name: str, runs: list[Stored]) -> Json:
         "programs": [
             {
                 "name": printable(gain.program),
-                "speedup": gain.speedup,
+                "speedup": gain.sizes_speedup,
                 "faster": gain.faster_share,
-                "hasVariants": gain.has_variants,
+                "withVariants": gain.speedup if gain.has_variants else None,
                 "unchanged": sorted(([share, printable(why)] for why, share in gain.unchanged.items()), reverse=True),
             }
-            for gain in expected_gains(tunings)
+            for gain in gains
         ],
     }
 
@@ -87,7 +96,6 @@ def _launch(history: History, run: Stored) -> Json:
     return {
         "id": digest(compact_json(address))[:12],
         "name": printable(tuning.config_id),
-        "program": printable(tuning.program),
         "caveats": wording.caveats(tuning),
         "servedTo": printable(history.served_to(run)),
         "size": printable(str(tuning.config)),

@@ -117,6 +117,8 @@ def format_2(db: Database) -> None:
         CREATE VIEW best_configs AS {_CONFIGS};
         CREATE TABLE unfinished (search TEXT NOT NULL, config TEXT NOT NULL, candidate TEXT NOT NULL,
             PRIMARY KEY (search, config)) WITHOUT ROWID;
+        CREATE TABLE program_launches (device TEXT NOT NULL, program TEXT NOT NULL, launch TEXT NOT NULL,
+            share REAL NOT NULL, why_skipped TEXT NOT NULL, PRIMARY KEY (device, program, launch)) WITHOUT ROWID;
         PRAGMA user_version = 2
     """,
     )

@@ -14,10 +14,10 @@ from lwstune.runtime.nearest import most_similar
 from lwstune.runtime.serving import Row
 from lwstune.search.modes import MODES
 from lwstune.source.facts import Analysis
-from lwstune.store import unfinished
+from lwstune.store import programs, unfinished
 from lwstune.tuning.jobs import Job, Options, Outcome, now_after
 from lwstune.workload.device import DeviceId
-from lwstune.workload.gains import run_may_change
+from lwstune.workload.gains import run_may_change, why_size_stays
 from lwstune.workload.key import compact_json, digest
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Candidate, Failure, Source, Tuning
@@ -94,11 +94,15 @@ class SuiteRun:
         """What to measure, or the outcome if nothing needs to be. Call it once for each workload, in `order`."""
         share_of_rest = _weight(workload) / max(self._weight_left, _weight(workload))
         self._weight_left -= _weight(workload)
-        if self._is_cached(workload):
+        cached = self._is_cached(workload)
+        reason = None if cached else self._why_pointless(workload)
+        why_skipped = why_size_stays(workload.kernel, self._analyse(workload).reason) if reason else ""
+        programs.note(self._store, self._device, workload, why_skipped)
+        if cached:
             self._confirm(workload)
             served = self._served(workload)
             return Outcome(workload, self._device, "cached", served, note=served.kept_because)
-        if reason := self._why_pointless(workload):
+        if reason:
             return Outcome(workload, self._device, "skipped", note=reason)
         options = self._options
         if (seconds_left := self._deadline - time.monotonic()) <= 0:
