@@ -1,6 +1,7 @@
 """What differs between drivers. `make test-drivers` also runs these on Intel's CPU runtime and Mesa's rusticl."""
 
 import gc
+import time
 
 import numpy as np
 import pyopencl as cl
@@ -12,6 +13,8 @@ from lwstune.measure.device_queue import DeviceQueue
 from lwstune.opencl.live import root_of
 from lwstune.opencl.programs import CompileContext
 from support import on
+
+INCREMENT = "kernel void k(global float *x) { x[get_global_id(0)] += 1; }"
 
 
 def test_doctor_finds_that_everything_works(cli):
@@ -49,8 +52,31 @@ def test_work_that_is_pending_on_another_queue_is_flushed(queue):
     other, x = cl.CommandQueue(queue.context), on(queue, np.full(64, 2, np.float32))
     square = ops.pixelwise_mul(x, x)
     fourth = ops.pixelwise_mul(square, square, queue=other)
-    Kernel(queue.context, "kernel void k(global float *x) { x[get_global_id(0)] += 1; }", "k")(queue, (64,), fourth)
+    Kernel(queue.context, INCREMENT, "k")(queue, (64,), fourth)
     assert fourth.get(queue).tolist() == [17] * 64
+
+
+def ends_unaided(event):
+    """Waiting for it would flush its queue."""
+    deadline = time.monotonic() + 30
+    while event.command_execution_status != cl.command_execution_status.COMPLETE and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return event.command_execution_status == cl.command_execution_status.COMPLETE
+
+
+def test_a_launch_on_an_array_of_another_queue_is_flushed(queue):
+    other, x = cl.CommandQueue(queue.context), on(queue, np.full(64, 2, np.float32))
+    assert ends_unaided(ops.pixelwise_mul(x, x, out=x, queue=other).events[-1])
+    assert ends_unaided(Kernel(queue.context, INCREMENT, "k")(other, (64,), x))
+    assert x.get().tolist() == [5] * 64
+
+
+def test_a_repeated_call_flushes_what_it_is_told_to_wait_for(queue):
+    other, x = cl.CommandQueue(queue.context), on(queue, np.zeros(64, np.float32))
+    kernel = Kernel(queue.context, INCREMENT, "k")
+    kernel(queue, (64,), x.data).wait()
+    kernel(queue, (64,), x.data, wait_for=[first := kernel(other, (64,), x.data)])
+    assert ends_unaided(first) and x.get().tolist() == [3] * 64
 
 
 @pytest.mark.parametrize(

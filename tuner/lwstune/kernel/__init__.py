@@ -11,7 +11,7 @@ from lwstune.errors import TuningWarning
 from lwstune.kernel.choosing import Choice, Chooser
 from lwstune.kernel.compiled import Compiled
 from lwstune.kernel.tuning import TuneKeywords, tune_call
-from lwstune.opencl.events import flush_other_queues
+from lwstune.opencl.events import belongs_elsewhere, flush_other_queues
 from lwstune.opencl.live_space import Declared, listed
 from lwstune.opencl.site_sizes import UNSEEN
 from lwstune.runtime.dbfile import PathLike
@@ -92,6 +92,8 @@ class Kernel:
             else:
                 if self._driver_by_default or hit.status != "miss":
                     kernel.set_args(*args)
+                    if wait_for:
+                        flush_other_queues(queue, wait_for := [*wait_for])
                     return _enqueue(queue, kernel, hit.global_size, hit.local_size, global_offset, wait_for)
         return self._launch(queue, global_size, args, wait_for, global_offset)
 
@@ -159,6 +161,8 @@ class Kernel:
         event = event or self._launch_as_written(choice, *launch, waits)
         for array in arrays:
             array.events[:] = (event,)
+            if belongs_elsewhere(queue, array):
+                queue.flush()
         return event
 
     def _launch_as_written(

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 import pyopencl as cl
+from pyopencl.array import Array
 
 
 def flush_other_queues(queue: cl.CommandQueue, events: Iterable[cl.Event]) -> None:
@@ -12,3 +13,8 @@ def flush_other_queues(queue: cl.CommandQueue, events: Iterable[cl.Event]) -> No
         with suppress(cl.Error):  # a queue that is gone was flushed as it went
             if (other := event.command_queue) is not None and other != queue:
                 other.flush()
+
+
+def belongs_elsewhere(queue: cl.CommandQueue, array: Array) -> bool:
+    """If so, flush `queue` after a launch on the array. pyopencl will wait for it on another, without flushing."""
+    return array.queue is not queue and array.queue != queue

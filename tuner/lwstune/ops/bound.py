@@ -11,7 +11,7 @@ import pyopencl.array as cl_array
 
 from lwstune.errors import InputError
 from lwstune.families.plan import MAX_ELEMENTS, Plan
-from lwstune.opencl.events import flush_other_queues
+from lwstune.opencl.events import belongs_elsewhere, flush_other_queues
 from lwstune.opencl.live import root_of
 from lwstune.opencl.programs import compile_context, kernel_limits
 from lwstune.runtime.tunings import Tunings
@@ -84,6 +84,7 @@ class Bound:
         self._arrays = arrays
         self._launch = queue, prepared.kernel, self.hit.global_size or workload.global_size, self.hit.local_size, None
         self._in_order = not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        self._must_flush = belongs_elsewhere(queue, self.out)
         self._prepared = prepared
 
     def __call__(self, wait_for: Sequence[cl.Event] = ()) -> cl.Event:
@@ -100,6 +101,8 @@ class Bound:
         event = prepared.last = cl.enqueue_nd_range_kernel(*self._launch, waits or None)
         # This launch waited for all that was pending on the output, so its event stands for them.
         self.out.events[:] = (event,)
+        if self._must_flush:
+            self._launch[0].flush()
         return event
 
 
