@@ -8,10 +8,15 @@ import pyopencl as cl
 import pytest
 
 from lwstune import Kernel, ops
+from lwstune.doctor.trials import Trials
+from lwstune.errors import LwstuneError
+from lwstune.families import winograd
 from lwstune.measure import clock
 from lwstune.measure.device_queue import DeviceQueue
 from lwstune.opencl.live import root_of
 from lwstune.opencl.programs import CompileContext
+from lwstune.ops import operators
+from lwstune.source.bundled import bundled_source
 from support import on
 
 INCREMENT = "kernel void k(global float *x) { x[get_global_id(0)] += 1; }"
@@ -30,6 +35,18 @@ def test_doctor_names_the_trial_that_killed_its_process(cli, tmp_path):
     (report,) = cli("doctor", "--json", "--device", "0", status=1, PYTHONPATH=str(tmp_path)).json
     build, launch, clock, *_ = report["trials"]
     assert build["works"] and "died" in launch["detail"] and clock["detail"] == "not tried"
+
+
+@pytest.mark.parametrize("loop", ["first < channels;", "v < 16; v++, dst"])
+def test_doctor_reaches_the_winograd_code_for_many_channels(queue, monkeypatch, loop):
+    if not queue.device.type & cl.device_type.CPU:
+        pytest.skip("only a CPU has that code")
+    source = bundled_source("winograd_output.cl")
+    assert loop in source
+    monkeypatch.setattr(winograd, "bundled_source", lambda _: source.replace(loop, "get_work_dim() == 0 && " + loop))
+    monkeypatch.setattr(operators, "_cached_plan", operators._cached_plan.__wrapped__)
+    with pytest.raises(LwstuneError, match=r"wrong in .* with 19 channels"):
+        Trials(queue.device).winograd()
 
 
 def test_a_kernel_outlives_its_programs_place_in_the_cache(queue):

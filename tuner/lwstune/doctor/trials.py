@@ -88,14 +88,22 @@ class Trials:
         return _compare(product, reference.multiply(a, b, np.float32), 1e-5)
 
     def reshape(self) -> str:
-        a = _random(37, 29)
-        blocks = ops.gemm_reshape_lhs(self._on_device(a), interleave=True, tunings=self._untuned)
-        return _compare(blocks, reference.reshape_lhs(a, 4, 4, 2, transpose=False, interleave=True), 0)
+        for dtype, k0, transpose in (np.float32, 4, False), (np.int8, 16, True):  # narrow elements travel in words
+            a = (100 * _random(37, 61)).astype(dtype)
+            order: dict[str, Any] = {"m0": 4, "k0": k0, "v0": 2, "transpose": transpose, "interleave": True}
+            blocks = ops.gemm_reshape_lhs(self._on_device(a), **order, tunings=self._untuned)
+            _compare(blocks, reference.reshape_lhs(a, **order), 0, f" in {a.dtype}")
+        return ""
 
     def winograd(self) -> str:
-        x, shape = _random(1, 36, 6, 5), (1, 7, 9, 5)
-        tiles = ops.winograd_output(self._on_device(x), shape, tunings=self._untuned)
-        return _compare(tiles, reference.winograd_output(x, shape, "4x4_3x3", "nhwc"), 5e-4)
+        for layout, dtype, tolerance in ("nhwc", np.float32, 5e-4), ("nchw", np.float16, 0.13):
+            for channels in 5, 19:  # one build, but from 16 up a CPU takes them in blocks
+                x = _random(1, 36, 6, channels).astype(dtype)
+                shape = (1, 7, 9, channels) if layout == "nhwc" else (1, channels, 7, 9)
+                tiles = ops.winograd_output(self._on_device(x), shape, layout=layout, tunings=self._untuned)
+                wanted = reference.winograd_output(x, shape, "4x4_3x3", layout)
+                _compare(tiles, wanted, tolerance, f" in {x.dtype} {layout} with {channels} channels")
+        return ""
 
     def loader(self) -> str:
         maps = Path("/proc/self/maps")
@@ -110,9 +118,9 @@ def _random(*shape: int) -> Any:
     return np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
 
 
-def _compare(got: Any, wanted: Any, tolerance: float) -> str:
-    if wrong := int((~(np.abs(got.get() - wanted) <= tolerance)).sum()):
-        raise LwstuneError(f"{wrong} of {wanted.size} results are wrong")
+def _compare(got: Any, wanted: Any, tolerance: float, case: str = "") -> str:
+    if wrong := int((~(np.abs(got.get().astype(np.float64) - wanted) <= tolerance)).sum()):
+        raise LwstuneError(f"{wrong} of {wanted.size} results are wrong{case}")
     return ""
 
 
