@@ -25,7 +25,10 @@ test-docs: device $(VENV)/.dev  ## the commands and code in the README and the m
 	$(BIN)/pytest -q -n 2 --dist worksteal tests/check_docs.py
 
 DRIVER_TESTS := $(patsubst %,tests/test_%.py,capture device_facts drivers examples hooks kernel layer non_uniform ops) \
-	tests/test_tune_command.py::test_smoke_is_tuned_once_and_then_served
+	tests/test_tune_command.py::test_smoke_is_tuned_once_and_then_served \
+	tests/kernels/test_multiply.py::test_rounding_by_hand \
+	tests/kernels/test_reshape.py::test_the_gpu_pattern_on_common_blocks \
+	tests/kernels/test_winograd.py::test_blocks_of_channels_may_start_at_any_element
 
 test-drivers: $(VENV)/.dev  ## a sample of the tests on Intel's CPU runtime and Mesa's rusticl
 	sh scripts/other-driver.sh intel $(BIN)/pytest -q -n 2 --dist worksteal $(DRIVER_TESTS)

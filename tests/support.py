@@ -1,13 +1,14 @@
 """Small builders that several test modules share."""
 
 import textwrap
+from math import prod
 
 import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 
 from lwstune import tuning
-from lwstune.opencl.programs import compile_context
+from lwstune.opencl.programs import compile_context, kernel_limits
 from lwstune.source.access_pattern import cpu_option
 from lwstune.suite import load_suites
 from lwstune.workload.arguments import Buffer
@@ -39,6 +40,8 @@ def launch(queue, plan, inputs, local_size, vectors=(), cpu=None):
     options = (*workload.options, cpu_option(queue.device) if cpu is None else f"-DCPU={cpu:d}")
     kernel = compile_context(queue.context).kernel(workload.source, options, workload.kernel)
     kernel.set_args(*(arrays[arg.memory].data if isinstance(arg, Buffer) else arg.packed for arg in workload.args))
+    while prod(local_size) > kernel_limits(kernel, queue.device).max_items:  # rusticl may allow only 32
+        local_size = tuple(extent - (extent == max(local_size)) for extent in local_size)
     cl.enqueue_nd_range_kernel(queue, kernel, round_up(workload.global_size, local_size), local_size)
     return arrays[len(inputs)].get().reshape(workload.memories[len(inputs)].shape)
 
