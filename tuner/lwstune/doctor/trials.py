@@ -119,7 +119,7 @@ def _random(*shape: int) -> Any:
 
 
 def _compare(got: Any, wanted: Any, tolerance: float, case: str = "") -> str:
-    if wrong := int((~(np.abs(got.get().astype(np.float64) - wanted) <= tolerance)).sum()):
+    if wrong := int((~np.isclose(got.get().astype(np.float64), wanted, rtol=0, atol=tolerance)).sum()):
         raise LwstuneError(f"{wrong} of {wanted.size} results are wrong{case}")
     return ""
 
