@@ -68,6 +68,7 @@ class Model:
         ({(2, 1): 0.8, (4, 1): 0.9}, (), (), Recipe(True, (2, 1))),
         ({"constants": 0.1, "restrict": 0.5}, ["constants"], (), Recipe(restrict=True)),
         ({"constants": 0.5, "restrict": 0.1, (4, 1): 0.1}, (), ["restrict", "items"], Recipe(constants=(2,))),
+        ({"padding": 5, "constants": 0.5}, (), (), Recipe(constants=(2,))),
         ({"padding": 0.5}, ["padding"], (), None),
     ],
 )

@@ -92,6 +92,8 @@ class _VariantSearch:
         base = self.widest_that_works()
         if "items" not in self.problem.refused and base.padding:
             self.try_items(base)
+        if max(map(self.gain, self.tried)) < LEAST_GAIN:  # a bounds check can stop a compiler from vectorizing
+            self.best_of(base.without("padding"))
         recipe, gains = max(self.tried, key=self.gain), dict[str, float]()
         if self.gain(recipe) >= LEAST_GAIN:
             recipe, gains = self.simplify(recipe)

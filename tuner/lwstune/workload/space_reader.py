@@ -147,6 +147,8 @@ def _first_legal(space: Space, choices: Choices, own_size: Size | None, guarded:
             return _default_with(space, setting, own_size, guarded)
         except Excluded as error:
             tried, example = tried + 1, example or f" (at {show_parameters(setting)}, {error})"
+    if not space.restrictions:
+        raise InputError(f"parameters: no setting that was tried is legal{example}; change them or the sizes")
     if tried == most or walk.steps >= MOST_STEPS:
         raise InputError(f"restrictions: no setting that was tried is legal{example}; loosen them, or give a `default`")
     raise InputError(f"restrictions: they leave no legal setting{example}; loosen them, or change `default`")
