@@ -5,7 +5,7 @@ import pytest
 from lwstune import Tunings, TuningWarning
 from lwstune.families import winograd
 from lwstune.runtime import matching
-from lwstune.runtime.built_ins import CODES
+from lwstune.runtime.released_codes import CODES
 from lwstune.store import jsonl
 from lwstune.suite import load_suites
 from lwstune.workload import sizes

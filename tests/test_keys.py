@@ -6,12 +6,17 @@ from pathlib import Path
 
 import pytest
 
-from lwstune.runtime.built_ins import CODES
-from lwstune.source.bundled import BUILT_IN_FILES, bundled_source
+from lwstune.runtime.released_codes import CODES
+from lwstune.source.bundled import bundled_source
 from lwstune.source.includes import resolve_includes
 from lwstune.workload.key import Key, Launch, code_of
 
 VECTORS = json.loads((Path(__file__).parent / "fixtures" / "key-vectors.json").read_text())
+BUILT_IN_FILES = {
+    "pixelwise_mul": "pixelwise_mul.cl",
+    "gemm_reshape_lhs": "gemm_reshape_lhs.cl",
+    "winograd_output_transform": "winograd_output.cl",
+}
 
 
 @pytest.mark.parametrize("vector", VECTORS["launches"])

@@ -12,7 +12,7 @@ from lwstune.check.gate import Finding
 from lwstune.cli import main
 from lwstune.families import multiply, winograd
 from lwstune.report import candidates
-from lwstune.runtime.built_ins import CODES
+from lwstune.runtime.released_codes import CODES
 from lwstune.workload.gains import expected_gains
 from lwstune.workload.results import Candidate
 from support import board, made_up, write_suite

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from lwstune.runtime.built_ins import CODES
+from lwstune.runtime.released_codes import CODES
 from lwstune.workload.config import Config, show_parameters
 from lwstune.workload.key import digest
 from lwstune.workload.results import Tuning

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import product
 
-from lwstune.runtime import built_ins
+from lwstune.runtime import released_codes
 from lwstune.runtime.hit import Hit, HitWithParameters, miss
 from lwstune.runtime.reader import Reader
 from lwstune.runtime.serving import Row, in_serving_order
@@ -33,7 +33,7 @@ def _serve(reader: Reader, device: DeviceId, limits: Limits, wanted: Launch | Ro
     key = wanted.problem if isinstance(wanted, Launch) else wanted.key
     refusal = None
     # This driver's rows come first in any case, and are few.
-    for code, driver in product(built_ins.with_earlier(wanted.kernel, key.code), (device.driver, None)):
+    for code, driver in product(released_codes.with_earlier(wanted.kernel, key.code), (device.driver, None)):
         rows = reader.served(key.launch, code, driver)
         for row in _fitting(rows, device, key, wanted.config_id, wanted.guarded):
             if (row.config.parameters or row.launch_size) and not builds:
@@ -74,11 +74,11 @@ def _other_devices(rows: list[Row], device: DeviceId) -> Hit:
 
 def _as_released(row: Row) -> Row:
     """A built-in's code is known without asking: it is this release's."""
-    return row._replace(key=row.key._replace(code=built_ins.CODES[row.kernel][0])) if row.built_in else row
+    return row._replace(key=row.key._replace(code=released_codes.CODES[row.kernel][0])) if row.built_in else row
 
 
 def _has_released_code(reader: Reader, device: DeviceId, row: Row) -> bool:
-    keys = (row.key._replace(code=code) for code in built_ins.CODES.get(row.kernel, ()))
+    keys = (row.key._replace(code=code) for code in released_codes.CODES.get(row.kernel, ()))
     return any(rows_for(reader, device, key, row.config_id, row.guarded) for key in keys)
 
 

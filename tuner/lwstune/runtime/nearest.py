@@ -3,7 +3,7 @@
 import json
 from math import log2, prod
 
-from lwstune.runtime import built_ins
+from lwstune.runtime import released_codes
 from lwstune.runtime.hit import Hit
 from lwstune.runtime.reader import Neighbour, Reader
 from lwstune.workload import sizes
@@ -33,7 +33,7 @@ def guess(reader: Reader, device: DeviceId, limits: Limits, launch: Launch, pref
     built_in = launch.guarded and names_a_built_in(launch.config_id or "")
     if built_in and (hit := imported(reader, device, limits, str(launch.config_id), launch.global_size)):
         return hit
-    for code in built_ins.with_earlier(launch.kernel, launch.code):
+    for code in released_codes.with_earlier(launch.kernel, launch.code):
         if neighbours := reader.neighbours(launch._replace(code=code), device, blind_only=not launch.guarded):
             break
     if not built_in:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from clang.cindex import Cursor, CursorKind, TypeKind
 
-from lwstune.source import built_ins, libclang
+from lwstune.source import builtin_functions, libclang
 from lwstune.source.facts import Parameter, Use
 from lwstune.source.flow_graph import NOTHING, FlowGraph, Value
 from lwstune.source.prelude import SAMPLER_ADDRESS_BITS
@@ -248,20 +248,20 @@ class _Flow:
 
     def _built_in(self, name: str, arguments: Sequence[Node], values: Sequence[Value]) -> Value:
         everything = NOTHING.union(*values)
-        if built_ins.PURE.fullmatch(name):
+        if builtin_functions.PURE.fullmatch(name):
             return NOTHING if name.startswith("get_image_") else everything
-        if built_ins.LOAD.fullmatch(name):
+        if builtin_functions.LOAD.fullmatch(name):
             return self._load(everything)
-        if built_ins.IMAGE_READ.fullmatch(name) and arguments[1].type_kind == TypeKind.OCLSAMPLER:
+        if builtin_functions.IMAGE_READ.fullmatch(name) and arguments[1].type_kind == TypeKind.OCLSAMPLER:
             self._sampled.append((values[1], NOTHING.union(*values[2:])))
             return self._load(values[0]) | self._graph.number(everything)
-        if built_ins.IMAGE_READ.fullmatch(name):
+        if builtin_functions.IMAGE_READ.fullmatch(name):
             return self._load(everything)
-        if built_ins.STORE.fullmatch(name):
+        if builtin_functions.STORE.fullmatch(name):
             self._store(values[1] | values[2], values[0])
-        elif built_ins.IMAGE_WRITE.fullmatch(name):
+        elif builtin_functions.IMAGE_WRITE.fullmatch(name):
             self._store(NOTHING.union(*values[:-1]), values[-1])
-        elif built_ins.TWO_RESULTS.fullmatch(name):
+        elif builtin_functions.TWO_RESULTS.fullmatch(name):
             self._store(values[-1], NOTHING.union(*values[:-1]))
         else:
             return self._any_built_in(name, arguments, values)
@@ -277,7 +277,7 @@ class _Flow:
         if name == "printf":
             pointers = []
         result = NOTHING.union(*values, *map(self._load, pointers))
-        if not built_ins.ORDERED.fullmatch(name):  # lengths, strides and lane numbers
+        if not builtin_functions.ORDERED.fullmatch(name):  # lengths, strides and lane numbers
             self._steering |= NOTHING.union(*(values if pointers else values[1:]))
         result = result if name.startswith("to_") else self._graph.number(result)
         for pointer in pointers:

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from clang.cindex import Cursor, CursorKind, TypeKind
 
-from lwstune.source import built_ins, libclang
+from lwstune.source import builtin_functions, libclang
 from lwstune.source.syntax import ADDRESS_OF, Function, Node, Program, place
 
 K = CursorKind
@@ -105,20 +105,20 @@ def _call(program: Program, node: Node, result_unused: bool, found: Reach) -> It
     elif defined := program.definition(callee):
         found.functions.append(defined)
         # A driver may prefer its own function to one of the same name that is only `inline`.
-        if built_ins.GROUP.fullmatch(name) and not name.startswith(("amd_", "arm_", "intel_", "qcom_")):
+        if builtin_functions.GROUP.fullmatch(name) and not name.startswith(("amd_", "arm_", "intel_", "qcom_")):
             yield _at(node.cursor, f"calls {name}")
     elif any(libclang.identity(callee) == libclang.identity(each) for each in program.declarations.get(name, ())):
         yield _at(node.cursor, f"calls {name}, which is declared but not defined,", certain=False)
     else:
         found.built_ins.add(name)
-        if built_ins.COMMUTING_ATOMIC.fullmatch(name):
+        if builtin_functions.COMMUTING_ATOMIC.fullmatch(name):
             if not result_unused:
                 yield _at(node.cursor, f"depends on the order of work-items: uses the result of {name}")
-        elif built_ins.GROUP.fullmatch(name):
+        elif builtin_functions.GROUP.fullmatch(name):
             yield _at(node.cursor, f"calls {name}")
-        elif built_ins.ORDERED.fullmatch(name):
+        elif builtin_functions.ORDERED.fullmatch(name):
             yield _at(node.cursor, f"depends on the order of work-items: calls {name}")
-        elif not built_ins.HARMLESS.fullmatch(name):
+        elif not builtin_functions.HARMLESS.fullmatch(name):
             yield _at(node.cursor, f"calls the unknown function {name}", certain=False)
 
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from clang.cindex import Cursor, CursorKind
 
-from lwstune.source import built_ins, libclang
+from lwstune.source import builtin_functions, libclang
 from lwstune.source.conditionals import scan
 from lwstune.source.directives import LITERAL, NAME, option_definitions, read_definition, tested_names
 from lwstune.source.facts import Analysis, Macro, Parameter, Target, Use
@@ -97,7 +97,7 @@ def _name_clash(text: bytes, options: tuple[str, ...]) -> str:
 def _why_not_restrict(kernel: Function, analysis: Analysis) -> str:
     parameters = analysis.parameters or ()
     buffers = [parameter for parameter in parameters if parameter.kind == "buffer"]
-    if atomic := min(filter(built_ins.COMMUTING_ATOMIC.fullmatch, analysis.built_ins), default=None):
+    if atomic := min(filter(builtin_functions.COMMUTING_ATOMIC.fullmatch, analysis.built_ins), default=None):
         return f"it calls {atomic}"
     if any(re.search(r"\bvolatile\b", each.type.get_canonical().spelling) for each in kernel.cursor.get_arguments()):
         return "a parameter is volatile"
