@@ -42,7 +42,7 @@ def test_a_failed_merge_leaves_nothing(store):
 
     with pytest.raises(KeyboardInterrupt):
         store.merge(entries())
-    assert [table.count for table in store.db.tables if table.name != "_sqlite_migrations"] == [0] * 6
+    assert [table.count for table in store.db.tables if table.name != "_sqlite_migrations"] == [0] * 7
 
 
 WRITER = """
