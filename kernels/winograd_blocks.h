@@ -7,6 +7,13 @@
 #define PREFETCH(p, bytes_ahead, to_write)
 #endif
 
+// A tile one pixel wide would take a store for each element of a plane, so four of them go together.
+#if defined(NCHW) && PATCH_W == 1
+#define BLOCK_W 4
+#else
+#define BLOCK_W TILE_W
+#endif
+
 typedef VEC(TYPE, 16) block;
 typedef block loose_block __attribute__((aligned(sizeof(TYPE))));
 DEFINE_WIDENING(block, 16)
@@ -33,10 +40,8 @@ static inline void zip(block a, block b, private block *both)
 static inline __attribute__((always_inline)) void write_block_to_planes(
     private float16 *pixels, global TYPE *dst, uint index, Tile tile)
 {
-    block rows[TILE_W]; // transposed: the first channel's row, then the second's
-#if TILE_W == 1
-    rows[0] = narrow_block(pixels[0]);
-#elif TILE_W == 2
+    block rows[BLOCK_W]; // transposed: the first channel's row, then the second's
+#if BLOCK_W == 2
     zip(narrow_block(pixels[0]), narrow_block(pixels[1]), rows);
 #else
     block even[2], odd[2];
@@ -45,22 +50,23 @@ static inline __attribute__((always_inline)) void write_block_to_planes(
     zip(even[0], odd[0], rows);
     zip(even[1], odd[1], rows + 2);
 #endif
-    typedef VEC(TYPE, TILE_W) loose_row __attribute__((aligned(sizeof(TYPE))));
+    typedef VEC(TYPE, BLOCK_W) loose_row __attribute__((aligned(sizeof(TYPE))));
     const uint area = tile.height * tile.width, inside = tile.width - tile.left;
     dst += index;
-    if (!RAGGED || inside >= TILE_W) {
+    if ((!RAGGED && BLOCK_W == TILE_W) || inside >= BLOCK_W) {
         for (uint v = 0; v < 16; v++, dst += area) {
             PREFETCH(dst, 64, 1);
             *(global loose_row *)dst = ((private const loose_row *)rows)[v];
         }
     } else {
         for (uint j = 0; j < inside; j++)
-            for (uint v = 0; v < 16; v++) dst[v * area + j] = LANE(rows, TYPE, v * TILE_W + j);
+            for (uint v = 0; v < 16; v++) dst[v * area + j] = LANE(rows, TYPE, v * BLOCK_W + j);
     }
 }
 #endif
 
 #define LANES 16
+#define COLUMNS BLOCK_W
 #define TRANSFORM transform_block
 #define READ read_block
 #define WRITE write_block

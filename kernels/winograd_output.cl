@@ -74,6 +74,7 @@ static inline void write_row(private const float *pixels, global TYPE *dst, uint
 
 // V channels at a time.
 #define LANES V
+#define COLUMNS TILE_W
 #define TRANSFORM transform_lanes
 DEFINE_ACCESS(lanes, TYPE, V)
 DEFINE_WIDENING(lanes, V)
@@ -113,6 +114,7 @@ kernel void winograd_output_transform(
     src += src_offset;
     dst += dst_offset;
 #if CPU
+    if (in_blocks && BLOCK_W > TILE_W && tile.left % BLOCK_W) return;
     // The last block overlaps the one before it, so that none is partial.
     if (in_blocks)
         for (uint first = 0; first < channels; first += 16)

@@ -1,5 +1,6 @@
 // Defines TRANSFORM, which turns LANES channels of one patch into one tile. It is included once for each width.
 // READ and WRITE move LANES adjacent channels, and WRITE_PLANES a tile's row of as many NCHW planes.
+// COLUMNS is TILE_W, or a number of adjacent patches that are one column wide.
 
 #define real VEC(float, LANES)
 #define LOAD_CHANNEL(p) READ(p + c)
@@ -15,18 +16,26 @@ static void TRANSFORM(global const TYPE *src, global TYPE *dst, Tile tile, uint 
     src += tile.source + c;
     EPILOGUE_LOAD
 
-    real rows[PATCH_H][TILE_W];
+    real rows[PATCH_H][COLUMNS];
     UNROLL for (uint r = 0; r < PATCH_H; r++) {
+#if COLUMNS > TILE_W
+        UNROLL for (uint j = 0; j < COLUMNS; j++) {
+            global const TYPE *p = src + r * tile.plane + min(j, tile.width - 1 - tile.left) * tile.channels;
+            PREFETCH(p, COLUMNS * tile.channels * sizeof(TYPE), 0); // READ looks only into the next column
+            rows[r][j] = READ(p);
+        }
+#else
         UNROLL for (uint j = 0; j < TILE_W; j++) rows[r][j] = -0.0f;
         UNROLL for (uint q = 0; q < PATCH_W; q++) {
             const real x = READ(src + (r * PATCH_W + q) * tile.plane);
             UNROLL for (uint j = 0; j < TILE_W; j++) ACCUMULATE(rows[r][j], AT(TILE_W, KERNEL_W)[j][q], x);
         }
+#endif
     }
 
     UNROLL for (uint i = 0; i < TILE_H; i++) {
-        real pixels[TILE_W];
-        UNROLL for (uint j = 0; j < TILE_W; j++) {
+        real pixels[COLUMNS];
+        UNROLL for (uint j = 0; j < COLUMNS; j++) {
             real value = -0.0f;
             UNROLL for (uint r = 0; r < PATCH_H; r++) ACCUMULATE(value, AT(TILE_H, KERNEL_H)[i][r], rows[r][j]);
             EPILOGUE_APPLY
@@ -47,6 +56,7 @@ static void TRANSFORM(global const TYPE *src, global TYPE *dst, Tile tile, uint 
 #undef real
 #undef LOAD_CHANNEL
 #undef LANES
+#undef COLUMNS
 #undef TRANSFORM
 #undef READ
 #undef WRITE

@@ -128,6 +128,18 @@ def test_any_shape_at_any_local_size(queue, form, dtype, extents, local_size, cp
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f16"])
+@pytest.mark.parametrize("variant", [name for name, layout in FORMS if layout == "nchw" and name.startswith("1x")])
+def test_tiles_one_pixel_wide_fill_rows_of_any_width(queue, variant, dtype):
+    for width in range(1, 10):
+        shape = (2, 17, 5, width)
+        x = values(winograd.input_shape(shape, variant, "nchw"), dtype)
+        plan = winograd.plan(dtype, shape, variant=variant, layout="nchw")
+        assert_close(
+            launch(queue, plan, [x], (1, 3, 1), cpu=True), reference.winograd_output(x, shape, variant, "nchw")
+        )
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16"])
 @pytest.mark.parametrize("layout", ["nhwc", "nchw"])
 def test_blocks_of_channels_may_start_at_any_element(queue, layout, dtype):
     shape = output_shape(2, 5, 7, 19, layout)

@@ -4,7 +4,7 @@
 CODES = {
     "pixelwise_mul": ("54753887f23d0ada099b8104feb1d0cc",),
     "gemm_reshape_lhs": ("c58f2106c32c00f3b3a74511bfba8d8b", "809f094f0ede5549e9a6e7ab62b5b5c8"),
-    "winograd_output_transform": ("822dc2a08bb508fe045b34856b7e57f4", "4d03094cfac28b3536b504a6556fba20"),
+    "winograd_output_transform": ("2dd2f8953fcce4e7f768ad57ab85e30a", "4d03094cfac28b3536b504a6556fba20"),
 }
 
 
