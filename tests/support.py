@@ -40,7 +40,7 @@ def launch(queue, plan, inputs, local_size, vectors=(), cpu=None):
     options = (*workload.options, cpu_option(queue.device) if cpu is None else f"-DCPU={cpu:d}")
     kernel = compile_context(queue.context).kernel(workload.source, options, workload.kernel)
     kernel.set_args(*(arrays[arg.memory].data if isinstance(arg, Buffer) else arg.packed for arg in workload.args))
-    while prod(local_size) > kernel_limits(kernel, queue.device).max_items:  # rusticl may allow only 32
+    while local_size and prod(local_size) > kernel_limits(kernel, queue.device).max_items:  # rusticl may allow only 32
         local_size = tuple(extent - (extent == max(local_size)) for extent in local_size)
     cl.enqueue_nd_range_kernel(queue, kernel, round_up(workload.global_size, local_size), local_size)
     return arrays[len(inputs)].get().reshape(workload.memories[len(inputs)].shape)
