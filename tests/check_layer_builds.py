@@ -11,6 +11,7 @@ import stand_in
 from lwstune.capture import journal
 from lwstune.capture.launches import read_launches
 from lwstune.store import plan
+from lwstune.workload.non_uniform import ARM_OPTION
 from stand_in import HERE, LAYER, MIXED_LAUNCHES
 
 WARNINGS = "-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Werror"
@@ -81,7 +82,11 @@ def test_the_plan_reader_survives_fuzzing(tmp_path):
     fuzzer = stand_in.compile_c(tmp_path / "fuzzer", HERE / "fuzz_plan.c", *sources, *flags, compiler="clang")
     (corpus := tmp_path / "corpus").mkdir()
     (corpus / "seed").write_bytes(plan.encode(stand_in.mixed_rows()))
-    command = ["setarch", "-R", fuzzer, "-seed=1", "-max_total_time=15", "-max_len=2048", corpus]
+    for name, option in {"standard": "-cl-std=CL2.0", "arm": ARM_OPTION}.items():
+        row = plan.PlanRow(stand_in.tuning(26, 7, options=(option,)), is_model=True)
+        (corpus / name).write_bytes(plan.encode([row]))
+    # A count of runs, not of seconds, so that a faster machine tries no other inputs.
+    command = ["setarch", "-R", fuzzer, "-seed=1", "-runs=300000", "-reload=0", "-max_len=2048", corpus]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-4000:]
     assert len(list(corpus.iterdir())) > 20  # it found paths that the seed does not take

@@ -7,6 +7,16 @@
 
 enum { CHECKSUM_AT = 12, LENGTH_AT = 16, HEADER_BYTES = 24, ARGUMENTS = 8, MAX_KERNELS = 4 };
 
+// The device below has only the standard's non-uniform work-groups, so a row that asks for Arm's gets none.
+static bool may_be_non_uniform(const Plan *plan, const PlanKernel *planned) {
+    for (uint32_t i = 0; i < planned->row_count; i++) {
+        if (plan->rows[planned->first_row + i].flags & ROW_NON_UNIFORM_STANDARD) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void serve(const Plan *plan, const PlanKernel *planned, size_t global) {
     Device device = {.non_uniform_standard = true, .compute_units = 2, .max_extents = {256, 256, 64}};
     text_add(&device.platform, "Stand-in");
@@ -29,9 +39,12 @@ static void serve(const Plan *plan, const PlanKernel *planned, size_t global) {
         shape.row_count = planned->row_count;
         Choice choice = choice_of(plan, &shape, best_row(plan, &shape, kernel));
         const size_t *local = choice.local.axes;
-        if (choice.outcome == CHANGED && local[0] &&
-            (global % local[0] || local[0] > 256 || local[1] * local[2] != 1)) {
-            abort();
+        if (choice.outcome == CHANGED && local[0]) {
+            size_t items = local[0] * local[1] * local[2];
+            bool divides = global % local[0] == 0 && items == local[0];
+            if (!items || items > 256 || !(divides || may_be_non_uniform(plan, planned))) {
+                abort();
+            }
         }
     }
     free(kernel->name);
