@@ -18,7 +18,12 @@ ONE = "--op", "pixelwise_mul", "--shape", "3,8"
 
 def start(*args, cwd):
     return subprocess.Popen(
-        [sys.executable, "-m", "lwstune", *args], cwd=cwd, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
+        [sys.executable, "-m", "lwstune", *args],
+        cwd=cwd,
+        stderr=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background job ignores it
     )
 
 
