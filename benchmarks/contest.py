@@ -182,6 +182,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("-o", "--output", type=Path, help="a folder for contest.png, contest.json and the sweep")
     settings = parser.parse_args()
+    if settings.output:
+        settings.output.mkdir(parents=True, exist_ok=True)
     rig.announce()
     entries = contest_entries(gpu, settings.developed_only)
     with tempfile.TemporaryDirectory() as name:

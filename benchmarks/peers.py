@@ -76,8 +76,8 @@ def kernel_tuner(workload: Workload, strategy: str, **options: Any) -> Pick:
             vector = isinstance(arg.value, tuple)
             arguments.append(np.frombuffer(arg.packed, cl.cltypes.uint4 if vector else DTYPES[arg.dtype].numpy)[0])
     device = rig.device()
-    options = as_built_on(rig.queue().device, workload).options
-    kernel = compile_context(rig.queue().context).kernel(workload.source, options, workload.kernel)
+    build_options = as_built_on(rig.queue().device, workload).options
+    kernel = compile_context(rig.queue().context).kernel(workload.source, build_options, workload.kernel)
     parameters, restrictions = search_space(workload.global_size, kernel_limits(kernel, device))
     results, _ = tune_kernel(
         workload.kernel,
@@ -87,7 +87,7 @@ def kernel_tuner(workload: Workload, strategy: str, **options: Any) -> Pick:
         parameters,
         restrictions=restrictions,
         lang="OpenCL",
-        compiler_options=list(workload.options),
+        compiler_options=list(build_options),
         platform=cl.get_platforms().index(device.platform),
         device=device.platform.get_devices().index(device),
         strategy=strategy,
