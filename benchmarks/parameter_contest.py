@@ -62,8 +62,7 @@ def known_best(databases: list[Path], workload: Workload) -> list[Parameters]:
 
 def judge(workload: Workload, settings: set[Parameters], rounds: int) -> dict[Parameters, float]:
     queue, space = rig.queue(), workload.space
-    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-    buffers = [cl.Buffer(queue.context, flags, hostbuf=rig.host_array(memory)) for memory in workload.memories]
+    buffers = [rig.device_buffer(memory) for memory in workload.memories]
 
     def launcher(setting: Parameters) -> rig.Launcher:
         program = cl.Program(queue.context, workload.source).build([*workload.options, *build_options(setting)])

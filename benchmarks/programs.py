@@ -96,8 +96,9 @@ def measure(command, repeats, tuning_flags, folder):
     planned = {"LWSTUNE_PLAN": str(folder / "app.plan"), "OPENCL_LAYERS": library, "LD_LIBRARY_PATH": search_path}
 
     run = [*LWSTUNE, "run", "--summary", str(folder / "summary.json"), "--", *command]
-    outputs.append(timed(run, {})[1])
-    walls = [[timed(command, {}), timed(command, planned), timed(run, {})] for _ in range(repeats)]
+    run_s, output = timed(run, {})
+    outputs.append(output)
+    walls = [[timed(command, {}), timed(command, planned)] for _ in range(repeats)]
     outputs += [output for _, *tuned in walls for _, output in tuned]
     repeatable = all(output == wanted for (_, output), *_ in walls)
     sides = {"sizes alone": planned | {"LWSTUNE_VARIANTS": "0"}}
@@ -116,7 +117,7 @@ def measure(command, repeats, tuning_flags, folder):
         "device": rows[0]["model"],
         "launches": json.loads((folder / "summary.json").read_text()),
         "same_output": all(output == wanted for output in outputs) if repeatable else "it varies without lwstune too",
-        "wall_s": [median(seconds for seconds, _ in side) for side in zip(*walls, strict=True)],
+        "wall_s": [median(seconds for seconds, _ in side) for side in zip(*walls, strict=True)] + [run_s],
         "gains": {side: compare_device_times(pairs, blind) for side, pairs in runs.items()},
     }
 

@@ -30,6 +30,7 @@ from lwstune.workload.sizes import round_up
 Key = TypeVar("Key", bound=Hashable)
 Launcher = Callable[[], cl.Event]
 
+_PERIOD = 99991  # elements, after which test data repeat
 _SPIN = "kernel void spin(global uint *x, uint n) { uint v = *x; for (uint i = 0; i < n; i++) v = v * v + i; *x = v; }"
 
 
@@ -114,16 +115,26 @@ def write_suite(path: Path, entries: Sequence[Mapping[str, Any]]) -> Path:
 
 def host_array(memory: Memory) -> np.ndarray:
     dtype = DTYPES[memory.dtype]
-    pattern = np.random.default_rng(0).uniform(0, 1 if dtype.is_float else 100, min(memory.elements, 99991))
+    pattern = np.random.default_rng(0).uniform(0, 1 if dtype.is_float else 100, min(memory.elements, _PERIOD))
     repeats = -(-memory.elements // pattern.size)
     return np.tile(pattern.astype(dtype.numpy), repeats)[: memory.elements].reshape(memory.shape)
+
+
+def device_buffer(memory: Memory) -> cl.Buffer:
+    """With the contents of `host_array`. The device repeats the pattern, which saves sending gigabytes."""
+    pattern = host_array(Memory(memory.dtype, (min(memory.elements, _PERIOD),)))
+    buffer, filled = cl.Buffer(queue().context, cl.mem_flags.READ_WRITE, memory.nbytes), pattern.nbytes
+    cl.enqueue_copy(queue(), buffer, pattern)
+    while filled < memory.nbytes:
+        cl.enqueue_copy(queue(), buffer, buffer, byte_count=min(filled, memory.nbytes - filled), dst_offset=filled)
+        filled *= 2
+    return buffer
 
 
 def bind(workload: Workload) -> tuple[cl.Kernel, Callable[[Size | None], Launcher]]:
     """A built-in's kernel on fresh buffers, and a maker of launchers for it."""
     context = queue().context
-    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-    buffers = [cl.Buffer(context, flags, hostbuf=host_array(memory)) for memory in workload.memories]
+    buffers = [device_buffer(memory) for memory in workload.memories]
     options = as_built_on(queue().device, workload).options
     kernel = compile_context(context).kernel(workload.source, options, workload.kernel)
     kernel.set_args(*(buffers[arg.memory] if isinstance(arg, Buffer) else arg.packed for arg in workload.args))
