@@ -172,6 +172,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--without", nargs="*", default=[], choices=list(LABELS), help="contestants to leave out")
     parser.add_argument("--developed-only", action="store_true", help="keep the held-out half unseen")
+    parser.add_argument("--others-only", action="store_true", help="leave out the built-in kernels")
     parser.add_argument("--strategy", default="bayes_opt", help="Kernel Tuner's; peer_strategy.py ranks them")
     parser.add_argument(
         "--brute-force", type=int, default=2 if gpu else 1, help="workloads for Kernel Tuner's brute force"
@@ -185,7 +186,9 @@ def main() -> None:
     if settings.output:
         settings.output.mkdir(parents=True, exist_ok=True)
     rig.announce()
-    entries = contest_entries(gpu, settings.developed_only)
+    entries, developed = contest_entries(gpu, settings.developed_only), len(contest_entries(gpu, True))
+    if settings.others_only:
+        entries, developed = entries[2 * developed :], 0
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         runs = {}
@@ -198,7 +201,7 @@ def main() -> None:
         verdicts = [
             judge(i, w, runs, sweeps.get(w.launch.key), folder, settings.rounds) for i, w in enumerate(workloads)
         ]
-        summary = summarise(verdicts, runs, len(contest_entries(gpu, True)))
+        summary = summarise(verdicts, runs, developed)
         if settings.output:
             (settings.output / "contest.json").write_text(json.dumps({"summary": summary, "workloads": verdicts}))
             plot(summary, rig.queue().device.name, settings.output / "contest.png")

@@ -79,7 +79,7 @@ def held_out(count: int, most_elements: float) -> list[Entry]:
     return entries
 
 
-UNSEEN_KERNELS = "transpose", "box_blur", "rotate_30", "column_products"
+UNSEEN_KERNELS = "transpose", "box_blur", "rotate_30", "column_products", "quarter_turn", "edges", "into_tiles", "shear"
 
 
 def unseen(kernel: str, width: int, height: int) -> Entry:

@@ -32,3 +32,31 @@ kernel void column_products(global const float *in, global float *out, int w, in
     for (int k = 0; k < 16; k++) sum += in[k * w + x] * in[y * w + k];
     out[y * w + x] = sum;
 }
+
+// The search on CPUs was developed on the four above. It has not been changed for those below.
+
+kernel void quarter_turn(global const float *in, global float *out, int w, int h)
+{
+    const int x = get_global_id(0), y = get_global_id(1);
+    if (x < w && y < h) out[y * w + x] = in[(w - 1 - x) * h + y] + in[y * w + x];
+}
+
+kernel void edges(global const float *in, global float *out, int w, int h)
+{
+    const int x = get_global_id(0), y = get_global_id(1);
+    if (x < 1 || y < 1 || x >= w - 1 || y >= h - 1) return;
+    const int i = y * w + x;
+    out[i] = fabs(in[i + 1] - in[i - 1]) + fabs(in[i + w] - in[i - w]);
+}
+
+kernel void into_tiles(global const float *in, global float *out, int w, int h)
+{
+    const int x = get_global_id(0), y = get_global_id(1);
+    if (x < w && y < h) out[(x / 8 * (h / 8) + y / 8) * 64 + y % 8 * 8 + x % 8] = in[y * w + x];
+}
+
+kernel void shear(global const float *in, global float *out, int w, int h)
+{
+    const int x = get_global_id(0), y = get_global_id(1);
+    if (x < w && y < h) out[y * w + x] = 0.5f * in[min(y + x / 4, h - 1) * w + x];
+}

@@ -19,20 +19,20 @@
 
 DEFINE_ACCESS(lanes, TYPE, LANES)
 DEFINE_ACCESS(words, WORD, WORDS)
+typedef VEC(WORD, ROW_WORDS) patch_row;
 
-// Where a piece starts in its output row, and where its patch starts in the rows of its group.
+// Where a piece starts in its group of blocks, and the first column of its patch.
 typedef struct {
-    uint start, element, column;
+    uint element, column;
 } Piece;
 
-static inline Piece locate(uint bx, uint v, uint p, uint across)
+static inline Piece locate(uint group, uint element)
 {
-    const uint start = (CPU ? (bx * V0 + v) * PIECES + p : (p * V0 + v) * across + bx) * LANES;
-    const uint e = CPU ? (v * PIECES + p) * LANES : start % GROUP;
-    const Piece piece = {start, e, (CPU ? bx : start / GROUP) * K0 + (TRANSPOSE ? e / RUN % K0 : e % K0)};
+    const Piece piece = {element, group * K0 + (TRANSPOSE ? element / RUN % K0 : element % K0)};
     return piece;
 }
 
+// Counted from the top of the piece's group.
 static inline uint source_row(Piece piece, uint r)
 {
     if (TRANSPOSE) return piece.element / (RUN * K0) * RUN + piece.element % RUN + r;
@@ -42,22 +42,16 @@ static inline uint source_row(Piece piece, uint r)
 
 static inline uint lane_in_patch(uint lane) { return TRANSPOSE ? lane % ROWS * COLUMNS + lane / ROWS : lane; }
 
-static inline VEC(WORD, ROW_WORDS) read_row(global const TYPE *src, uint index)
-{
-    if (!RAGGED) return *(global const VEC(WORD, ROW_WORDS) *)(src + index);
-    if (CPU || ROW_WORDS == 1 || sizeof(TYPE) >= 4) return AS(WORD, ROW_WORDS)(VEC(vload, COLUMNS)(0, src + index));
-
-    // Narrow elements off a word boundary: read the words around them, and shift. A shift by 32 would
-    // do nothing, and some devices have no 64-bit integers.
-    const uint per_word = sizeof(TYPE) == 1 ? 4 : 2, shift = index % per_word * sizeof(TYPE) * 8;
-    global const uint *around = (global const uint *)src + index / per_word;
-    WORD words[ROW_WORDS];
-    UNROLL for (uint w = 0; w < ROW_WORDS; w++) words[w] = around[w] >> shift | around[w + 1] << 1 << (31 - shift);
-    return VEC(vload, ROW_WORDS)(0, words);
-}
-
 static inline void write_piece(VEC(WORD, WORDS) words, global TYPE *dst)
 {
+#if !CPU && TRANSPOSE && ROWS == 4 && COLUMNS == 4
+    // Four rows of four bytes. Swapping pairs and then bytes takes fewer steps than moving each lane.
+    const uint2 upper = 0xffff0000, odd = 0xff00ff00;
+    const uint4 pairs = (uint4)(bitselect(words.lo, words.hi << 16, upper), bitselect(words.lo >> 16, words.hi, upper));
+    words.even = bitselect(pairs.even, pairs.odd << 8, odd);
+    words.odd = bitselect(pairs.even >> 8, pairs.odd, odd);
+    store_words(words, (global WORD *)dst);
+#else
     if (TRANSPOSE && ROWS > 1 && COLUMNS > 1) {
         const VEC(TYPE, LANES) patch = AS(TYPE, LANES)(words);
         VEC(TYPE, LANES) piece;
@@ -66,7 +60,25 @@ static inline void write_piece(VEC(WORD, WORDS) words, global TYPE *dst)
     } else {
         store_words(words, (global WORD *)dst);
     }
+#endif
 }
+
+// The slow way, which is right anywhere. `src` is the top of the piece's group, with `rows` rows from there on.
+static inline void move_elements(global const TYPE *src, global TYPE *dst, Piece piece, uint width, uint rows)
+{
+    VEC(TYPE, LANES) lanes;
+    UNROLL for (uint i = 0; i < LANES; i++) {
+        const uint m = source_row(piece, lane_in_patch(i) / COLUMNS), k = piece.column + lane_in_patch(i) % COLUMNS;
+        LANE(lanes, TYPE, i) = m < rows && k < width ? src[m * width + k] : 0;
+    }
+    store_lanes(lanes, dst);
+}
+
+#if CPU
+#include "reshape_blocks.h"
+#else
+#include "reshape_teams.h"
+#endif
 
 kernel void gemm_reshape_lhs(
     global const TYPE *restrict src, uint src_offset, global TYPE *restrict dst, uint dst_offset,
@@ -75,37 +87,6 @@ kernel void gemm_reshape_lhs(
     const uint bx = get_global_id(0), by = get_global_id(1), batch = get_global_id(2);
     const uint across = (width + K0 - 1) / K0, down = (height + M0 - 1) / M0;
     if (bx >= across || by >= down || batch >= batches) return;
-    const uint top = by / V0 * (V0 * M0), corner = (batch * height + top) * width;
-    src += src_offset;
-    dst += dst_offset + (batch * ((down + V0 - 1) / V0) + by / V0) * across * GROUP;
-
-    // read_row may look at a word past its row.
-    const bool overhangs = RAGGED && locate(bx, by % V0, PIECES - 1, across).column + K0 + 4 > width;
-    if (ALIGNED && top + V0 * M0 <= height && !overhangs) {
-        VEC(WORD, WORDS) patches[PIECES];
-        UNROLL for (uint p = 0; p < PIECES; p++) {
-            const Piece piece = locate(bx, by % V0, p, across);
-            UNROLL for (uint r = 0; r < ROWS; r++) {
-                const VEC(WORD, ROW_WORDS) row = read_row(src, corner + source_row(piece, r) * width + piece.column);
-                UNROLL for (uint w = 0; w < ROW_WORDS; w++) LANE(patches[p], WORD, r * ROW_WORDS + w) = LANE(row, WORD, w);
-            }
-        }
-        UNROLL for (uint p = 0; p < PIECES; p++) write_piece(patches[p], dst + locate(bx, by % V0, p, across).start);
-        return;
-    }
-
-    // At an edge. The last work-item of a column also clears the blocks that its output row lacks.
-    const uint count = (by == down - 1 ? V0 - by % V0 : 1) * PIECES;
-#if !CPU
-#pragma unroll 4
-#endif
-    for (uint p = 0; p < count; p++) {
-        const Piece piece = locate(bx, by % V0 + p / PIECES, p % PIECES, across);
-        VEC(TYPE, LANES) lanes;
-        UNROLL for (uint i = 0; i < LANES; i++) {
-            const uint m = source_row(piece, lane_in_patch(i) / COLUMNS), k = piece.column + lane_in_patch(i) % COLUMNS;
-            LANE(lanes, TYPE, i) = top + m < height && k < width ? src[corner + m * width + k] : 0;
-        }
-        store_lanes(lanes, dst + piece.start);
-    }
+    dst += dst_offset + batch * ((down + V0 - 1) / V0) * across * GROUP;
+    move_pieces(src + src_offset, dst, (uint3)(bx, by, batch), (uint3)(width, height, batches), across, down);
 }

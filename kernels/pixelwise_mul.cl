@@ -50,10 +50,26 @@ typedef struct {
     uint here, next;
 } Rows;
 
+// A GPU would load narrow lanes off a vector's boundary one by one. Where rows are a multiple of 8 bytes, as a
+// network's channels are, each half of a vector is aligned and lies in one row.
+#define IN_HALVES(type, at)                                                     \
+    (!CPU && ALIGNED && RAGGED && sizeof(type) < 4 && V * sizeof(type) == 16 && \
+     at.width % (8 / sizeof(type)) == 0 && at.count == V)
+#define HALF_AT(p, rows, at, lane) \
+    *(global const uint2 *)(p + (at.x + lane < at.width ? rows.here + at.x + lane : rows.next + at.x + lane - at.width))
+
 #define DEFINE_OPERAND(name, type, access)                                                   \
     DEFINE_ACCESS(name, type, LANES)                                                         \
     static inline VEC(type, LANES) fetch_##name(global const type *p, Rows rows, Place at)   \
     {                                                                                        \
+        if (access == ROW && IN_HALVES(type, at)) {                                          \
+            const uint2 low = HALF_AT(p, rows, at, 0), high = HALF_AT(p, rows, at, V / 2);   \
+            const uint words[4] = {low.x, low.y, high.x, high.y}, size = sizeof(type);       \
+            type lanes[LANES];                                                               \
+            UNROLL for (uint i = 0; i < LANES; i++)                                          \
+                lanes[i] = words[i * size / 4 % 4] >> i * size % 4 * 8;                      \
+            return VEC(vload, LANES)(0, lanes);                                              \
+        }                                                                                    \
         if (!RAGGED || (access == WHOLE ? at.count == V : at.x + V <= at.width)) {           \
             if (access == SPLAT && PER_ELEMENT == 1) return (VEC(type, LANES))(p[rows.here]); \
             p += (size_t)(rows.here + (access == SPLAT ? 0 : at.x)) * PER_ELEMENT;           \
@@ -133,12 +149,16 @@ static inline __attribute__((always_inline)) void multiply(
     const VEC(OUT_TYPE, LANES) result = narrow_real(value);
 
 #elif defined(QUANTIZED)
-    // The integer product is exact, so `scale` can hold all four scales. Adding 1.5 * 2^23 rounds
-    // half to even and leaves the integer in the low bits, without the slow conversion unit.
+    // The integer product is exact, so `scale` can hold all four scales.
     const VEC(int, V) product = (CONVERT(int, V)(left) - a_zero) * (CONVERT(int, V)(right) - b_zero);
     const real value = CONVERT(float, V)(product) * scale + (float)out_zero;
+#if !CPU && HIGHEST < 256
+    const VEC(OUT_TYPE, V) result = PASTE(CONVERT_SAT(OUT_TYPE, V), _rte)(value); // one instruction on a GPU
+#else
+    // Adding 1.5 * 2^23 rounds half to even and leaves the integer in the low bits, without a slow conversion.
     const real rounded = fmin(fmax(value, (float)LOWEST), (float)HIGHEST) + 12582912.0f;
     const VEC(OUT_TYPE, V) result = CONVERT(OUT_TYPE, V)(PASTE(as_, VEC(int, V))(rounded));
+#endif
 
 #else
     const VEC(ACCUMULATOR, V) product = CONVERT(ACCUMULATOR, V)(left) * CONVERT(ACCUMULATOR, V)(right);

@@ -38,7 +38,7 @@ static inline void zip(block a, block b, private block *both)
 }
 
 static inline __attribute__((always_inline)) void write_block_to_planes(
-    private float16 *pixels, global TYPE *dst, uint index, Tile tile)
+    private float16 *pixels, global TYPE *dst, uint index, Tile tile, uint i)
 {
     block rows[BLOCK_W]; // transposed: the first channel's row, then the second's
 #if BLOCK_W == 2

@@ -2,7 +2,8 @@
 // Global size: (channels / V, tiles, batches); a work-item turns one patch into one tile.
 //
 // On a CPU the first work-item along x takes all of a tile's channels, in blocks of 16. That fills
-// the vector units and reads each plane in order, while the global size stays ACL's.
+// the vector units and reads each plane in order, while the global size stays ACL's. On a GPU, NCHW
+// pixels pass through local memory.
 //
 // Options: TYPE (HALF if ushort holds f16), V (channels to a work-item), TILE_W, TILE_H,
 // KERNEL_W, KERNEL_H, and NCHW with RAGGED (rows end in a partial tile).
@@ -38,12 +39,20 @@ constant float AT_2_7[2][8] = {
 
 #define CHANNEL_TYPE TYPE
 
+#if defined(NCHW) && !CPU
+#define STAGED
+#include "winograd_stage.h"
+#endif
+
 typedef struct {
     uint channels, width, height;
     uint plane;     // elements between one value of a patch and the next
     uint left, top; // of the tile
     uint source;    // where channel 0 of its patch starts
     uint batch;
+#ifdef STAGED
+    Stage stage;
+#endif
 } Tile;
 
 #ifdef NCHW
@@ -83,8 +92,15 @@ DEFINE_WIDENING(lanes, V)
 #define WRITE_PLANES write_lanes_to_planes
 
 #ifdef NCHW
-static inline void write_lanes_to_planes(private VEC(float, V) *pixels, global TYPE *dst, uint index, Tile tile)
+static inline void write_lanes_to_planes(private VEC(float, V) *pixels, global TYPE *dst, uint index, Tile tile, uint i)
 {
+#ifdef STAGED
+    if (tile.stage.across) {
+        UNROLL for (uint j = 0; j < TILE_W; j++)
+            tile.stage.corner[i * tile.stage.down + j * tile.stage.across].lanes = narrow_lanes(pixels[j]);
+        return;
+    }
+#endif
     UNROLL for (uint v = 0; v < V; v++) {
         float row[TILE_W];
         UNROLL for (uint j = 0; j < TILE_W; j++) row[j] = LANE(pixels[j], float, v);
@@ -105,12 +121,16 @@ kernel void winograd_output_transform(
 {
     const uint c = get_global_id(0) * V, index = get_global_id(1), batch = get_global_id(2);
     const bool in_blocks = CPU && channels >= 16;
+#ifndef STAGED
     if (c >= (in_blocks ? 1 : channels)) return;
+#endif
     const uint across = (width + TILE_W - 1) / TILE_W, tiles = across * ((height + TILE_H - 1) / TILE_H);
+#ifndef STAGED
     if (index >= tiles || batch >= batches) return;
+#endif
 
     const uint plane = tiles * channels, source = batch * (PATCH_W * PATCH_H) * plane + index * channels;
-    const Tile tile = {channels, width, height, plane, index % across * TILE_W, index / across * TILE_H, source, batch};
+    Tile tile = {channels, width, height, plane, index % across * TILE_W, index / across * TILE_H, source, batch};
     src += src_offset;
     dst += dst_offset;
 #if CPU
@@ -120,6 +140,16 @@ kernel void winograd_output_transform(
         for (uint first = 0; first < channels; first += 16)
             transform_block(src, dst, tile, min(first, channels - 16) EPILOGUE_ARGUMENTS);
     else
-#endif
         transform_lanes(src, dst, tile, c EPILOGUE_ARGUMENTS);
+#elif defined(STAGED)
+    local Cell cells[CELLS];
+    tile.stage = open_stage(cells, index % across, across, tile.top, width, height);
+    if (c < channels && index < tiles && batch < batches) transform_lanes(src, dst, tile, c EPILOGUE_ARGUMENTS);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const uint first = c - (uint)get_local_id(0) * V, area = width * height;
+    if (tile.stage.across && first < channels && batch < batches)
+        write_stage(cells, dst + (batch * channels + first) * area, area, (channels - first) / V);
+#else
+    transform_lanes(src, dst, tile, c EPILOGUE_ARGUMENTS);
+#endif
 }

@@ -44,7 +44,7 @@ static void TRANSFORM(global const TYPE *src, global TYPE *dst, Tile tile, uint 
         const uint y = tile.top + i;
 #ifdef NCHW
         const uint index = ((tile.batch * tile.channels + c) * tile.height + y) * tile.width + tile.left;
-        if (y < tile.height) WRITE_PLANES(pixels, dst, index, tile);
+        if (y < tile.height) WRITE_PLANES(pixels, dst, index, tile, i);
 #else
         global TYPE *out = dst + ((tile.batch * tile.height + y) * tile.width + tile.left) * tile.channels + c;
         UNROLL for (uint j = 0; j < TILE_W; j++)

@@ -18,13 +18,15 @@ def plans():
     for dtype, width in product(["f32", "f16", "u8", "s16", "s32", "qasymm8", "qsymm16"], [3, 32, 35]):
         yield multiply.plan(dtype, (2, 3, width))
         yield multiply.plan(dtype, (2, 1, 3, 1), other_shape=(2, 1, width), scale=0.3, rounding="nearest_up")
+    for dtype, width in [("qasymm8", 24), ("u8", 40), ("f16", 12)] * 2:  # rows in half vectors, on both patterns
+        yield multiply.plan(dtype, (3, 3, width), other_shape=(3, 1, width))
     for dtype, axis, width in product(["f32", "f16"], [0, -1], [16, 19]):
         yield multiply.plan(dtype, (2, 3, width), channel_axis=axis, **CHAIN)
     for dtype in ("f32", "f16"):
         yield multiply.plan(dtype, (3, 5), other_shape=(3, 1), is_complex=True)
     blocks = [("f32", 4, 4, 2), ("f16", 4, 8, 2), ("s8", 4, 16, 3), ("s8", 5, 3, 1), ("s64", 2, 2, 2), ("u8", 8, 8, 1)]
     for (dtype, m0, k0, v0), transpose, interleave in product(blocks, [False, True], [False, True]):
-        for shape in [(2, 2 * m0 * v0, 7 * k0 + 1), (1, m0 * v0 + 1, 3 * k0)]:
+        for shape in [(2, 2 * m0 * v0, 7 * k0 + 1), (1, m0 * v0 + 1, 3 * k0), (2, 3 * m0 * v0 - 1, 1)]:
             yield reshape.plan(dtype, shape, m0=m0, k0=k0, v0=v0, transpose=transpose, interleave=interleave)
     for variant, form in winograd.VARIANTS.items():
         for layout, (dtype, side) in product(form.layouts, [("f32", 7), ("f16", 8), ("f16", 5)]):
@@ -42,7 +44,7 @@ def built_ins(queue):
     for plan, cpu in [*zip(plans(), cycle([False, False, True])), *product(plans_for_blocks(), [True])]:
         arrays = [values(memory.shape, memory.dtype) for memory in plan.workload.memories]
         count = 2 if plan.workload.kernel == "pixelwise_mul" else 1
-        for local_size in (None, (3, 5, 3)):
+        for local_size in ((5, 3, 1) if plan.workload.built_in.stages_on_gpu else None, (3, 5, 3)):
             launch(queue, plan, arrays[:count], local_size, arrays[count + 1 :], cpu)
     flat = on(queue, values(1 + 36 * 4, "f16"))
     ops.pixelwise_mul(flat, flat, out=flat)

@@ -2,7 +2,6 @@
 
 import pickle
 import random
-import re
 import subprocess
 import sys
 from dataclasses import astuple
@@ -10,6 +9,7 @@ from dataclasses import astuple
 import pytest
 
 from lwstune import InputError
+from lwstune.families import winograd
 from lwstune.measure.signature import check_arguments
 from lwstune.opencl.programs import CompileContext, analyse_on
 from lwstune.source.analysis import analyse
@@ -96,12 +96,12 @@ def test_blind_kernels_need_no_device(source):
     assert pickle.loads(pickle.dumps(analysis)) == analysis
 
 
-def test_the_built_ins_are_blind(queue):
-    """`tune` relies on it, and does not parse them. With any options, they call only what their text names."""
-    for workload in load_suites(["smoke"]):
-        assert analyse_on(queue.context, workload.source, workload.options, workload.kernel).group_blind
-        code = re.sub(r"//.*", "", workload.source)
-        assert not re.search(r"local|group|barrier|fence|async|atom|volatile|printf|asm", code)
+def test_the_built_ins_are_blind_unless_they_say_otherwise(queue):
+    """`tune` relies on it, and does not parse them."""
+    for workload in [*load_suites(["smoke"]), winograd.plan("f16", (1, 4, 5, 5), layout="nchw").workload]:
+        for cpu in (0, 1):
+            analysis = analyse_on(queue.context, workload.source, (*workload.options, f"-DCPU={cpu}"), workload.kernel)
+            assert analysis.judged and analysis.group_blind == (cpu or not workload.built_in.stages_on_gpu)
 
 
 def test_a_kernel_may_share_a_built_ins_name(queue):

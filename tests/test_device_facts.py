@@ -9,11 +9,13 @@ import pyopencl as cl
 import pytest
 
 from lwstune import ops
+from lwstune.families import winograd
 from lwstune.measure import device_queue, hardware
 from lwstune.measure.device_queue import DeviceQueue
 from lwstune.measure.launcher import Launcher
 from lwstune.measure.memory import Allocator, make_image
 from lwstune.measure.roles import find_roles
+from lwstune.measure.session import DeviceSession
 from lwstune.opencl.programs import BuildError, CompileContext
 from lwstune.ops import bound
 from lwstune.source.access_pattern import as_built_on
@@ -39,6 +41,18 @@ def test_the_host_tells_a_built_in_and_no_other_kernel_whether_it_is_on_a_cpu(se
     assert as_built_on(board(), built_in).options == (*built_in.options, "-DCPU=0")
     decided = replace(built_in, options=("-DCPU=1",))
     assert as_built_on(board(), decided).options == decided.options
+
+
+def test_a_staged_kernel_keeps_within_the_devices_local_memory(queue):
+    workload = winograd.plan("f32", (1, 4, 5, 5), layout="nchw").workload
+    small = board()._replace(local_mem_size=4096)
+    kernel = CompileContext(queue.context).kernel(
+        workload.source, as_built_on(small, workload).options, workload.kernel
+    )
+    assert kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, queue.device) <= 4096
+    with DeviceSession() as on_a_gpu:
+        on_a_gpu.use(small)
+        assert not on_a_gpu.analyse(workload).group_blind
 
 
 def test_an_operator_is_told_too(queue, monkeypatch):

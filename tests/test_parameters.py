@@ -5,10 +5,13 @@ import sqlite3
 from contextlib import closing
 
 import numpy as np
+import psutil
 import pytest
 
 from lwstune import InputError, Kernel, Tunings, TuningWarning
+from lwstune.measure.session import DeviceSession
 from lwstune.store.plan import plan_rows
+from lwstune.suite import load_suites
 from lwstune.tuning import suite_run
 from lwstune.workload.sizes import device_limits
 from support import on, tune, write_suite
@@ -55,6 +58,17 @@ def test_a_bad_setting_costs_only_itself(session, store, tmp_path):
     assert outcome.served.parameters == (("WORK", 2),)
     assert statuses(outcome) == {3: "wrong_output", 4: "build_failed", 6: "timeout", 8: "refused"}
     assert any("no_such_function" in failure.reason for _, failure in outcome.rejected)
+
+
+def test_builders_beside_a_gpu_start_early_and_are_gone_before_the_next_workload(session, store, tmp_path):
+    (first,) = write_suite(tmp_path, SCALE, ENTRY.format([1, 2, 3]))
+    second = load_suites(["smoke"])[0]
+    before = set(psutil.Process().children())
+    with DeviceSession() as apart:
+        apart.use(session.device._replace(hardware="a card of its own"))
+        outcomes = tune(apart, store, [first, second], mode="rapid")
+        assert len(set(psutil.Process().children()) - before) == 1
+    assert outcomes[0].served.parameters == (("WORK", 2),) and statuses(outcomes[0]) == {3: "wrong_output"}
 
 
 def test_every_reader_gets_the_winner_or_nothing(cli, queue, db, tmp_path):

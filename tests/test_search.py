@@ -148,6 +148,21 @@ def test_it_tries_many_cheap_sizes_and_few_dear_ones():
     assert len(cheap.seen) > 100 > MODES["normal"].least_sizes + 1 >= len(dear.seen)
 
 
+def test_it_looks_longer_where_few_sizes_are_near_the_best():
+    flat, peaked = Device(lambda size: 2e5, noise=0.002), Device(lambda size: 4 * bowl(size), noise=0.002)
+    flat.search()
+    assert peaked.search().config.local_size == BEST
+    assert len(peaked.seen) > 2 * len(flat.seen)
+
+
+def test_on_a_cpu_it_finds_narrow_groups_for_a_kernel_that_walks_down_columns():
+    extents, limits = (1280, 720), sizes.Limits(4096, (4096,) * 3, 2, is_cpu=True)
+    order = fitting.search_order(extents, limits, None)
+    problem = Problem(list(map(Config, sizes.candidates(extents, True, limits))), lambda c: order(c.local_size))
+    device = Device(lambda size: 3e5 if size and size[0] <= 16 and size[1] >= 32 else 5e5, compile_s=0.2)
+    assert device.ns(search(problem, device, MODES["normal"], inf, lambda: device.now).config.local_size) == 3e5
+
+
 def test_compiled_sizes_come_on_top_of_those_it_pays_for():
     device = Device(bowl, compile_s=0.2)
     ready = [size for size in POOL if prod(size) == 128]

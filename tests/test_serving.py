@@ -68,7 +68,7 @@ class Bench:
         self.analyse = lambda workload: Analysis(blind, True, "" if blind else "calls barrier")
         self.use = self.check_signature = lambda _: None
 
-    def attempt(self, session, device, job, upcoming, keep):
+    def attempt(self, session, device, job, upcoming, keep, builders):
         mode, now = job.options.mode, datetime.now(UTC).strftime(TIMESTAMP_FORMAT)
         self.job, self.found = job, (next(self.sizes),)
         fields = {"mode": mode, "effort": MODES[mode].effort, "tuned_at": now, "group_blind": False} | self.changes

@@ -144,7 +144,7 @@ class Machine:
         self.now = max(self.now, self.ends.pop(build))
         return [Built(build, self.build_s(dict(build.parameters)))]
 
-    def close(self):
+    def abandon(self):
         self.ends.clear()
 
     def time(self, configs, seconds):

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from lwstune import InputError, ops
 from lwstune.families import epilogue, multiply, reference
+from lwstune.workload.dtypes import DTYPES
 from support import launch, on, values
 
 # ACL's validation shapes, turned to NumPy order.
@@ -215,3 +216,25 @@ def test_acl_accepts(out_dtype):
 def test_refusals_name_the_rule(dtype, options, rule):
     with pytest.raises(InputError, match=rule):
         multiply.plan(dtype, (2, 13, 32), **options)
+
+
+@pytest.mark.parametrize("dtype", ["qasymm8", "qasymm8_signed"])
+def test_both_patterns_round_every_pair_of_bytes_alike(queue, dtype):
+    lowest, highest = DTYPES[dtype].bounds
+    every = np.arange(lowest, highest + 1).astype(DTYPES[dtype].numpy)
+    a, b = np.repeat(every, 256).reshape(256, 256), np.tile(every, (256, 1))
+    for a_zero, b_zero in [(lowest, highest), (lowest + 131, lowest + 7)]:
+        zeros = {"quantization": (0.5, a_zero), "other_quantization": (0.25, b_zero), "out_quantization": (4, 100)}
+        plan = multiply.plan(dtype, a.shape, **zeros)
+        wanted = np.clip(np.rint((a.astype(int) - a_zero) * (b.astype(int) - b_zero) / 32 + 100), lowest, highest)
+        for cpu in (False, True):
+            np.testing.assert_array_equal(launch(queue, plan, [a, b], (4, 8, 1), cpu=cpu), wanted)
+
+
+@pytest.mark.parametrize(("dtype", "width"), [("u8", 24), ("u8", 72), ("s16", 12), ("s16", 20)])
+def test_a_gpu_broadcasts_rows_that_end_in_half_a_vector(queue, dtype, width):
+    for other_shape in [(width,), (3, 1, width), (5, width)]:
+        a, b = values((3, 5, width), dtype), values(other_shape, dtype, 1)
+        plan = multiply.plan(dtype, a.shape, other_shape=other_shape, scale=2**-8)
+        wanted = np.clip(a.astype(int) * b >> 8, *DTYPES[dtype].bounds)
+        np.testing.assert_array_equal(launch(queue, plan, [a, b], (2, 4, 2), cpu=False), wanted)

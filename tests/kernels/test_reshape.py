@@ -1,4 +1,4 @@
-from itertools import product
+from itertools import cycle, product
 
 import numpy as np
 import pytest
@@ -51,6 +51,15 @@ def test_the_gpu_pattern_on_common_blocks(queue, dtype, k0, transpose, interleav
     plan = reshape.plan(dtype, a.shape, k0=k0, transpose=transpose, interleave=interleave)
     wanted = reference.reshape_lhs(a, 4, k0, 2, transpose, interleave)
     np.testing.assert_array_equal(launch(queue, plan, [a], (5, 2, 3), cpu=False), wanted)
+
+
+@pytest.mark.parametrize(("dtype", "k0", "transpose"), [("s8", 16, False), ("s8", 16, True), ("f16", 4, False)])
+def test_the_gpu_pattern_at_every_offset_of_a_row_and_size_of_a_team(queue, dtype, k0, transpose):
+    for height, width in zip(range(1, 35), cycle([*range(17, 32), 1, 5])):
+        a = values((3, height, width + (width % k0 == 0)), dtype)
+        plan = reshape.plan(dtype, a.shape, k0=k0, transpose=transpose)
+        wanted = reference.reshape_lhs(a, 4, k0, 2, transpose, False)
+        np.testing.assert_array_equal(launch(queue, plan, [a], (3, 3, 1), cpu=False), wanted)
 
 
 @settings(max_examples=40)

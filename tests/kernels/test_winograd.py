@@ -127,6 +127,21 @@ def test_any_shape_at_any_local_size(queue, form, dtype, extents, local_size, cp
     assert_close(launch(queue, plan, [x], local_size, [bias], cpu), wanted)
 
 
+@pytest.mark.parametrize(
+    ("variant", "dtype", "channels"),
+    [("4x4_3x3", "f32", 37), ("4x4_3x3", "f16", 38), ("1x4_1x3", "f16", 40), ("2x2_3x3", "f16", 19)],
+)
+def test_a_gpu_stages_planes_in_groups_of_any_form(queue, variant, dtype, channels):
+    """Groups that take part of a row of tiles or several rows, that overhang, that fill the stage, and that miss it."""
+    for height, width in [(7, 7), (9, 35), (13, 2)]:
+        shape = (2, channels, height, width)
+        x = values(winograd.input_shape(shape, variant, "nchw"), dtype)
+        plan = winograd.plan(dtype, shape, variant=variant, layout="nchw")
+        wanted = reference.winograd_output(x, shape, variant, "nchw")
+        for local_size in [(1, 1, 1), (32, 4, 1), (17, 7, 1), (15, 16, 1), (16, 16, 1), (1, 200, 1), (4, 4, 2)]:
+            assert_close(launch(queue, plan, [x], local_size, cpu=False), wanted)
+
+
 @pytest.mark.parametrize("dtype", ["f32", "f16"])
 @pytest.mark.parametrize("variant", [name for name, layout in FORMS if layout == "nchw" and name.startswith("1x")])
 def test_tiles_one_pixel_wide_fill_rows_of_any_width(queue, variant, dtype):

@@ -69,7 +69,9 @@ def plan(
     tiles = src_shape[2]
     steps = fused.chain(epilogue, activation, bias)
     # ACL gives an NCHW work-item one channel, which in f16 reaches only half of a GPU's bandwidth.
-    lanes = gcd(channels, 2 if layout == "nhwc" else 8) if element.name == "f16" else 1
+    # More than two channels of a 4x4 tile take too many registers.
+    most_lanes = 8 if layout == "nchw" and tile_w * tile_h <= 4 else 2
+    lanes = gcd(channels, most_lanes) if element.name == "f16" else 1
 
     arguments = Arguments()
     arguments.tensor(element, src_shape)
@@ -100,7 +102,8 @@ def plan(
         built_in=BuiltIn(
             details=" ".join([*fused.describe(steps), str(list(out_shape))]),
             acl_geometry=batches == 1 and (layout == "nhwc" or lanes == 1),
-            preferred_width=64 if layout == "nhwc" else max(4, 16 // lanes),
+            preferred_width=64 if layout == "nhwc" else 32 if lanes <= 2 else 16,
+            stages_on_gpu=layout == "nchw",
         ),
     )
     return Plan(workload, out_shape, element)

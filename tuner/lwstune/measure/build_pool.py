@@ -11,13 +11,13 @@ from lwstune.errors import CannotRun, LwstuneError
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.launch import Refused, program_for
 from lwstune.measure.protocol import Compile, StartCompiler
-from lwstune.measure.session import Child, ChildLost
+from lwstune.measure.session import Child, ChildLost, DeviceSession
 from lwstune.source.access_pattern import as_built_on
 from lwstune.workload.config import Config
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Built, Failure
 
-_FIRST_BUILDERS, _MOST_BUILDERS = 4, 32
+_FIRST_BUILDERS, _MOST_BUILDERS = 6, 32
 _MEASURING_S = 0.06  # about what timing and checking one build takes: more builders than keep that busy are idle
 _LONGEST_WAIT_S = 0.5  # after which there may be more slots to fill
 _BYTES_FOR_A_BUILDER = 1 << 29  # of the host's memory, and of the device's for its context
@@ -31,22 +31,20 @@ def builder_count(device: DeviceInfo) -> int:
 
 
 class BuildPool:
-    """What it builds goes into `binaries`, and what is there already it does not build."""
+    """What it builds goes into the session's notes, and what is there already it does not build."""
 
-    def __init__(self, device: DeviceInfo, workload: Workload, binaries: dict[Config, bytes], timeout: float) -> None:
+    def __init__(self, session: DeviceSession, device: DeviceInfo, workload: Workload, timeout: float) -> None:
         self.disturbs_timing = device.hardware == "host"
-        self._device, self._workload, self._binaries, self._timeout = (
-            device,
-            as_built_on(device, workload),
-            binaries,
-            timeout,
-        )
+        self._device, self._workload, self._timeout = device, as_built_on(device, workload), timeout
+        self._binaries = session.notes(workload).binaries
+        self._in_background = session.clean_up_in_background
         self._most = builder_count(device)
         self._waiting: SimpleQueue[Config | None] = SimpleQueue()
         self._ended: SimpleQueue[Built | OSError] = SimpleQueue()
         self._threads: list[Thread] = []
         self._children: list[Child] = []
-        self._closed = False
+        self._busy: set[Child] = set()
+        self._closed = self._released = False
         self._began = time.monotonic()
         self._longest_s = 0.0
         self.pending: list[Config] = []
@@ -65,7 +63,15 @@ class BuildPool:
             self._ended.put(Built(build, None))
             return
         self._waiting.put(build)
-        if len(self._threads) < min(len(self.pending), self._most):
+        self._hire(len(self.pending))
+
+    def warm_up(self) -> None:
+        """Start the first builders before there is work for them, where that costs the device nothing."""
+        if not self.disturbs_timing:
+            self._hire(_FIRST_BUILDERS)
+
+    def _hire(self, count: int) -> None:
+        while len(self._threads) < min(count, self._most):
             self._threads.append(Thread(target=self._serve, daemon=True))
             self._threads[-1].start()
 
@@ -82,14 +88,31 @@ class BuildPool:
                 self._longest_s = max(self._longest_s, built.seconds or 0)
         return ended
 
-    def close(self) -> None:
-        """Abandon what is still being built."""
+    def abandon(self) -> None:
+        """Stop what is still being built. Idle builders stay on a GPU, whose driver is slow to let them go."""
         self._closed = True
         self.pending.clear()
-        for child in self._children:
+        for child in self._busy.copy():
             child.kill()
-        for _ in self._threads:
+        if self.disturbs_timing:
+            self.close()
+
+    def close(self) -> None:
+        """On a GPU it does not wait until the builders are gone; the session does, before its next workload."""
+        if self._released:
+            return
+        self._closed = self._released = True
+        self.pending.clear()
+        for child in self._children.copy():
+            child.kill()
+        for _ in self._threads.copy():
             self._waiting.put(None)
+        if self.disturbs_timing:
+            self._wait_for_builders()
+        else:
+            self._in_background(self._wait_for_builders)
+
+    def _wait_for_builders(self) -> None:
         while self._threads:
             self._threads.pop().join()
         while self._children:
@@ -121,6 +144,7 @@ class BuildPool:
     def _build(self, child: Child, build: Config) -> tuple[Built, bool]:
         """Also tells whether the child has survived."""
         start = time.monotonic()
+        self._busy.add(child)
         try:
             reply = child.ask(Compile(*program_for(self._workload, build)), math.inf, start + self._timeout)
         except ChildLost as lost:
@@ -131,6 +155,8 @@ class BuildPool:
             return Built(build, time.monotonic() - start, failure), False
         except (LwstuneError, Refused) as error:
             reply = Failure("build_failed", str(error))
+        finally:
+            self._busy.discard(child)
         if isinstance(reply, Failure):
             return Built(build, time.monotonic() - start, reply), True
         self._binaries[build] = reply

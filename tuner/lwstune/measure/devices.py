@@ -37,6 +37,7 @@ class DeviceInfo(NamedTuple):
     max_mem_alloc_size: int
     global_mem_size: int
     hardware: str  # devices that name the same hardware disturb each other's timings
+    local_mem_size: int = 1 << 15
 
     @property
     def id(self) -> DeviceId:
@@ -50,7 +51,7 @@ class DeviceInfo(NamedTuple):
 def describe(device: Any, address: tuple[int, int]) -> DeviceInfo:
     hardware = hardware_of(device) or f"{device.name} {address[1]}"
     platform = Platform(device.platform.name, device.platform.version)
-    copied = {name: getattr(device, name) for name in DeviceInfo._fields[3:-1]}
+    copied = {name: getattr(device, name) for name in DeviceInfo._fields[3:] if name != "hardware"}
     return DeviceInfo(address, platform, tuple(device.max_work_item_sizes), hardware=hardware, **copied)
 
 

@@ -25,6 +25,7 @@ from lwstune.measure.protocol import Code, CodeComparison, Load, Loaded, Timed, 
 from lwstune.measure.roles import Role, Roles, either, find_roles
 from lwstune.measure.timing import Stopwatch
 from lwstune.source.facts import Analysis, Use
+from lwstune.source.loading import load_failure
 from lwstune.workload.arguments import Buffer, Image
 from lwstune.workload.config import Config, Specialization
 from lwstune.workload.results import Failure
@@ -95,10 +96,8 @@ class LoadedWorkload:
             self._probes = self._usable_references(self._default, quick_probes(workload, roles))
             return ""
         if not self._analysis.judged and all(role.use == Use() for role in roles.memories):
-            return (
-                f"no test data can be made for a kernel that was not understood ({self._analysis.reason}); "
-                "change that part of its source"
-            )
+            cure = "install libclang" if load_failure() else "change that part of its source"
+            return f"no test data can be made for a kernel that was not understood ({self._analysis.reason}); {cure}"
         shares_memory = self._launcher.local_bytes(self._default) > _DRIVERS_OWN_LOCAL_BYTES
         vouched = workload.override or workload.default_parameters  # whoever lists settings says that they are right
         if shares_memory and not vouched and (reason := why_indices_hide_errors(workload, roles)):

@@ -8,10 +8,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from multiprocessing import Pipe
+from threading import Thread
 from typing import Literal, Self, cast
 
 from lwstune.errors import CannotRun
@@ -32,7 +33,7 @@ from lwstune.measure.protocol import (
     Request,
     Verifier,
 )
-from lwstune.source.access_pattern import as_built_on
+from lwstune.source.access_pattern import as_built_on, stages_on
 from lwstune.source.facts import Analysis
 from lwstune.source.variants import Template
 from lwstune.workload.config import Config, Parameters
@@ -146,6 +147,7 @@ class DeviceSession:
         self._child: Child | None = Child()
         self._opened = False
         self._notes: dict[tuple[str, tuple[str, ...]], ProgramNotes] = {}
+        self._clean_ups: list[Thread] = []
         self.device: DeviceInfo | None = None
         self.loads = 0  # workloads that the present child has been given
 
@@ -153,6 +155,10 @@ class DeviceSession:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self._child and any(thread.is_alive() for thread in self._clean_ups):  # it would queue behind them
+            self._child.kill()
+            self.clean_up_in_background(self._child.stop)
+            self._child = None
         self.close()
 
     def close(self) -> None:
@@ -160,6 +166,11 @@ class DeviceSession:
         if self._child is not None:
             self._child.stop()
         self._child, self._opened, self.loads = None, False, 0
+
+    def clean_up_in_background(self, work: Callable[[], None]) -> None:
+        """The next workload waits for it, so that it disturbs no timing. The end of the process does not."""
+        self._clean_ups.append(Thread(target=work, daemon=True))
+        self._clean_ups[-1].start()
 
     def devices(self) -> list[DeviceInfo]:
         try:
@@ -197,6 +208,8 @@ class DeviceSession:
     def analyse(self, workload: Workload, parameters: Parameters = ()) -> Analysis:
         """With these parameters, or else the default ones."""
         if workload.built_in:  # the tests prove this, and a parse would add a sixth to a GPU's tuning time
+            if stages_on(self.device, workload):
+                return Analysis(False, True, "transposes its output in local memory, which is right at any local size")
             return Analysis(group_blind=True, judged=True)
         analyses, key = self.notes(workload).analyses, (workload.kernel, parameters or workload.default_parameters)
         if key not in analyses:
@@ -220,7 +233,10 @@ class DeviceSession:
     def ask(self, request: Request[Reply], timeout: float = math.inf, deadline: float = math.inf) -> Reply:
         """`timeout` is for each launch, and `deadline` is a time.monotonic()."""
         self.probe()
-        self.loads += isinstance(request, Load)
+        if isinstance(request, Load):
+            self.loads += 1
+            while self._clean_ups:
+                self._clean_ups.pop().join()
         return self._send(request, timeout, deadline)
 
     def ask_afresh(self, request: Request[Reply], timeout: float = math.inf, deadline: float = math.inf) -> Reply:

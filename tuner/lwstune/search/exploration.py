@@ -35,7 +35,7 @@ class Builder(Protocol):
 
     def finished(self, seconds: float) -> list[Built]: ...
 
-    def close(self) -> None: ...
+    def abandon(self) -> None: ...
 
 
 class Builds(Protocol):
@@ -106,7 +106,7 @@ class Exploration:
             if ledger.clock() >= until:
                 self.cut_short = True
                 break
-        self._builder.close()
+        self._builder.abandon()
         for candidate in self._plan.resumed:
             ledger.samples.setdefault(candidate.config, list(candidate.samples))
         return self._times

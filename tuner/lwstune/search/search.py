@@ -24,6 +24,7 @@ _WIDEST_WAVE = 64
 _COMPILE_S = 0.05  # a config that costs more than this beyond its launch was compiled for
 _CLEAR_LOSER = 3.0  # a first launch may be twice as slow as the next
 _CONTENDER = 1.5
+_NEAR_THE_LEADER, _APART, _PATIENCE = 6, 1.03, 6  # unless six configs are within 3%, screen for six times as long
 _SCREENING_SHARE, _RACE_SHARE, _FINAL_SHARE = 0.55, 0.75, 0.95  # of the budget, by when each must end
 _EXPLORING_SHARE = 0.8  # of the budget. The shares above are then of what is left
 
@@ -162,13 +163,18 @@ class _Search:
             yield wave
             paid += sum(config not in compiled for config in wave)
             surrogate.learn({config: ns for config, ns in self.times.items() if config not in self.ledger.failures})
-            affordable = self.affordable(mode.seconds - self.spent)
+            affordable = self.affordable(mode.seconds * (_PATIENCE if self.leader_stands_apart() else 1) - self.spent)
             if affordable > 2:
                 wave = [*surrogate.propose(min(affordable, 2 * len(self.times)))]
             elif paid < mode.least_sizes and len(self.times) <= 2 * mode.least_sizes:
                 wave = [*surrogate.propose(int(min(2, mode.least_sizes - paid))), *surrogate.propose(2, compiled)]
             else:
                 return
+
+    def leader_stands_apart(self) -> bool:
+        """Where few sizes come near the best so far, a better one is easily missed."""
+        times = [self.times[config] for config in self.standings()[:_NEAR_THE_LEADER]]
+        return bool(times) and times[-1] > _APART * times[0]
 
     def affordable(self, seconds: float) -> int:
         """How many more configs fit in `seconds`, at the cost so far."""

@@ -34,12 +34,22 @@ def _limits_of(runner: WorkloadRunner, build: Config) -> sizes.Limits | Failure:
         return Failure("timeout", "the budget ran out")
 
 
+def warm_builders(session: DeviceSession, device: DeviceInfo, workload: Workload, timeout: float) -> BuildPool | None:
+    """For a workload with parameters. A GPU's driver takes a second to start them, which other set-up can overlap."""
+    if not (workload.space and workload.space.parameters):
+        return None
+    pool = BuildPool(session, device, workload, timeout)
+    pool.warm_up()
+    return pool
+
+
 class Explorer:
     """Makes the Exploration of a job's builds. One that starts over keeps the binaries, and none of the samples."""
 
-    def __init__(self, session: DeviceSession, device: DeviceInfo, job: Job, keep: Keep) -> None:
-        self._device, self._job, self._keep = device, job, keep
-        self._binaries = session.notes(job.workload).binaries
+    def __init__(
+        self, session: DeviceSession, device: DeviceInfo, job: Job, keep: Keep, warm: BuildPool | None = None
+    ) -> None:
+        self._session, self._device, self._job, self._keep, self._warm = session, device, job, keep, warm
         self._pool: BuildPool | None = None
         self.runner: WorkloadRunner | None = None
 
@@ -49,7 +59,8 @@ class Explorer:
         job, workload = self._job, self._job.workload
         if not (workload.space and workload.space.parameters):
             return None
-        self._pool = BuildPool(self._device, workload, self._binaries, job.options.build_timeout)
+        self._pool = self._warm or BuildPool(self._session, self._device, workload, job.options.build_timeout)
+        self._warm = None
         builds = ParameterBuilds(workload, workload.space, self._device, self._load)
         default = Config(None, workload.default_parameters)
         stored = stored_in_space(job, sizes.device_limits(self._device))

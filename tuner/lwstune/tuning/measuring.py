@@ -10,6 +10,7 @@ from math import inf, prod
 from statistics import median
 
 from lwstune.errors import CannotRun, InputError, LwstuneError
+from lwstune.measure.build_pool import BuildPool
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.launch import concrete_launch, default_config
 from lwstune.measure.protocol import Trial
@@ -78,7 +79,7 @@ def _problem(job: Job, limits: sizes.Limits, compiled: set[Config]) -> Problem:
     extent, guarded = workload.global_size, workload.guarded
     dense = job.options.mode == "exhaustive" and not limits.is_cpu
     pool = sizes.candidates(extent, guarded, limits, dense)
-    misfit = cache(fitting.rule(extent, limits, workload.preferred_width).__call__)
+    misfit = cache(fitting.search_order(extent, limits, workload.preferred_width).__call__)
     plausible = heapq.nsmallest(_SEED_POOL, pool, key=misfit)
     seeds: list[Size | None] = [size[: len(extent)] for size in job.imported]
     for size, its_extent in job.neighbours[:2]:
@@ -126,7 +127,7 @@ def _search(
         problem = replace(problem, configs=(), stored=(), seeds=())
     elif exploration:
         problem = replace(problem, exploration=exploration, configs_of=partial(configs_of, workload, runner))
-    elif workload.guarded and not (runner.analysis.group_blind or workload.space):
+    elif workload.guarded and not (runner.analysis.group_blind or workload.space or workload.built_in):
         # If no size of such a kernel fails, a shape that was never tuned may be served any legal one.
         extremes = extreme_sizes(workload.global_size, runner.limits["today"])
         problem = replace(problem, witnesses=[Config(size) for size in extremes])
@@ -152,9 +153,11 @@ def _size_sensitive(workload: Workload, runner: WorkloadRunner, result: Result) 
         return False
     if runner.died_unexplained or any(candidate.status != "ok" for candidate in result.candidates):
         return True
+    if workload.built_in:
+        return False
     analysis = runner.analysis
     if analysis.group_blind:  # even so, a guarded kernel would see its global size rounded up
-        return workload.guarded and not workload.built_in and not analysis.built_ins.isdisjoint(_SEE_GLOBAL_SIZE)
+        return workload.guarded and not analysis.built_ins.isdisjoint(_SEE_GLOBAL_SIZE)
     return not result.all_verified or _steered_by_more_than_its_shape(workload, analysis)
 
 
@@ -182,10 +185,18 @@ def _kept_because(workload: Workload, runner: WorkloadRunner, result: Result) ->
 
 
 def measure(
-    session: DeviceSession, device: DeviceInfo, job: Job, upcoming: Sequence[Workload] = (), keep: Keep = lambda _: None
+    session: DeviceSession,
+    device: DeviceInfo,
+    job: Job,
+    upcoming: Sequence[Workload] = (),
+    keep: Keep = lambda _: None,
+    builders: BuildPool | None = None,
 ) -> Tuning:
-    """Search on the session's device. The caller holds the device's lock. `keep` gets the results of each build."""
-    with closing(Explorer(session, device, job, keep)) as explorer:
+    """Search on the session's device. The caller holds the device's lock.
+
+    `keep` gets the results of each build. `builders` were started ahead for this workload.
+    """
+    with closing(Explorer(session, device, job, keep, builders)) as explorer:
         session.build_ahead([job.workload, *upcoming])
         return _measure(session, device, job, explorer)
 
@@ -232,12 +243,17 @@ def _measure(session: DeviceSession, device: DeviceInfo, job: Job, explorer: Exp
 
 
 def attempt(
-    session: DeviceSession, device: DeviceInfo, job: Job, upcoming: Sequence[Workload] = (), keep: Keep = lambda _: None
+    session: DeviceSession,
+    device: DeviceInfo,
+    job: Job,
+    upcoming: Sequence[Workload] = (),
+    keep: Keep = lambda _: None,
+    builders: BuildPool | None = None,
 ) -> Tuning | str:
     """A tuning, or why this workload has none. A device that cannot run anything still raises."""
     try:
         began = time.monotonic()
-        plain = job.plain or measure(session, device, job, upcoming, keep)
+        plain = job.plain or measure(session, device, job, upcoming, keep, builders)
         return with_variant(session, job, plain, time.monotonic() - began) if job.options.specialize else plain
     except CannotRun:
         raise

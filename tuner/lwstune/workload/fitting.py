@@ -10,6 +10,7 @@ from lwstune.workload.sizes import Limits, axis_values, candidates
 
 # What each doubling costs, against 1 for a doubling of the work-items in a group.
 _WIDTH_COST = 0.6
+_UNKNOWN_WIDTH_COST = 0.15
 _DEPTH_COST = 0.15
 _IDLE_COST = 2.5
 
@@ -21,6 +22,7 @@ class Preference(NamedTuple):
     lanes: int  # work-items that occupy the device together, whether or not the group fills them
     width: int
     items: int
+    width_cost: float = _WIDTH_COST
 
     def __call__(self, size: Size) -> float:
         return self.of_group(prod(size)) + sum(self.of_axis(axis, local) for axis, local in enumerate(size))
@@ -32,7 +34,7 @@ class Preference(NamedTuple):
         extent = self.global_size[axis]
         cost = _IDLE_COST * _idle(extent, local)
         if axis == 0:
-            return cost + _WIDTH_COST * abs(log2(min(local, extent) / self.width))
+            return cost + self.width_cost * abs(log2(min(local, extent) / self.width))
         return cost + _DEPTH_COST * log2(local) if axis == 2 else cost
 
 
@@ -62,6 +64,12 @@ def rule(global_size: Size, limits: Limits, preferred_width: int | None) -> Pref
     if limits.is_cpu:
         return _prefer(global_size, limits, 1024, 1024)
     return _prefer(global_size, limits, preferred_width or 32, 4 * max(limits.multiple, 32))
+
+
+def search_order(global_size: Size, limits: Limits, preferred_width: int | None) -> Preference:
+    """The rule, but with little faith in long rows for an unknown kernel on a CPU: it may well walk down columns."""
+    preference = rule(global_size, limits, preferred_width)
+    return preference._replace(width_cost=_UNKNOWN_WIDTH_COST) if limits.is_cpu and not preferred_width else preference
 
 
 def resemble(model: Size, model_global: Size, global_size: Size, limits: Limits) -> Preference:

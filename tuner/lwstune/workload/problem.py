@@ -17,6 +17,7 @@ class BuiltIn:
     details: str  # what the config_id leaves out, in terms that outlive a rewrite of the kernel
     acl_geometry: bool  # ACL launches this config_id with the same global size
     preferred_width: int  # the x of a good local size on a GPU
+    stages_on_gpu: bool = False  # it shares local memory there, and yet any local size is right
 
 
 @dataclass(frozen=True)
