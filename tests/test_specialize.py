@@ -14,6 +14,7 @@ from lwstune.search.variants import VariantProblem, search_variants
 from lwstune.source.analysis import analyse, variant_template
 from lwstune.source.facts import Target
 from lwstune.store.plan import plan_rows
+from lwstune.tuning import other_values
 from lwstune.workload.config import Config
 from lwstune.workload.gains import expected_gains
 from lwstune.workload.recipe import Recipe
@@ -246,3 +247,23 @@ def test_a_variant_is_also_checked_with_floats_that_are_not_round(session, tmp_p
     config = Config((16,), specialization=Recipe(padding=True).specialization)
     failure = WorkloadRunner(session, today, baseline=other).verify(Trial("baseline", config))
     assert failure and failure.status == "wrong_output"
+
+
+@pytest.mark.parametrize("slowdown", [1, 1000])
+def test_a_variant_must_also_gain_at_the_other_values_of_an_integer(
+    variants_win, session, store, tmp_path, monkeypatch, slowdown
+):
+    seen = []
+
+    class Scripted(WorkloadRunner):
+        def time(self, trials):
+            assert all(isinstance(sample, int) for sample in super().time(trials))
+            seen.append(self._workload.args[2].value)
+            return [10**7 * slowdown if trial.config.specialization else 2 * 10**7 for trial in trials]
+
+    monkeypatch.setattr(other_values, "WorkloadRunner", Scripted)
+    entry = ENTRY.replace("value = 3", "value = 3, varies = true, other_values = [4, 5, 6, 7, 8]")
+    (outcome,) = tune(session, store, suite(tmp_path, entry=entry), specialize=True, mode="rapid")
+    assert seen == [4, 6, 8]
+    specialized = outcome.served.specialized
+    assert (specialized.winner is None) == ("other values" in specialized.reason) == (slowdown > 1)

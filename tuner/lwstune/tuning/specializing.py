@@ -12,10 +12,11 @@ from lwstune.errors import CannotRun, LwstuneError
 from lwstune.measure.protocol import Trial
 from lwstune.measure.runner import SamplesVoid, WorkloadRunner
 from lwstune.measure.session import ChildLost, DeviceSession
-from lwstune.search.variants import VariantProblem, VariantResult, search_variants
+from lwstune.search.variants import LEAST_GAIN, VariantProblem, VariantResult, search_variants
 from lwstune.source.stored_variants import text_with_code
 from lwstune.source.variants import Template, constant_positions, make_variant, refusals
 from lwstune.tuning.jobs import Job, Options, now_after
+from lwstune.tuning.other_values import at_other_values, gain_over_all
 from lwstune.tuning.round_numbers import why_rounding_is_hidden
 from lwstune.tuning.todays_code import TodaysCode
 from lwstune.workload.arguments import Buffer, Image
@@ -25,6 +26,7 @@ from lwstune.workload.recipe import LEVERS, Recipe
 from lwstune.workload.results import Failure, Specialized, StoredVariant, Tuning
 from lwstune.workload.sizes import Limits
 
+_SEARCH_SHARE = 0.8  # of the time left, where the winner must also be timed at other values
 _OUT_OF_TIME = "the budget ran out before one proved faster; run again to go on"
 
 
@@ -66,11 +68,19 @@ def _specialize(
         runner.why_unverifiable()  # makes the probes, so that no variant's build is charged for them
         constants = constant_positions(template, workload.launch)
         problem = VariantProblem(plain, workload.global_size, workload.guarded, constants, refused)
+        others = at_other_values(workload)
+        until = time.monotonic() + (_SEARCH_SHARE if others else 1) * (deadline - time.monotonic())
         while True:
             with suppress(SamplesVoid):
-                seconds = deadline - time.monotonic()
-                result = search_variants(problem, _Variants(runner, deadline), options.mode, seconds)
+                result = search_variants(problem, _Variants(runner, until), options.mode, until - time.monotonic())
                 break
+        if others and result.winner:
+            gain = gain_over_all(session, others, plain, result.winner, options, deadline)
+            if gain < LEAST_GAIN:
+                reason = f"the best one is {gain:.2f}x as fast once other values of the integers that vary are counted"
+                return Specialized(reason=reason, refused=tuple(sorted(refused.items())), cut_short=result.cut_short)
+    except TimeoutError:
+        return Specialized(reason=_OUT_OF_TIME, cut_short=True)
     except CannotRun:
         raise
     except (LwstuneError, ChildLost) as error:

@@ -1,0 +1,61 @@
+"""Whether a variant, chosen at one value of the integers that vary, also gains at their others.
+
+One launch often stands for unlike work, such as the three passes of a separable filter.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import median
+
+from lwstune.errors import CannotRun, LwstuneError
+from lwstune.measure.protocol import Trial
+from lwstune.measure.runner import SamplesVoid, WorkloadRunner
+from lwstune.measure.session import DeviceSession
+from lwstune.search.variants import Best
+from lwstune.tuning.jobs import Options
+from lwstune.workload.arguments import Scalar
+from lwstune.workload.config import Config
+from lwstune.workload.problem import Workload
+
+_MOST_TURNS, _ROUNDS = 3, 9
+
+
+def at_other_values(workload: Workload) -> list[Workload]:
+    """A few, spread evenly. As in the output check, the nth other values of all integers go together."""
+    count = max((len(arg.other_values) for arg in workload.args if isinstance(arg, Scalar)), default=0)
+    turns = sorted({(count - 1) * step // (_MOST_TURNS - 1) for step in range(_MOST_TURNS)}) if count else []
+    return [
+        replace(
+            workload,
+            args=tuple(
+                replace(arg, value=arg.other_values[turn % len(arg.other_values)])
+                if isinstance(arg, Scalar) and arg.other_values
+                else arg
+                for arg in workload.args
+            ),
+        )
+        for turn in turns
+    ]
+
+
+def gain_over_all(
+    session: DeviceSession, others: Sequence[Workload], plain: Config, best: Best, options: Options, deadline: float
+) -> float:
+    """If each value is launched equally often. Raises TimeoutError if the deadline comes first."""
+    totals: list[float] = [best.plain_time_ns, best.time_ns]
+    trials = [Trial("today", plain), Trial("today", best.config)]
+    for workload in others:
+        try:
+            runner = WorkloadRunner(session, workload, options.timeout, options.cold_cache)
+            runner.deadline = deadline
+            samples = runner.time(trials * (1 + _ROUNDS))[len(trials) :]  # the first may include a compile
+        except CannotRun:
+            raise
+        except (LwstuneError, SamplesVoid):  # these values may not go with the recorded buffers
+            continue
+        times = [sample for sample in samples if isinstance(sample, int)]
+        if len(times) == _ROUNDS * len(trials):
+            totals = [total + median(times[side :: len(trials)]) for side, total in enumerate(totals)]
+        elif len(times) == len(samples):
+            raise TimeoutError
+    return totals[0] / totals[1]
