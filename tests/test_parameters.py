@@ -9,10 +9,12 @@ import psutil
 import pytest
 
 from lwstune import InputError, Kernel, Tunings, TuningWarning
+from lwstune.measure.build_pool import BuildPool
 from lwstune.measure.session import DeviceSession
 from lwstune.store.plan import plan_rows
 from lwstune.suite import load_suites
 from lwstune.tuning import suite_run
+from lwstune.tuning.explorer import warm_builders
 from lwstune.workload.sizes import device_limits
 from support import on, tune, write_suite
 
@@ -69,6 +71,15 @@ def test_builders_beside_a_gpu_start_early_and_are_gone_before_the_next_workload
         outcomes = tune(apart, store, [first, second], mode="rapid")
         assert len(set(psutil.Process().children()) - before) == 1
     assert outcomes[0].served.parameters == (("WORK", 2),) and statuses(outcomes[0]) == {3: "wrong_output"}
+
+
+def test_no_builder_starts_before_the_device_is_open(session, tmp_path, monkeypatch):
+    (workload,) = write_suite(tmp_path, SCALE, ENTRY.format([1, 2]))
+    steps = []
+    monkeypatch.setattr(BuildPool, "warm_up", lambda _: steps.append("builders"))
+    monkeypatch.setattr(session, "probe", lambda: steps.append("open"))
+    warm_builders(session, session.device, workload, 1).close()
+    assert steps == ["open", "builders"]
 
 
 def test_every_reader_gets_the_winner_or_nothing(cli, queue, db, tmp_path):

@@ -38,6 +38,7 @@ def warm_builders(session: DeviceSession, device: DeviceInfo, workload: Workload
     """For a workload with parameters. A GPU's driver takes a second to start them, which other set-up can overlap."""
     if not (workload.space and workload.space.parameters):
         return None
+    session.probe()  # a device that takes only one process must get the one that launches
     pool = BuildPool(session, device, workload, timeout)
     pool.warm_up()
     return pool
