@@ -165,7 +165,7 @@ static inline __attribute__((always_inline)) void multiply(
 #ifdef SHIFT
     VEC(ACCUMULATOR, V) shifted = product >> (ACCUMULATOR)(shift & 15);
 #ifdef SATURATE
-    shifted = clamp(shifted, (ACCUMULATOR)LOWEST, (ACCUMULATOR)HIGHEST);
+    shifted = clamp(shifted, (VEC(ACCUMULATOR, V))LOWEST, (VEC(ACCUMULATOR, V))HIGHEST);
 #endif
     const VEC(OUT_TYPE, V) result = CONVERT(OUT_TYPE, V)(shifted);
 #else

@@ -115,24 +115,50 @@ static inline void write_lanes_to_planes(private VEC(float, V) *pixels, global T
 #include "winograd_blocks.h"
 #endif
 
+static inline Tile locate(uint index, uint batch, uint channels, uint width, uint height)
+{
+    const uint across = (width + TILE_W - 1) / TILE_W, plane = across * ((height + TILE_H - 1) / TILE_H) * channels;
+    const uint source = batch * (PATCH_W * PATCH_H) * plane + index * channels;
+    const Tile tile = {channels, width, height, plane, index % across * TILE_W, index / across * TILE_H, source, batch};
+    return tile;
+}
+
+#ifdef STAGED
+__attribute__((always_inline))
+static void transform_pass(
+    global const TYPE *src, global TYPE *dst, local Cell *cells, uint number,
+    uint channels, uint width, uint height, uint batches EPILOGUE_PARAMETERS)
+{
+    const Pass pass = arrange(number);
+    const uint first = pass.first_x * V, c = first + pass.x * V, batch = get_global_id(2), area = width * height;
+    Tile tile = locate(pass.first_tile + pass.y, batch, channels, width, height);
+    tile.stage = open_stage(cells, pass, tile.left / TILE_W, (width + TILE_W - 1) / TILE_W, tile.top, width, height);
+    if (c < channels && tile.top < height && batch < batches) transform_lanes(src, dst, tile, c EPILOGUE_ARGUMENTS);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (tile.stage.across && first < channels && batch < batches)
+        write_stage(cells, pass, dst + (batch * channels + first) * area, area, (channels - first) / V);
+}
+#endif
+
 kernel void winograd_output_transform(
     global const TYPE *restrict src, uint src_offset, global TYPE *restrict dst, uint dst_offset,
     uint channels, uint width, uint height, uint batches EPILOGUE_PARAMETERS)
 {
-    const uint c = get_global_id(0) * V, index = get_global_id(1), batch = get_global_id(2);
-    const bool in_blocks = CPU && channels >= 16;
-#ifndef STAGED
-    if (c >= (in_blocks ? 1 : channels)) return;
-#endif
-    const uint across = (width + TILE_W - 1) / TILE_W, tiles = across * ((height + TILE_H - 1) / TILE_H);
-#ifndef STAGED
-    if (index >= tiles || batch >= batches) return;
-#endif
-
-    const uint plane = tiles * channels, source = batch * (PATCH_W * PATCH_H) * plane + index * channels;
-    Tile tile = {channels, width, height, plane, index % across * TILE_W, index / across * TILE_H, source, batch};
     src += src_offset;
     dst += dst_offset;
+#ifdef STAGED
+    local Cell cells[CELLS];
+    UNROLL for (uint number = 0; number < PASSES; number++) {
+        transform_pass(src, dst, cells, number, channels, width, height, batches EPILOGUE_ARGUMENTS);
+        if (PASSES > 1) barrier(CLK_LOCAL_MEM_FENCE);
+    }
+#else
+    const uint c = get_global_id(0) * V, index = get_global_id(1), batch = get_global_id(2);
+    const bool in_blocks = CPU && channels >= 16;
+    if (c >= (in_blocks ? 1 : channels)) return;
+    if (index >= (width + TILE_W - 1) / TILE_W * ((height + TILE_H - 1) / TILE_H) || batch >= batches) return;
+
+    const Tile tile = locate(index, batch, channels, width, height);
 #if CPU
     if (in_blocks && BLOCK_W > TILE_W && tile.left % BLOCK_W) return;
     // The last block overlaps the one before it, so that none is partial.
@@ -140,16 +166,7 @@ kernel void winograd_output_transform(
         for (uint first = 0; first < channels; first += 16)
             transform_block(src, dst, tile, min(first, channels - 16) EPILOGUE_ARGUMENTS);
     else
+#endif
         transform_lanes(src, dst, tile, c EPILOGUE_ARGUMENTS);
-#elif defined(STAGED)
-    local Cell cells[CELLS];
-    tile.stage = open_stage(cells, index % across, across, tile.top, width, height);
-    if (c < channels && index < tiles && batch < batches) transform_lanes(src, dst, tile, c EPILOGUE_ARGUMENTS);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    const uint first = c - (uint)get_local_id(0) * V, area = width * height;
-    if (tile.stage.across && first < channels && batch < batches)
-        write_stage(cells, dst + (batch * channels + first) * area, area, (channels - first) / V);
-#else
-    transform_lanes(src, dst, tile, c EPILOGUE_ARGUMENTS);
 #endif
 }

@@ -12,6 +12,37 @@
 #define AREA (TILE_W * TILE_H)
 #define NO_PIXEL UINT_MAX // the tile overhangs the plane here
 
+// More than two channels of a 4x4 tile take too many registers, so the group then works in passes of two.
+#if AREA == 16 && V > 2
+#if V == 8
+#define PASSES 4
+#else
+#define PASSES 2
+#endif
+#undef V
+#define V 2
+#else
+#define PASSES 1
+#endif
+
+// How the group is arranged in one pass, and this work-item's place in it. Along x it counts V channels at a time.
+typedef struct {
+    uint wide, tall, x, y;
+    uint first_x, first_tile;
+} Pass;
+
+// A group that is narrow takes all of its channels in each pass, so that its reads stay wide, and a part of its tiles.
+static inline Pass arrange(uint number)
+{
+    const uint wide = get_local_size(0), tall = get_local_size(1), x = get_local_id(0), y = get_local_id(1);
+    const uint first_x = ((uint)get_global_id(0) - x) * PASSES, first_tile = (uint)get_global_id(1) - y;
+    const Pass by_channels = {wide, tall, x, y, first_x + number * wide, first_tile};
+    const Pass by_tiles = {
+        wide * PASSES, tall / PASSES, y % PASSES * wide + x, y / PASSES, first_x, first_tile + number * (tall / PASSES)};
+    if (PASSES > 1 && wide < 16 && tall % PASSES == 0) return by_tiles;
+    return by_channels;
+}
+
 typedef union {
     VEC(TYPE, V) lanes;
     uint pixel;
@@ -33,10 +64,9 @@ typedef struct {
 } Stage;
 
 // For the tile in `column` of `columns`, whose first row is `top`.
-static inline Stage open_stage(local Cell *cells, uint column, uint columns, uint top, uint width, uint height)
+static inline Stage open_stage(local Cell *cells, Pass pass, uint column, uint columns, uint top, uint width, uint height)
 {
-    const uint wide = get_local_size(0), tall = get_local_size(1), slot = wide + 1;
-    const uint x = get_local_id(0), y = get_local_id(1);
+    const uint wide = pass.wide, tall = pass.tall, x = pass.x, y = pass.y, slot = wide + 1;
     Stage stage = {0, 0, 0};
     if (get_local_size(2) == 1 && tall * AREA * slot <= CELLS) {
         // The group's tiles that lie side by side with this one are a run, whose pixels are staged row by row.
@@ -59,11 +89,11 @@ static inline void write_cell(VEC(TYPE, V) lanes, global TYPE *dst, uint index, 
 
 // A work-item takes AREA cells of one slot at a time. `dst` is the group's first plane, and no more than `most` cells
 // of a slot have planes.
-static inline void write_stage(local const Cell *cells, global TYPE *dst, uint area, uint most)
+static inline void write_stage(local const Cell *cells, Pass pass, global TYPE *dst, uint area, uint most)
 {
-    const uint wide = get_local_size(0), tall = get_local_size(1), slots = tall * AREA, count = min(wide, most);
+    const uint wide = pass.wide, tall = pass.tall, slots = tall * AREA, count = min(wide, most);
 #pragma unroll 1
-    for (uint n = get_local_id(1) * wide + get_local_id(0); n < slots * ((count + AREA - 1) / AREA); n += wide * tall) {
+    for (uint n = pass.y * wide + pass.x; n < slots * ((count + AREA - 1) / AREA); n += wide * tall) {
         local const Cell *slot = cells + n % slots * (wide + 1);
         const uint first = n / slots * AREA, pixel = slot[wide].pixel;
         if (pixel == NO_PIXEL) continue;

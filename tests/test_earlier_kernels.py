@@ -50,10 +50,10 @@ def test_code_that_no_release_had_is_not_served(store):
 def test_the_reference_tunings_answer_every_bundled_workload(store, request):
     folder = request.config.rootpath / "tuning_db"
     workloads = load_suites([str(path) for path in (folder / "suites").glob("*.toml")])
-    for name, statuses in {"nvidia-h200": ("exact", "stale"), "pocl-epyc": ("exact",)}.items():
+    for name in ("nvidia-h200", "pocl-epyc"):
         records = list(jsonl.read(folder / f"{name}.jsonl"))
         store.merge(records)
         limits = sizes.Limits(4096, (4096,) * 3)
         for workload in workloads:
             hit = matching.by_launch(store.reader, records[0].device, limits, workload.launch)
-            assert hit.status in statuses, (name, workload.config_id)
+            assert hit.status == "exact", (name, workload.config_id)

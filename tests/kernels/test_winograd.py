@@ -129,7 +129,13 @@ def test_any_shape_at_any_local_size(queue, form, dtype, extents, local_size, cp
 
 @pytest.mark.parametrize(
     ("variant", "dtype", "channels"),
-    [("4x4_3x3", "f32", 37), ("4x4_3x3", "f16", 38), ("1x4_1x3", "f16", 40), ("2x2_3x3", "f16", 19)],
+    [
+        ("4x4_3x3", "f32", 37),
+        ("4x4_3x3", "f16", 72),
+        ("4x4_5x5", "f16", 36),
+        ("1x4_1x3", "f16", 40),
+        ("2x2_3x3", "f16", 19),
+    ],
 )
 def test_a_gpu_stages_planes_in_groups_of_any_form(queue, variant, dtype, channels):
     """Groups that take part of a row of tiles or several rows, that overhang, that fill the stage, and that miss it."""
@@ -138,7 +144,7 @@ def test_a_gpu_stages_planes_in_groups_of_any_form(queue, variant, dtype, channe
         x = values(winograd.input_shape(shape, variant, "nchw"), dtype)
         plan = winograd.plan(dtype, shape, variant=variant, layout="nchw")
         wanted = reference.winograd_output(x, shape, variant, "nchw")
-        for local_size in [(1, 1, 1), (32, 4, 1), (17, 7, 1), (15, 16, 1), (16, 16, 1), (1, 200, 1), (4, 4, 2)]:
+        for local_size in [(1, 1, 1), (17, 7, 1), (15, 16, 1), (16, 16, 1), (3, 8, 1), (1, 200, 1), (4, 4, 2)]:
             assert_close(launch(queue, plan, [x], local_size, cpu=False), wanted)
 
 

@@ -92,6 +92,25 @@ def test_its_examples_baseline_and_recording_work_unchanged(released, cli, db, t
     assert subprocess.check_output([tmp_path / "lookup", db, *kind, OLD_RESHAPE_ID]).startswith(b"global ")
 
 
+def test_the_built_ins_keep_their_geometry(released):
+    """A lookup by name, and the view for C, hand out a stored global size. With another, output would be missing."""
+    script = """if True:
+        from itertools import product
+        from lwstune.families import multiply, reshape, winograd
+        forms = [(name, layout) for name, variant in winograd.VARIANTS.items() for layout in variant.layouts]
+        for dtype, n in product(["f32", "f16"], [3, 6, 12, 24, 35]):
+            plans = [winograd.plan(dtype, (2, n, n, n), variant=name, layout=layout) for name, layout in forms]
+            plans += [multiply.plan(kind, (2, 3, n)) for kind in (dtype, "qasymm8")]
+            plans += [reshape.plan(kind, (2, 9, n), k0=8) for kind in (dtype, "s8")]
+            print([(plan.workload.global_size, plan.workload.options) for plan in plans])
+    """
+    then, now = (
+        subprocess.check_output([sys.executable, "-c", script], env=os.environ | settings, text=True)
+        for settings in ({"PYTHONPATH": str(released / "tuner")}, {})
+    )
+    assert then == now
+
+
 @pytest.mark.parametrize(
     "name",
     [

@@ -69,9 +69,7 @@ def plan(
     tiles = src_shape[2]
     steps = fused.chain(epilogue, activation, bias)
     # ACL gives an NCHW work-item one channel, which in f16 reaches only half of a GPU's bandwidth.
-    # More than two channels of a 4x4 tile take too many registers.
-    most_lanes = 8 if layout == "nchw" and tile_w * tile_h <= 4 else 2
-    lanes = gcd(channels, most_lanes) if element.name == "f16" else 1
+    lanes = gcd(channels, 2 if layout == "nhwc" else 8) if element.name == "f16" else 1
 
     arguments = Arguments()
     arguments.tensor(element, src_shape)
@@ -102,8 +100,15 @@ def plan(
         built_in=BuiltIn(
             details=" ".join([*fused.describe(steps), str(list(out_shape))]),
             acl_geometry=batches == 1 and (layout == "nhwc" or lanes == 1),
-            preferred_width=64 if layout == "nhwc" else 32 if lanes <= 2 else 16,
+            preferred_width=64 if layout == "nhwc" else _staged_width(lanes, tile_w * tile_h, tiles),
             stages_on_gpu=layout == "nchw",
         ),
     )
     return Plan(workload, out_shape, element)
+
+
+def _staged_width(lanes: int, pixels: int, tiles: int) -> int:
+    """One that has a GPU read about 128 bytes in a row. See kernels/winograd_stage.h for the passes over 4x4 tiles."""
+    if lanes <= 2 or (pixels == 16 and tiles < 16):
+        return 32
+    return 8 if pixels == 16 else 16

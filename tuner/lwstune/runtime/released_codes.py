@@ -2,9 +2,9 @@
 
 # Newest first. After an edit, put the new hash in front if the first one was released, and else in its place.
 CODES = {
-    "pixelwise_mul": ("ad371eb22581d33ee30a768a7f6eafc7", "54753887f23d0ada099b8104feb1d0cc"),
+    "pixelwise_mul": ("43447190a609775eb15ae74695b90200", "54753887f23d0ada099b8104feb1d0cc"),
     "gemm_reshape_lhs": ("e20f9a9c2c946b13f622edc1f5ef1043", "809f094f0ede5549e9a6e7ab62b5b5c8"),
-    "winograd_output_transform": ("84ded6f7f55a527fe6e1ae354bda24a8", "4d03094cfac28b3536b504a6556fba20"),
+    "winograd_output_transform": ("586b30be398f1de36e684e1848617d3f", "4d03094cfac28b3536b504a6556fba20"),
 }
 
 
