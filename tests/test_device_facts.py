@@ -45,11 +45,15 @@ def test_the_host_tells_a_built_in_and_no_other_kernel_whether_it_is_on_a_cpu(se
 
 def test_a_staged_kernel_keeps_within_the_devices_local_memory(queue):
     workload = winograd.plan("f32", (1, 4, 5, 5), layout="nchw").workload
-    small = board()._replace(local_mem_size=4096)
-    kernel = CompileContext(queue.context).kernel(
-        workload.source, as_built_on(small, workload).options, workload.kernel
-    )
-    assert kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, queue.device) <= 4096
+    small, large = (board()._replace(local_mem_size=size) for size in (4096, 65536))
+
+    def local_bytes(device):
+        options = as_built_on(device, workload).options
+        kernel = CompileContext(queue.context).kernel(workload.source, options, workload.kernel)
+        return kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, queue.device)
+
+    # As a ratio, because rusticl reports twice what a kernel declares.
+    assert local_bytes(small) / local_bytes(large) == pytest.approx(3072 / 32768, abs=0.005)
     with DeviceSession() as on_a_gpu:
         on_a_gpu.use(small)
         assert not on_a_gpu.analyse(workload).group_blind
