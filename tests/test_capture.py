@@ -70,8 +70,10 @@ def app(tmp_path, session):
     return write
 
 
-def test_every_kind_of_launch_is_recorded_tuned_and_hit(either_cli, app, tmp_path):
+def test_every_kind_of_launch_is_recorded_tuned_and_hit(either_cli, app, tmp_path, monkeypatch):
     cli = either_cli
+    # pyopencl's cache would answer with a build of another folder's gain.h.
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     (tmp_path / "inc").mkdir()
     (tmp_path / "inc" / "gain.h").write_text("#define GAIN 2")
     command = *app(EVERYTHING), "--db", "two words"
