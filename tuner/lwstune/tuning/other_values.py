@@ -3,6 +3,7 @@
 One launch often stands for unlike work, such as the three passes of a separable filter.
 """
 
+import random
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
@@ -11,6 +12,7 @@ from lwstune.errors import CannotRun, LwstuneError
 from lwstune.measure.protocol import Trial
 from lwstune.measure.runner import SamplesVoid, WorkloadRunner
 from lwstune.measure.session import DeviceSession
+from lwstune.search.rounds import time_in_rounds
 from lwstune.search.variants import Best
 from lwstune.tuning.jobs import Options
 from lwstune.workload.arguments import Scalar
@@ -42,20 +44,22 @@ def gain_over_all(
     session: DeviceSession, others: Sequence[Workload], plain: Config, best: Best, options: Options, deadline: float
 ) -> float:
     """If each value is launched equally often. Raises TimeoutError if the deadline comes first."""
-    totals: list[float] = [best.plain_time_ns, best.time_ns]
-    trials = [Trial("today", plain), Trial("today", best.config)]
+    original, variant = trials = Trial("today", plain), Trial("today", best.config)
+    totals: dict[Trial, float] = {original: best.plain_time_ns, variant: best.time_ns}
     for workload in others:
         try:
             runner = WorkloadRunner(session, workload, options.timeout, options.cold_cache)
             runner.deadline = deadline
-            samples = runner.time(trials * (1 + _ROUNDS))[len(trials) :]  # the first may include a compile
+            rounds = time_in_rounds(runner.time, trials, 1 + _ROUNDS, random.Random(0))
         except CannotRun:
             raise
         except (LwstuneError, SamplesVoid):  # these values may not go with the recorded buffers
             continue
-        times = [sample for sample in samples if isinstance(sample, int)]
-        if len(times) == _ROUNDS * len(trials):
-            totals = [total + median(times[side :: len(trials)]) for side, total in enumerate(totals)]
-        elif len(times) == len(samples):
-            raise TimeoutError
-    return totals[0] / totals[1]
+        if rounds.failures:
+            continue
+        for trial in trials:
+            times = rounds.series.get(trial, [])[1:]  # the first may include a compile
+            if len(times) < _ROUNDS:
+                raise TimeoutError
+            totals[trial] += median(times)
+    return totals[original] / totals[variant]
