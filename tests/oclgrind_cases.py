@@ -44,7 +44,7 @@ def built_ins(queue):
     for plan, cpu in [*zip(plans(), cycle([False, False, True])), *product(plans_for_blocks(), [True])]:
         arrays = [values(memory.shape, memory.dtype) for memory in plan.workload.memories]
         count = 2 if plan.workload.kernel == "pixelwise_mul" else 1
-        for local_size in ((5, 4, 1) if plan.workload.built_in.stages_on_gpu else None, (3, 5, 3)):
+        for local_size in [None, (3, 5, 3), *[(5, 4, 1)] * plan.workload.built_in.stages_on_gpu]:
             launch(queue, plan, arrays[:count], local_size, arrays[count + 1 :], cpu)
     flat = on(queue, values(1 + 36 * 4, "f16"))
     ops.pixelwise_mul(flat, flat, out=flat)

@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import re
 import subprocess
 import sys
 from dataclasses import astuple
@@ -97,11 +98,14 @@ def test_blind_kernels_need_no_device(source):
 
 
 def test_the_built_ins_are_blind_unless_they_say_otherwise(queue):
-    """`tune` relies on it, and does not parse them."""
+    """`tune` relies on it, and does not parse them. With any options, they call only what their text names."""
     for workload in [*load_suites(["smoke"]), winograd.plan("f16", (1, 4, 5, 5), layout="nchw").workload]:
         for cpu in (0, 1):
             analysis = analyse_on(queue.context, workload.source, (*workload.options, f"-DCPU={cpu}"), workload.kernel)
             assert analysis.judged and analysis.group_blind == (cpu or not workload.built_in.stages_on_gpu)
+        code = re.sub(r"//.*", "", workload.source)
+        assert not re.search(r"_group|group_|fence|async|atom|volatile|printf|asm", code)
+        assert workload.kernel == "winograd_output_transform" or not re.search(r"local|barrier", code)
 
 
 def test_a_kernel_may_share_a_built_ins_name(queue):
