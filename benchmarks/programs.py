@@ -3,7 +3,8 @@
     python benchmarks/programs.py [--repeats 5] [--total-budget 60] [--specialize] [--json FILE] -- COMMAND...
 
 Device time comes from stopwatch.c, a layer beneath lwstune's, so it needs a loader that has layers. Wall time comes
-from other runs, without the stopwatch. Runs before and after alternate, and each figure is a median.
+from other runs, without the stopwatch. Runs before and after alternate, and each figure is a median,
+but for the one run under `lwstune run`.
 With --specialize, device time is that of a long run, with every variant built (LWSTUNE_VARIANTS=now). Wall time is
 that of the command as it is, which gets only the variants that repay their builds. The same plan is also run with
 LWSTUNE_VARIANTS=0, which gives the gain from sizes alone. The first run with the plan has empty driver caches, as
