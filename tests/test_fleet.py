@@ -3,9 +3,9 @@
 import ipaddress
 import json
 import os
-import signal
 import subprocess
 import sys
+import threading
 import time
 from collections import Counter
 
@@ -15,6 +15,7 @@ import pytest
 from distributed import Client
 
 from lwstune.tuning.all_devices import schedule
+from lwstune.tuning.worker import PLUGIN
 from support import board, write_suite
 
 ENTRY = """
@@ -49,6 +50,21 @@ def worker(start, address, threads, **environment):
     return start("worker", address, "--device", "Portable", until="Worker at", **limits, **environment)
 
 
+def hold(address, worker, after):
+    """Make a worker wait for good after that many steps, so that no run can end before the test interrupts it.
+
+    A step is a task begun, or a build's results sent home.
+    """
+
+    def install(dask_worker):
+        runner, steps = dask_worker.plugins[PLUGIN], threading.Semaphore(after)
+        run = runner.run
+        runner.run = lambda job, keep: steps.acquire() and run(job, lambda results: steps.acquire() and keep(results))
+
+    with Client(address) as client:
+        client.run(install, workers=[worker.line.split()[-1]])
+
+
 def suite(tmp_path, count):
     np.save(tmp_path / "in.npy", np.ones(4096, np.float32))
     shapes = ", ".join(f"{{ n = {64 * n} }}" for n in range(1, count + 1))
@@ -64,9 +80,8 @@ def test_a_killed_workers_task_runs_elsewhere_and_a_lost_kind_ends_the_run(start
         sockets = [c for c in psutil.Process(process.pid).net_connections() if c.status == psutil.CONN_LISTEN]
         assert sockets and all(ipaddress.ip_address(socket.laddr.ip).is_loopback for socket in sockets)
 
+    hold(address, doomed, after=0)
     tuner = start("tune", "k.toml", "--scheduler", address, until="[4]")
-    # Frozen, it keeps the task that it is given, and the run cannot end until another worker takes that over.
-    doomed.send_signal(signal.SIGSTOP)
     with Client(address) as client:
         where = doomed.line.split()[-1]
         while not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.workers[where].processing)):
@@ -77,12 +92,14 @@ def test_a_killed_workers_task_runs_elsewhere_and_a_lost_kind_ends_the_run(start
     stored = Counter((tuning.config_id, tuning.compute_units) for tuning in store.tunings())
     assert stored == {(f"k_f32_{64 * n}", units): 1 for n in range(1, 17) for units in (1, 2)}
 
+    hold(address, other, after=0)
     tuner = start("tune", "k.toml", "--scheduler", address, "--force", "--wait", 1, until="[1]")
     other.kill()
     assert "2 compute units" in tuner.stderr.read().split("are left:")[1]
     assert tuner.wait() == 3
     assert sum(tuning.compute_units == 1 for tuning in store.tunings()) == 32
 
+    hold(address, twin, after=2)
     tuner = start("tune", "k.toml", "--scheduler", address, "--force", until="[2]")
     scheduler.kill()
     said = tuner.stderr.read()
@@ -98,14 +115,18 @@ def test_an_interrupted_search_of_parameters_keeps_what_a_worker_measured(start,
     """
     write_suite(tmp_path, "kernel void k(global float *x) { x[get_global_id(0)] += 1; }", entry)
     address = start("scheduler", "tcp://127.0.0.1:0", until="Scheduler at").line.split()[-1]
-    worker(start, address, 1)
+    first = worker(start, address, 1)
+    hold(address, first, after=1 + 5)
     tuner = start("tune", "k.toml", "--scheduler", address, until="Tuning for")
+    give_up = time.monotonic() + 120
     while len(kept := store.db.execute("SELECT candidate FROM unfinished").fetchall()) < 5:
-        assert tuner.poll() is None, "the search ended, and nothing was kept on the way"
+        assert tuner.poll() is None and time.monotonic() < give_up, "five builds were not kept on the way"
         time.sleep(0.02)
     tuner.kill()
+    first.kill()
     assert list(store.tunings()) == []
 
+    worker(start, address, 1)
     cli("tune", "k.toml", "--scheduler", address)
     (tuning,) = store.tunings(full=True)
     first_samples = {json.loads(text)["samples"][0] for (text,) in kept}
