@@ -27,7 +27,9 @@ from lwstune.store import jsonl, plan
 from lwstune.suite import load_suites
 from lwstune.workload import non_uniform, sizes
 from lwstune.workload.device import identify
+from lwstune.workload.recipe import Recipe
 from support import board, made_up, on, tune, write_suite
+from variant_cases import with_made_up_variant
 
 PRIME = 10007  # more than any device allows in a group
 CL3, ARM = "-cl-std=CL3.0", "-cl-arm-non-uniform-work-group-size"
@@ -227,3 +229,32 @@ def test_a_program_is_recorded_with_one_and_run_with_another(either_cli, made, s
     ran = either_cli("run", "--summary", "summary.json", "--", *command)
     assert ran.out == f"{24 if allowed else own} {PRIME}\n"
     assert json.loads((tmp_path / "summary.json").read_text())["changed"] == allowed
+
+
+TWO_LAUNCHES = f"""
+import sys, numpy as np, pyopencl as cl, pyopencl.array as cla
+context = cl.Context([cl.get_platforms()[int(sys.argv[1])].get_devices()[int(sys.argv[2])]])
+queue = cl.CommandQueue(context)
+source = "kernel void k(global int *x, global int *y) {{ x[get_global_id(0)] += get_global_size(0) + *y; }}"
+program = cl.Program(context, source).build("{CL3}")
+kernel = program.k
+x, y = cla.to_device(queue, np.zeros(2**14 + 1, np.int32)), cla.to_device(queue, np.ones(1, np.int32))
+kernel(queue, ({PRIME},), (int(sys.argv[3]),), x.data, y.data)
+if sys.argv[4:]:
+    kernel(queue, ({PRIME},), (int(sys.argv[3]),), x.data, x.data.get_sub_region(4 * 2**14, 4))
+print(*np.unique(x.get()[:{PRIME}]), *np.unique(x.get()[{PRIME}:]))
+"""
+
+
+def test_a_variant_replaces_a_non_uniform_launch_while_its_conditions_hold(
+    either_cli, session, queue, store, tmp_path, allowed
+):
+    (tmp_path / "app.py").write_text(TWO_LAUNCHES)
+    command = sys.executable, "app.py", *session.device.address, 2 if allowed else 1
+    either_cli("record", "-o", "rec", "--", *command)
+    (recorded,) = load_suites([str(tmp_path / "rec")])
+    store.merge(with_made_up_variant(queue, recorded, Recipe(True, (4, 1), (), True), (16,)))
+    ran = either_cli("run", "--summary", "summary.json", "--", *command, "overlapping", LWSTUNE_VARIANTS="now")
+    assert ran.out == f"{2 * PRIME + 1} 0\n"
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert (summary["launches"], summary["changed"]) == (2, 1)
