@@ -215,3 +215,42 @@ def test_every_outcome_of_the_c_library_has_words(request):
     header = (request.config.rootpath / "tuner" / "layer" / "counts.h").read_text()
     names = header[header.index("CHANGED,") : header.index("} Outcome;")].split()
     assert len(names) == len(summary.Outcome) + len(summary._MISSES)
+
+
+def test_scalars_that_vary_are_kept_as_whole_launches_from_all_through_the_run(either_cli, app, tmp_path):
+    body = """
+source = "kernel void k(global float *x, float dt, int step, int mode, int n) { x[0] = dt * step + mode + n; }"
+program, x = cl.Program(context, source).build(), cl.Buffer(context, cl.mem_flags.READ_WRITE, 4)
+k = program.k
+for step in range(1000):
+    k(queue, (1,), None, x, np.float32(step / 7), np.int32(step), np.int32({1: 1, 777: 2}.get(step, 0)), np.int32(9))
+queue.finish()
+"""
+    either_cli("record", "-o", "rec", "--", *app(body))
+    (workload,) = load_suites([str(tmp_path / "rec")])
+    _, dt, step, mode, n = workload.args
+    assert not dt.varies and not n.varies and len(step.other_values) == 16
+    kept = dict([(step.value, mode.value), *zip(step.other_values, mode.other_values, strict=True)])
+    assert {step: mode for step, mode in kept.items() if mode} == {1: 1, 777: 2}
+    assert max(kept) > 930 and any(100 < step < 700 for step in kept)
+
+
+def test_an_own_size_that_the_driver_refuses_is_not_mended(either_cli, app, store, queue, tmp_path):
+    body = """
+program = cl.Program(context, "kernel void k(global int *x) { x[get_global_id(0)] = 1; }").build()
+k, x = program.k, cl.Buffer(context, cl.mem_flags.READ_WRITE, 4096)
+for launch in sys.argv[1:]:
+    try:
+        print(k(queue, *[(int(extent),) for extent in launch.split("/")], x).wait())
+    except cl.Error as error:
+        print(error.code)
+"""
+    command = app(body)
+    either_cli("record", "-o", "rec", "--", *command, "256/2")
+    (workload,) = load_suites([str(tmp_path / "rec")])
+    store.merge(made_up(workload, identify(queue.device), (32,), group_blind=True))
+    launches = "512/2", "512/99999", "512/99999"
+    wanted = subprocess.check_output([*command, *launches], cwd=tmp_path, text=True)
+    ran = either_cli("run", "--summary", "summary.json", "--", *command, *launches)
+    assert ran.out == wanted and wanted.count("-") == 2
+    assert json.loads((tmp_path / "summary.json").read_text())["changed"] == 1

@@ -8,9 +8,9 @@
 #include "table.h"
 
 // Past MAX_LAUNCHES distinct launches, a kernel is still given a few, so that one with many shapes starves no other.
-enum { MAX_LAUNCHES = 1000, LAUNCHES_FOR_ANY_KERNEL = 4, MAX_VALUES = 16 };
+enum { MAX_LAUNCHES = 1000, LAUNCHES_FOR_ANY_KERNEL = 4, MAX_VALUES = 32, SPACING = 16 };
 
-// The values that one scalar argument was seen to take.
+// The first values that one scalar argument was seen to take, or all of them together.
 typedef struct {
     size_t count;
     uint64_t hashes[MAX_VALUES];
@@ -24,6 +24,8 @@ typedef struct {
     uint64_t next_sample; // launches 1, 2, 4, 8... are sampled, since the first is often not like the rest
     bool sampled;
     bool reason_given;
+    uint64_t next_values; // the launch whose scalars are written next, if `combinations` is full
+    Values combinations;
     Values values[];
 } Distinct;
 
@@ -74,16 +76,20 @@ static Distinct *find_or_add(const Kernel *kernel, const Device *device, const T
     return distinct;
 }
 
-static bool is_new_value(Values *values, const Argument *argument) {
+static uint64_t hash_of(const void *bytes, size_t size) {
+    uint64_t hash = 0;
+    if (size <= sizeof hash) {
+        memcpy(&hash, bytes, size);
+    } else {
+        Digest digest = fingerprint_of(bytes, size);
+        memcpy(&hash, &digest, sizeof hash);
+    }
+    return hash;
+}
+
+static bool is_new_value(Values *values, uint64_t hash) {
     if (values->count == MAX_VALUES) {
         return false;
-    }
-    uint64_t hash = 0;
-    if (argument->size <= sizeof hash) {
-        memcpy(&hash, argument_bytes(argument), argument->size);
-    } else {
-        Digest digest = digest_of(argument_bytes(argument), argument->size);
-        memcpy(&hash, &digest, sizeof hash);
     }
     for (size_t i = 0; i < values->count; i++) {
         if (values->hashes[i] == hash) {
@@ -94,23 +100,37 @@ static bool is_new_value(Values *values, const Argument *argument) {
     return true;
 }
 
-static void write_new_values(Distinct *distinct, const Kernel *kernel, const Signature *signatures) {
-    Text values = {0};
+// The first combinations, any with a new value, and from then on launches ever further apart.
+static bool are_values_due(Distinct *distinct, const Kernel *kernel, const Signature *signatures) {
+    bool is_due = distinct->combinations.count == MAX_VALUES && distinct->launches >= distinct->next_values;
+    if (is_due) {
+        distinct->next_values = distinct->launches + distinct->launches / SPACING;
+    }
+    uint64_t hashes[MAX_ARGUMENTS];
+    size_t count = 0;
     for (cl_uint i = 0; i < kernel->argument_count; i++) {
-        const Argument *argument = &kernel->arguments[i];
-        if (signatures[i].kind == SCALAR && is_new_value(&distinct->values[i], argument)) {
-            text_format(&values, "%s\"%u\":\"", values.length ? "," : "", i);
-            text_add_hex(&values, argument_bytes(argument), argument->size);
-            text_add(&values, "\"");
+        if (signatures[i].kind == SCALAR) {
+            hashes[count] = hash_of(argument_bytes(&kernel->arguments[i]), kernel->arguments[i].size);
+            is_due |= is_new_value(&distinct->values[i], hashes[count++]);
         }
     }
-    if (values.length && !values.failed) {
-        Text line = {0};
-        text_format(&line, "{\"type\":\"values\",\"counter\":%u,\"values\":{%s}}", distinct->counter_number,
-                    values.data);
-        journal_write(&line);
+    return (count && is_new_value(&distinct->combinations, hash_of(hashes, count * sizeof *hashes))) || is_due;
+}
+
+static void write_values(const Distinct *distinct, const Kernel *kernel, const Signature *signatures) {
+    Text line = {0};
+    text_format(&line, "{\"type\":\"values\",\"counter\":%u,\"values\":{", distinct->counter_number);
+    const char *separator = "";
+    for (cl_uint i = 0; i < kernel->argument_count; i++) {
+        if (signatures[i].kind == SCALAR) {
+            text_format(&line, "%s\"%u\":\"", separator, i);
+            text_add_hex(&line, argument_bytes(&kernel->arguments[i]), kernel->arguments[i].size);
+            text_add(&line, "\"");
+            separator = ",";
+        }
     }
-    text_free(&values);
+    text_add(&line, "}}");
+    journal_write(&line);
 }
 
 // Needs the lock. On failure it returns NULL and gives a `reason`.
@@ -156,7 +176,9 @@ static Pending observe(const Launch *launch, const Kernel *kernel, const Device 
         unlock();
         return (Pending){.counter = counter};
     }
-    write_new_values(distinct, kernel, signatures);
+    if (are_values_due(distinct, kernel, signatures)) {
+        write_values(distinct, kernel, signatures);
+    }
     bool is_due = ++distinct->launches >= distinct->next_sample;
     distinct->next_sample = is_due ? 2 * distinct->launches : distinct->next_sample;
     unlock();

@@ -33,7 +33,7 @@ _PLAIN_KEYWORDS = {"global_offset", "wait_for", "g_times_l", "allow_empty_ndrang
 
 @lru_cache(maxsize=_REMEMBERED_KERNELS)
 def _sizes_of(site: Site, own_size: Size | None, tunings: Tunings) -> SiteSizes:
-    return SiteSizes(replace(site, default_size=own_size), tunings)
+    return SiteSizes(replace(site, default_size=own_size), tunings, unedited=True)
 
 
 @lru_cache(maxsize=256)

@@ -4,7 +4,7 @@ Each process maps NAME.counts, an array of counters, and appends to NAME.jsonl l
 
     kernel   {name, reason}               with no reason, its values are summary.Outcome's; else LAUNCHES and its times
     launch   {identity, code, device}     one distinct launch; `identity` is what its key is the digest of
-    values   {values: {position: hex}}    values that its scalars were seen to take
+    values   {values: {position: hex}}    all its scalars, as one launch passed them
     sample   {ns, arguments, regions}     what its arguments held before one launch; contents are in data/
     failure  {reason}                     why it has no sample
 

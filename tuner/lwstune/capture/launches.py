@@ -1,7 +1,7 @@
 """The distinct launches in a journal, merged over the program's processes."""
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class Recorded:
     count: int = 0
     ns: float = 0  # of all its launches together; 0 if they were not timed
     samples: list[journal.Line] = field(default_factory=list)  # the earliest first
-    values: defaultdict[int, list[bytes]] = field(default_factory=lambda: defaultdict(list))  # by argument
+    values: list[dict[int, bytes]] = field(default_factory=list)  # the scalars of some launches, by argument
     failure: str = ""
 
 
@@ -68,8 +68,7 @@ def _add(recorded: Recorded, counted: journal.Counted) -> None:
         elif line["type"] == "failure":
             recorded.failure = line["reason"]
         else:
-            for position, value in line["values"].items():
-                recorded.values[int(position)].append(bytes.fromhex(value))
+            recorded.values.append({int(position): bytes.fromhex(value) for position, value in line["values"].items()})
 
 
 def read_launches(folder: Path, max_bytes: int) -> Launches:

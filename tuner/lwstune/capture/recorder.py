@@ -2,7 +2,8 @@
 
 import atexit
 import threading
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
@@ -18,7 +19,7 @@ from lwstune.workload.arguments import Argument, Buffer, Image, Scalar
 from lwstune.workload.device import identify
 
 _MAX_LAUNCHES = 1000
-_MAX_VALUES = 16
+_MAX_VALUES, _SPACING = 32, 16
 _SAMPLED_LAUNCHES = (1, 2, 4, 16, 64)  # the first is often not like the rest
 
 
@@ -26,7 +27,23 @@ _SAMPLED_LAUNCHES = (1, 2, 4, 16, 64)  # the first is often not like the rest
 class _Distinct:
     counter: int
     count: int = 0
-    values: dict[int, set[bytes]] = field(default_factory=dict)
+    values: defaultdict[int, set[Hashable]] = field(default_factory=lambda: defaultdict(set))  # by argument
+    combinations: set[Hashable] = field(default_factory=set)
+    next_values: int = 0  # the launch whose scalars are written next, if `combinations` is full
+
+    def are_values_due(self, values: dict[int, str]) -> bool:
+        """The first combinations, any with a new value, and from then on launches ever further apart."""
+        if is_due := len(self.combinations) == _MAX_VALUES and self.count >= self.next_values:
+            self.next_values = self.count + self.count // _SPACING
+        for position, value in values.items():
+            is_due |= _is_new(self.values[position], value)
+        return _is_new(self.combinations, tuple(values.values())) or is_due
+
+
+def _is_new(seen: set[Hashable], value: Hashable) -> bool:
+    if is_new := len(seen) < _MAX_VALUES and value not in seen:
+        seen.add(value)
+    return is_new
 
 
 def _as_sampled(arg: Argument) -> dict[str, Any]:
@@ -65,7 +82,9 @@ class Recorder:
             raise InputError("some arguments were not given by set_args or set_arg")
         described = call.site.describe(call.args)
         distinct = self._find(call, call.site, described)
-        self._write_new_values(distinct, described)
+        values = {position: arg.packed.hex() for position, arg in enumerate(described) if isinstance(arg, Scalar)}
+        if distinct.are_values_due(values):
+            self._journal.write(distinct.counter, {"type": "values", "values": values})
         distinct.count += 1
         if distinct.count in _SAMPLED_LAUNCHES:
             self._copy(call, distinct, Snapshot(call.args, described, None))
@@ -81,13 +100,6 @@ class Recorder:
             line = {"type": "launch", "identity": [launch.kernel, launch.options, *sizes], "code": launch.code}
             self._distinct[key] = _Distinct(self._journal.new_counter(line | {"device": identify(call.queue.device)}))
         return self._distinct[key]
-
-    def _write_new_values(self, distinct: _Distinct, described: Sequence[Argument]) -> None:
-        for position, arg in enumerate(described):
-            seen = distinct.values.setdefault(position, set())
-            if isinstance(arg, Scalar) and len(seen) < _MAX_VALUES and arg.packed not in seen:
-                seen.add(arg.packed)
-                self._journal.write(distinct.counter, {"type": "values", "values": {position: arg.packed.hex()}})
 
     def _copy(self, call: hooks.Call, distinct: _Distinct, snapshot: Snapshot) -> None:
         turn = "first" if distinct.count == 1 else "later"

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from lwstune.capture.combinations import spread
 from lwstune.capture.journal import Line
 from lwstune.capture.launches import Recorded
 from lwstune.errors import InputError
 from lwstune.source.facts import Analysis, Parameter
 from lwstune.source.typed import open_lanes
-from lwstune.workload.arguments import Argument, Buffer, Image, Local, Memory, Null, Sampler, Scalar
+from lwstune.workload.arguments import MOST_OTHER_VALUES, Argument, Buffer, Image, Local, Memory, Null, Sampler, Scalar
 from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.images import CHANNEL_TYPES, CHANNELS
 from lwstune.workload.non_uniform import asked_by
@@ -54,15 +55,31 @@ def _scalar(data: bytes, parameter: Parameter | None) -> Scalar:
     return replace(scalar, open_lanes=open_lanes(scalar, layout)) if layout and scalar.keyed else scalar
 
 
-def _seen_scalar(data: bytes, seen: list[bytes], parameter: Parameter | None, group_blind: bool) -> Scalar:
-    """It varies if its integers do, or if another float could send a kernel that is not blind down another path."""
-    scalar = _scalar(data, parameter)
-    others = [_scalar(other, parameter) for other in dict.fromkeys(seen) if other != data]
+def _what_matters(scalar: Scalar, parameter: Parameter | None, group_blind: bool) -> tuple[object, ...]:
+    """Its integers, or its floats if they could send a kernel that is not blind down another path."""
     if scalar.keyed:
-        others = list({other.key_value: other for other in others if other.key_value != scalar.key_value}.values())
-    elif group_blind or (parameter and not (parameter.use.steers_branch or parameter.use.steers_address)):
-        others = []
-    return replace(scalar, varies=True, other_values=tuple(other.value for other in others)) if others else scalar
+        lanes = scalar.key_value if isinstance(scalar.key_value, tuple) else (scalar.key_value,)
+        return tuple(lane for lane in lanes if lane is not None)
+    if group_blind or (parameter and not (parameter.use.steers_branch or parameter.use.steers_address)):
+        return ()
+    return tuple(scalar.packed[::-1])  # sorts by magnitude, and a NaN equals itself
+
+
+def _with_other_values(args: tuple[Argument, ...], recorded: Recorded, analysis: Analysis) -> tuple[Argument, ...]:
+    """The nth other values of all scalars are those of one launch, as a mixture of two may be out of bounds."""
+    parameters = _parameters(recorded, analysis)
+    own = {at: arg for at, arg in enumerate(args) if isinstance(arg, Scalar)}
+    launches: dict[tuple[object, ...], dict[int, Scalar]] = {}
+    for scalars in [own, *({at: _scalar(seen[at], parameters[at]) for at in own} for seen in recorded.values)]:
+        launches.setdefault(
+            tuple(_what_matters(scalars[at], parameters[at], analysis.group_blind) for at in own), scalars
+        )
+    varying = {at for at, column in zip(own, zip(*launches, strict=True), strict=True) if len(set(column)) > 1}
+    others = [list(launches.values())[index] for index in spread(list(launches), MOST_OTHER_VALUES)]
+    return tuple(
+        replace(own[at], varies=True, other_values=tuple(other[at].value for other in others)) if at in varying else arg
+        for at, arg in enumerate(args)
+    )
 
 
 def _is_null(words: list[str], given: Line, parameter: Parameter | None) -> bool:
@@ -101,8 +118,7 @@ def _argument(recorded: Recorded, analysis: Analysis, sample: Line, position: in
         case ["local", size]:
             return Local(int(size))
         case _:
-            seen = recorded.values[position]
-            return _seen_scalar(bytes.fromhex(given["value"]), seen, parameter, analysis.group_blind)
+            return _scalar(bytes.fromhex(given["value"]), parameter)
 
 
 def as_workload(recorded: Recorded, source: str, analysis: Analysis, data: Path) -> Workload:
@@ -124,7 +140,7 @@ def as_workload(recorded: Recorded, source: str, analysis: Analysis, data: Path)
         options=launch.options,
         global_size=launch.global_size,
         memories=memories,
-        args=args,
+        args=_with_other_values(args, recorded, analysis),
         default_size=launch.default_size,
         global_offset=launch.global_offset,
     )

@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 
 from lwstune.measure.contents import Bytes, Filling, columns, is_blank
 from lwstune.measure.roles import Role, Roles, is_bookkeeping
-from lwstune.workload.arguments import Memory, Scalar
+from lwstune.workload.arguments import MOST_OTHER_VALUES, Memory, Scalar
 from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.problem import Workload
 
-_MOST_OTHER_VALUES = 16
 _ORDINARY_FLOAT = 0.71875  # exact in every width, and special to no formula
 _LONG_FLOAT = 0.7310585786300049  # fills the mantissa in every width
 
@@ -196,7 +195,7 @@ def _known_values(scalar: Scalar) -> list[bytes]:
 
 
 def _with_other_values(base: DataSet, workload: Workload, roles: Roles) -> Iterator[DataSet]:
-    """The nth other values of all scalars go together, as they most likely did in the program."""
+    """The nth other values of all scalars go together, as they do in a recording."""
     others: dict[int, list[bytes]] = {}
     for index, role in roles.scalars.items():
         scalar = _scalar(workload, index)
@@ -206,6 +205,6 @@ def _with_other_values(base: DataSet, workload: Workload, roles: Roles) -> Itera
             lanes = np.frombuffer(scalar.packed, DTYPES[scalar.dtype].numpy)
             others[index] = [np.where(lanes == 3, 5, 3).astype(lanes.dtype).tobytes()]
     count = max(map(len, others.values()), default=0)
-    for turn in np.linspace(0, count - 1, min(count, _MOST_OTHER_VALUES)).round().astype(int):
+    for turn in np.linspace(0, count - 1, min(count, MOST_OTHER_VALUES)).round().astype(int):
         chosen = {index: values[turn % len(values)] for index, values in others.items()}
         yield replace(base, scalars=tuple((dict(base.scalars) | chosen).items()))

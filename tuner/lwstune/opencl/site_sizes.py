@@ -12,11 +12,11 @@ import pyopencl as cl
 from lwstune.errors import InputError
 from lwstune.opencl.live import Site, describe
 from lwstune.opencl.programs import kernel_limits
-from lwstune.runtime.hit import Hit
+from lwstune.runtime.hit import Hit, miss
 from lwstune.runtime.tunings import Tunings
 from lwstune.workload.arguments import Argument, Buffer, Image, Sampler, Scalar
 from lwstune.workload.dtypes import DTYPES
-from lwstune.workload.sizes import device_limits
+from lwstune.workload.sizes import device_limits, why_illegal
 
 UNSEEN = (KeyError, TypeError, AttributeError, InputError, cl.Error)
 _REMEMBERED_LAUNCHES = 4096
@@ -36,10 +36,15 @@ class _Memo:
 
 
 class SiteSizes:
-    """`names` are the kernel's parameters, for a miss to name. `parameters` is as for `Tunings.lookup`."""
+    """`names` are the kernel's parameters, for a miss to name. `parameters` is as for `Tunings.lookup`.
 
-    def __init__(self, site: Site, tunings: Tunings, names: Sequence[str] = (), parameters: bool = False) -> None:
-        self.tunings = tunings
+    An `unedited` program gets no guess in place of an own size that the driver would refuse, so it sees that error.
+    """
+
+    def __init__(
+        self, site: Site, tunings: Tunings, names: Sequence[str] = (), parameters: bool = False, unedited: bool = False
+    ) -> None:
+        self.tunings, self._unedited = tunings, unedited
         self._site, self._names, self._parameters = site, names, parameters
         self._memo = _Memo()
         tunings.on_refresh(self)
@@ -69,6 +74,9 @@ class SiteSizes:
         # With a space, the winner's build may have other limits than this one.
         limits = device_limits(queue.device) if site.space else kernel_limits(kernel, queue.device, site.options)
         hit = self.tunings.resolve(queue.device, launch, limits, names=self._names, parameters=self._parameters)
+        is_guess = self._unedited and site.default_size and hit.status == "nearest"
+        if is_guess and (reason := why_illegal(site.default_size, launch.global_size, False, limits)):
+            hit = miss(reason)
         if not self.tunings.locked:
             start = queue._lwstune_device, launch.global_size, offset if offset is None else tuple(offset)
             self._remember(start, described, args, hit)

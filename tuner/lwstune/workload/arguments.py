@@ -10,6 +10,7 @@ from lwstune.workload.key import Scalars, Size
 
 # What of a buffer must match the default's: each element; their sum; the elements in any order; nothing.
 COMPARISONS = ("elements", "sum", "unordered", "ignore")
+MOST_OTHER_VALUES = 16  # of the scalars that vary, at which outputs are checked
 
 _STRUCT_CODES = {"u": "BHIQ", "i": "bhiq", "f": " efd"}
 
