@@ -31,7 +31,7 @@ from lwstune.textfile import portable_name
 from lwstune.tuning import Options, here
 from lwstune.workload import Scalar, Workload
 from lwstune.workload.config import Config
-from lwstune.workload.results import TIMESTAMP_FORMAT, Candidate
+from lwstune.workload.results import TIMESTAMP_FORMAT, Candidate, Specialized
 from lwstune.workload.sizes import device_limits
 from records import board, made_up
 
@@ -326,6 +326,20 @@ def test_a_total_budget_goes_to_the_largest_shares_first(store):
             seen.append((outcome.workload.share, outcome.status, round(bench.job.options.budget)))
             clock.now += 60
     assert seen == [(0.6, "tuned", 60), (0.3, "tuned", 30), (0.1, "skipped", 30)]
+
+
+def test_searches_for_variants_that_the_budget_cut_short_go_last_and_take_turns(store):
+    workloads = [workload(entry, share=share) for entry, share in {"one": 0.6, "two": 0.3, "alone": 0.1}.items()]
+    bench, clock = Bench(), SimpleNamespace(now=0.0)
+    bench.changes = {"specialized": Specialized(reason="the budget ran out", cut_short=True)}
+    clock.monotonic = lambda: clock.now
+    tuned = []
+    with patch("lwstune.tuning.suite_run.time", clock):
+        for _ in range(5):
+            for outcome in bench.tune(store, workloads, total_budget=1, specialize=True):
+                tuned += [outcome.workload.share] * (outcome.status == "tuned")
+                clock.now += 1
+    assert tuned == [0.6, 0.3, 0.1, 0.6, 0.3]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from lwstune.store.plan import plan_rows
 from lwstune.tuning import other_values
 from lwstune.workload.config import Config
 from lwstune.workload.gains import expected_gains
-from lwstune.workload.recipe import Recipe
+from lwstune.workload.recipe import LEVERS, Recipe
 from lwstune.workload.results import Failure
 from lwstune.workload.sizes import Limits
 from support import tune, write_suite
@@ -267,3 +267,28 @@ def test_a_variant_must_also_gain_at_the_other_values_of_an_integer(
     assert seen == [4, 6, 8]
     specialized = outcome.served.specialized
     assert (specialized.winner is None) == ("other values" in specialized.reason) == (slowdown > 1)
+
+
+BRANCHING, FAST = "out[i] = t < 20 ? in[i] : in[i] / n", 'options = "-cl-fast-relaxed-math"'
+
+
+@pytest.mark.parametrize(
+    ("body", "more", "refused"),
+    [
+        (BRANCHING, "", {"constants"}),
+        ("for (int j = 20; j < t; j++) out[i] += in[i] / n", "", {"constants"}),
+        (BRANCHING, FAST, set(LEVERS)),
+        (BRANCHING, f"{FAST}\ntolerance = 1e-6", set()),
+        ("out[i] = t + in[i] / n", FAST, set()),
+    ],
+)
+def test_no_lever_may_change_the_rounding_in_a_branch_that_an_unchecked_value_takes(
+    session, store, tmp_path, monkeypatch, body, more, refused
+):
+    tried = set()
+    monkeypatch.setattr(variants._VariantSearch, "best_of", lambda _, recipe: tried.update(recipe.levers))
+    entry = ENTRY.replace("value = 3 }", 'value = 3 }, { dtype = "s32", value = 0, varies = true, other_values = [1] }')
+    workloads = write_suite(tmp_path, SOURCE.replace("int n", "int n, int t").replace("BODY", body), more + entry)
+    (outcome,) = tune(session, store, workloads, mode="rapid", specialize=True)
+    assert ("constants" in tried, bool(tried)) == (not refused, refused != set(LEVERS))
+    assert ("`t` varies" in str(outcome.served.specialized)) == bool(refused)

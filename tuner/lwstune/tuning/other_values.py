@@ -1,4 +1,4 @@
-"""Whether a variant, chosen at one value of the integers that vary, also gains at their others.
+"""Whether a variant, chosen at one value of the integers that vary, is also right and faster at their others.
 
 One launch often stands for unlike work, such as the three passes of a separable filter.
 """
@@ -14,12 +14,34 @@ from lwstune.measure.runner import SamplesVoid, WorkloadRunner
 from lwstune.measure.session import DeviceSession
 from lwstune.search.rounds import time_in_rounds
 from lwstune.search.variants import Best
+from lwstune.source.facts import Parameter
 from lwstune.tuning.jobs import Options
 from lwstune.workload.arguments import Scalar
 from lwstune.workload.config import Config
+from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.problem import Workload
+from lwstune.workload.recipe import LEVERS
 
 _MOST_TURNS, _ROUNDS = 3, 9
+_FREE_ROUNDING = {"-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations"}
+
+
+def refused_for_untried_branches(workload: Workload, parameters: Sequence[Parameter]) -> dict[str, str]:
+    """The levers that could change the rounding in a branch which only an unchecked value takes, with the reason.
+
+    A variant is served for any value. Constants let a compiler fold and fuse; with fast math, any change does.
+    """
+    names = [
+        parameter.name
+        for arg, parameter in zip(workload.args, parameters, strict=False)
+        if isinstance(arg, Scalar) and arg.varies and not DTYPES[arg.dtype].is_float and parameter.use.steers_branch
+    ]
+    if workload.tolerance or not names:
+        return {}
+    reason = f"`{names[0]}` varies and may take a branch that no check reaches, where {{}} could change the rounding"
+    if flags := sorted(_FREE_ROUNDING.intersection(workload.options)):
+        return dict.fromkeys(LEVERS, f"{reason.format(flags[0])}; give a `tolerance`, or build without that option")
+    return {"constants": reason.format("constants")}
 
 
 def at_other_values(workload: Workload) -> list[Workload]:

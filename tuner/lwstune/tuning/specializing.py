@@ -16,7 +16,7 @@ from lwstune.search.variants import LEAST_GAIN, VariantProblem, VariantResult, s
 from lwstune.source.stored_variants import text_with_code
 from lwstune.source.variants import Template, constant_positions, make_variant, refusals
 from lwstune.tuning.jobs import Job, Options, now_after
-from lwstune.tuning.other_values import at_other_values, gain_over_all
+from lwstune.tuning.other_values import at_other_values, gain_over_all, refused_for_untried_branches
 from lwstune.tuning.round_numbers import why_rounding_is_hidden
 from lwstune.tuning.todays_code import TodaysCode
 from lwstune.workload.arguments import Buffer, Image
@@ -27,7 +27,7 @@ from lwstune.workload.results import Failure, Specialized, StoredVariant, Tuning
 from lwstune.workload.sizes import Limits
 
 _SEARCH_SHARE = 0.8  # of the time left, where the winner must also be timed at other values
-_OUT_OF_TIME = "the budget ran out before one proved faster; run again to go on"
+_OUT_OF_TIME = "the budget ran out before one proved faster; run again, with a larger budget if this repeats"
 
 
 def with_variant(session: DeviceSession, job: Job, plain: Tuning, spent_s: float) -> Tuning:
@@ -107,7 +107,8 @@ class _Variants(TodaysCode):
 def _refusals(template: Template, workload: Workload) -> dict[str, str]:
     views = [arg for arg in workload.args if isinstance(arg, Buffer | Image)]
     shared = any(_overlap(one, other) for one, other in combinations(views, 2))
-    return ({"restrict": "two arguments share memory"} if shared else {}) | refusals(template, workload.launch)
+    refused = {"restrict": "two arguments share memory"} if shared else {}
+    return refused | refused_for_untried_branches(workload, template.parameters) | refusals(template, workload.launch)
 
 
 def _overlap(one: Buffer | Image, other: Buffer | Image) -> bool:

@@ -39,7 +39,9 @@ class SuiteRun:
         self._namesakes = defaultdict(list)  # two kernels of one name and shape differ only in their code
         for workload in workloads:
             self._namesakes[_without_code(workload)].append(workload)
-        self.order = sorted(workloads, key=_weight, reverse=True) if options.total_budget else list(workloads)
+        self.order = list(workloads)
+        if options.total_budget:
+            self.order.sort(key=lambda workload: (self._variant_cut_short_at(workload), -_weight(workload)))
         self._weight_left = sum(map(_weight, workloads))
         self.start_clock()
 
@@ -69,6 +71,13 @@ class SuiteRun:
             return False
         specialized = self._store.tuning(own.id).specialized
         return specialized is None or specialized.cut_short or specialized.tolerance != workload.tolerance
+
+    def _variant_cut_short_at(self, workload: Workload) -> str:
+        """Such searches start over, and may use up every run's budget. So they go last, and take turns."""
+        if not self._options.specialize or (own := self._own_row(workload)) is None:
+            return ""
+        tuning = self._store.tuning(own.id)
+        return tuning.tuned_at if tuning.specialized and tuning.specialized.cut_short else ""
 
     def _has_sizes(self, workload: Workload) -> bool:
         options = self._options
