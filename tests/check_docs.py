@@ -161,6 +161,9 @@ def follow(page):
         for block in blocks(page):
             print(where := f"{page.name}:{block.map[0] + 1}", flush=True)
             reader.follow(block.info.strip(), block.content, where)
+        # A page may end on a launch, and PoCL crashes if the process ends while it compiles for one.
+        if "queue" in reader.names:
+            reader.names["queue"].finish()
 
 
 def blocks(page):
@@ -235,7 +238,7 @@ def unknown_words(page):
 def test_the_examples_run(page, run_page):
     done = run_page(page)
     if done.returncode:
-        pytest.fail(done.stdout, pytrace=False)
+        pytest.fail(f"{done.stdout}\nexit status {done.returncode}", pytrace=False)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
