@@ -1,10 +1,11 @@
 """What `optimize` does for any command, measured from outside the tuner.
 
-    python benchmarks/programs.py [--repeats 5] [--total-budget 60] [--specialize] [--json FILE] -- COMMAND...
+    python benchmarks/programs.py [--repeats 5] [--wall-seconds 0] [--total-budget 60] [--specialize] [--json FILE]
+        -- COMMAND...
 
 Device time comes from stopwatch.c, a layer beneath lwstune's, so it needs a loader that has layers. Wall time comes
 from other runs, without the stopwatch. Runs before and after alternate, and each figure is a median,
-but for the one run under `lwstune run`.
+but for the one run under `lwstune run`. The gain in wall time is the median over pairs of runs, with its 95% interval.
 With --specialize, device time is that of a long run, with every variant built (LWSTUNE_VARIANTS=now). Wall time is
 that of the command as it is, which gets only the variants that repay their builds. The same plan is also run with
 LWSTUNE_VARIANTS=0, which gives the gain from sizes alone. The first run with the plan has empty driver caches, as
@@ -23,6 +24,8 @@ from itertools import count
 from pathlib import Path
 from statistics import geometric_mean, median
 
+import numpy as np
+
 LWSTUNE = sys.executable, "-m", "lwstune"
 
 
@@ -34,6 +37,22 @@ def timed(command, settings):
     start = time.perf_counter()
     done = subprocess.run(command, env=os.environ | settings, check=True, capture_output=True)
     return time.perf_counter() - start, done.stdout
+
+
+def wall_pairs(command, planned, repeats, seconds):
+    """Pairs of runs, without the plan and with it. Each side goes first in turn."""
+    pairs, end = [], time.perf_counter() + seconds
+    while len(pairs) < repeats or time.perf_counter() < end:
+        step = -1 if len(pairs) % 2 else 1
+        pairs.append([timed(command, settings) for settings in ({}, planned)[::step]][::step])
+    return pairs
+
+
+def wall_gain(pairs):
+    """The median gain and the ends of its 95% interval, by bootstrap."""
+    gains = [plain / planned for (plain, _), (planned, _) in pairs]
+    medians = np.median(np.random.default_rng(0).choice(gains, (2000, len(gains))), axis=1)
+    return [median(gains), *np.quantile(medians, [0.025, 0.975]).tolist()]
 
 
 def cold(folder):
@@ -72,7 +91,7 @@ def compare_device_times(runs, blind):
     }
 
 
-def measure(command, repeats, tuning_flags, folder):
+def measure(command, repeats, wall_seconds, tuning_flags, folder):
     os.environ["LWSTUNE_DB"] = str(folder / "tunings.db")
     compile_stopwatch = (
         "cc",
@@ -99,7 +118,7 @@ def measure(command, repeats, tuning_flags, folder):
     run = [*LWSTUNE, "run", "--summary", str(folder / "summary.json"), "--", *command]
     run_s, output = timed(run, {})
     outputs.append(output)
-    walls = [[timed(command, {}), timed(command, planned)] for _ in range(repeats)]
+    walls = wall_pairs(command, planned, repeats, wall_seconds)
     outputs += [output for _, *tuned in walls for _, output in tuned]
     repeatable = all(output == wanted for (_, output), *_ in walls)
     sides = {"sizes alone": planned | {"LWSTUNE_VARIANTS": "0"}}
@@ -119,6 +138,8 @@ def measure(command, repeats, tuning_flags, folder):
         "launches": json.loads((folder / "summary.json").read_text()),
         "same_output": all(output == wanted for output in outputs) if repeatable else "it varies without lwstune too",
         "wall_s": [median(seconds for seconds, _ in side) for side in zip(*walls, strict=True)] + [run_s],
+        "wall_pairs": len(walls),
+        "wall_gain": wall_gain(walls),
         "gains": {side: compare_device_times(pairs, blind) for side, pairs in runs.items()},
     }
 
@@ -128,7 +149,8 @@ def report(result):
     print(f"{' '.join(result['command'])} on {result['device']}")
     print(f"  optimize took {result['optimize_s']:.1f} s for {result['tuned']} launches")
     print(f"  {result['launches']}; same output: {result['same_output']}")
-    print(f"  wall time {plain:.3f} s, with a plan {planned:.3f} s ({plain / planned:.2f}x), under `run` {run:.3f} s")
+    print(f"  wall time {plain:.3f} s, with a plan {planned:.3f} s, under `run` {run:.3f} s")
+    print("    gain over {} pairs: {:.3f}x ({:.3f}x to {:.3f}x)".format(result["wall_pairs"], *result["wall_gain"]))
     print("  first run {:.3f} s, with a plan {:.3f} s".format(*result["first_run_s"]))
     for side, gains in result["gains"].items():
         before, after = gains["device_ms"]
@@ -144,6 +166,7 @@ def report(result):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--wall-seconds", type=float, default=0, help="Go on timing pairs of runs for this long.")
     parser.add_argument("--total-budget", type=float, default=60)
     parser.add_argument("--specialize", action="store_true")
     parser.add_argument("--json", type=Path, help="Append the figures to this file, as one line.")
@@ -151,7 +174,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         flags = ["--total-budget", arguments.total_budget, *["--specialize"] * arguments.specialize]
-        result = measure(arguments.command, arguments.repeats, flags, Path(name))
+        result = measure(arguments.command, arguments.repeats, arguments.wall_seconds, flags, Path(name))
     report(result)
     if arguments.json:
         with arguments.json.open("a") as file:
