@@ -75,7 +75,8 @@ def _with_other_values(args: tuple[Argument, ...], recorded: Recorded, analysis:
             tuple(_what_matters(scalars[at], parameters[at], analysis.group_blind) for at in own), scalars
         )
     varying = {at for at, column in zip(own, zip(*launches, strict=True), strict=True) if len(set(column)) > 1}
-    others = [list(launches.values())[index] for index in spread(list(launches), MOST_OTHER_VALUES)]
+    distinct = list(launches.values())
+    others = [distinct[index] for index in spread(list(launches), MOST_OTHER_VALUES)]
     return tuple(
         replace(own[at], varies=True, other_values=tuple(other[at].value for other in others)) if at in varying else arg
         for at, arg in enumerate(args)
