@@ -17,8 +17,8 @@ import synthetic
 from lwstune import Tunings
 from lwstune.families import multiply
 from lwstune.store.database import open_store
-from lwstune.workload import Workload
 from lwstune.workload.device import identify
+from lwstune.workload.problem import Workload
 from lwstune.workload.results import Tuning
 from lwstune.workload.sizes import device_limits
 
@@ -26,7 +26,7 @@ C_QUERY = (
     "SELECT global_x, global_y, global_z, local_x, local_y, local_z FROM best_sizes "
     "WHERE platform = ? AND model = ? AND compute_units = ? AND config_id = ?"
 )
-MULTIPLY = multiply.plan("f32", [64, 56, 56]).workload
+MULTIPLY = multiply.operation("f32", [64, 56, 56]).workload
 MANY = 100_000
 
 

@@ -74,7 +74,7 @@ def launches(path: Path) -> list[list[object]]:
     queue = rig.queue()
     x, y, out = (cl_array.zeros(queue, 256, np.float32) for _ in range(3))
     bound = lwstune.ops.bind(lwstune.ops.pixelwise_mul, x, y, out=out, tunings=path)
-    workload = multiply.plan("f32", [256]).workload
+    workload = multiply.operation("f32", [256]).workload
     same = rig.bind(workload)[0]
     types, values = [], []
     for arg in workload.args:

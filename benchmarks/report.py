@@ -53,7 +53,7 @@ def candidates(random: Random, count: int) -> tuple[Candidate, ...]:
 
 
 def tunings(count: int) -> Iterator[Tuning]:
-    random, workload = Random(0), multiply.plan("f32", [64, 1024, 1024]).workload
+    random, workload = Random(0), multiply.operation("f32", [64, 1024, 1024]).workload
     kinds = [(synthetic.tuning_for(workload, device), sizes) for device, sizes in DEVICES]
     for index in range(count):
         first, sizes = kinds[index % len(kinds)]

@@ -25,6 +25,6 @@ def tuning_for(workload: Workload, device: DeviceId) -> Tuning:
 
 
 def tunings(count: int, device: DeviceId) -> Iterator[Tuning]:
-    first = tuning_for(multiply.plan("f32", [64]).workload, device)
+    first = tuning_for(multiply.operation("f32", [64]).workload, device)
     for index in range(count):
         yield msgspec.structs.replace(first, config_id=f"synthetic_{index}", global_size=(index + 1, 1, 1))

@@ -11,10 +11,10 @@ from statistics import geometric_mean
 import numpy as np
 
 import rig
+from lwstune.measure.data_sets import given_data
 from lwstune.measure.device_queue import DeviceQueue
 from lwstune.measure.launcher import Launcher
 from lwstune.measure.memory import Allocator
-from lwstune.measure.probes import given_data
 from lwstune.measure.protocol import Trial
 from lwstune.measure.roles import find_roles
 from lwstune.source.facts import Analysis
@@ -32,10 +32,10 @@ def retime(device_queue: DeviceQueue, workload: Workload, pick: Size | None, swe
     launcher.set_data(given_data(workload))
 
     def launchers(choices: object) -> dict[Size | None, rig.Launcher]:
-        return {size: partial(launcher.enqueue, Trial("today", Config(size))) for size in choices}
+        return {size: partial(launcher.enqueue, Trial("subject", Config(size))) for size in choices}
 
     swept = (
-        rig.interleave(launchers(sizes.candidates(workload.global_size, False, launcher.limits("today"))), 3)
+        rig.interleave(launchers(sizes.candidates(workload.global_size, False, launcher.limits("subject"))), 3)
         if sweep
         else {}
     )

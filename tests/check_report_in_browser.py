@@ -18,7 +18,7 @@ DEVICES = board("Mali-G71"), board("Adreno 740"), board("Radeon")
 
 
 def entries(name, device, time_ns, **changes):
-    workload = replace(multiply.plan("f32", [64, 64]).workload, config_id=name, built_in=None)
+    workload = replace(multiply.operation("f32", [64, 64]).workload, config_id=name, built_in=None)
     return made_up(workload, device, (4, 4, 1), **{"time_ns": time_ns, "group_blind": True} | changes)
 
 

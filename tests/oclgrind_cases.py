@@ -14,38 +14,38 @@ from support import launch, on, values
 CHAIN = {"epilogue": [("add", "channel"), ("divide", 2), "floor"], "activation": "relu"}
 
 
-def plans():
+def operations():
     for dtype, width in product(["f32", "f16", "u8", "s16", "s32", "qasymm8", "qsymm16"], [3, 32, 35]):
-        yield multiply.plan(dtype, (2, 3, width))
-        yield multiply.plan(dtype, (2, 1, 3, 1), other_shape=(2, 1, width), scale=0.3, rounding="nearest_up")
+        yield multiply.operation(dtype, (2, 3, width))
+        yield multiply.operation(dtype, (2, 1, 3, 1), other_shape=(2, 1, width), scale=0.3, rounding="nearest_up")
     for dtype, width in [("qasymm8", 24), ("u8", 40), ("f16", 12)] * 2:  # rows in half vectors, on both patterns
-        yield multiply.plan(dtype, (3, 3, width), other_shape=(3, 1, width))
+        yield multiply.operation(dtype, (3, 3, width), other_shape=(3, 1, width))
     for dtype, axis, width in product(["f32", "f16"], [0, -1], [16, 19]):
-        yield multiply.plan(dtype, (2, 3, width), channel_axis=axis, **CHAIN)
+        yield multiply.operation(dtype, (2, 3, width), channel_axis=axis, **CHAIN)
     for dtype in ("f32", "f16"):
-        yield multiply.plan(dtype, (3, 5), other_shape=(3, 1), is_complex=True)
+        yield multiply.operation(dtype, (3, 5), other_shape=(3, 1), is_complex=True)
     blocks = [("f32", 4, 4, 2), ("f16", 4, 8, 2), ("s8", 4, 16, 3), ("s8", 5, 3, 1), ("s64", 2, 2, 2), ("u8", 8, 8, 1)]
     for (dtype, m0, k0, v0), transpose, interleave in product(blocks, [False, True], [False, True]):
         for shape in [(2, 2 * m0 * v0, 7 * k0 + 1), (1, m0 * v0 + 1, 3 * k0), (2, 3 * m0 * v0 - 1, 1)]:
-            yield reshape.plan(dtype, shape, m0=m0, k0=k0, v0=v0, transpose=transpose, interleave=interleave)
+            yield reshape.operation(dtype, shape, m0=m0, k0=k0, v0=v0, transpose=transpose, interleave=interleave)
     for variant, form in winograd.VARIANTS.items():
         for layout, (dtype, side) in product(form.layouts, [("f32", 7), ("f16", 8), ("f16", 5)]):
             shape = (2, side, side, 8) if layout == "nhwc" else (2, 8, side, side)
-            yield winograd.plan(dtype, shape, variant=variant, layout=layout, bias=True, **CHAIN)
+            yield winograd.operation(dtype, shape, variant=variant, layout=layout, bias=True, **CHAIN)
 
 
 def plans_for_blocks():
     for variant, dtype, channels in [("4x4_3x3", "f32", 19), ("4x4_3x3", "f16", 32), ("1x4_1x3", "f16", 17)]:
-        yield winograd.plan(dtype, (2, 5, 7, channels), variant=variant, bias=True)
-        yield winograd.plan(dtype, (2, channels, 5, 7), variant=variant, layout="nchw", bias=True)
+        yield winograd.operation(dtype, (2, 5, 7, channels), variant=variant, bias=True)
+        yield winograd.operation(dtype, (2, channels, 5, 7), variant=variant, layout="nchw", bias=True)
 
 
 def built_ins(queue):
-    for plan, cpu in [*zip(plans(), cycle([False, False, True])), *product(plans_for_blocks(), [True])]:
-        arrays = [values(memory.shape, memory.dtype) for memory in plan.workload.memories]
-        count = 2 if plan.workload.kernel == "pixelwise_mul" else 1
-        for local_size in [None, (3, 5, 3), *[(5, 4, 1)] * plan.workload.built_in.stages_on_gpu]:
-            launch(queue, plan, arrays[:count], local_size, arrays[count + 1 :], cpu)
+    for operation, cpu in [*zip(operations(), cycle([False, False, True])), *product(plans_for_blocks(), [True])]:
+        arrays = [values(memory.shape, memory.dtype) for memory in operation.workload.memories]
+        count = 2 if operation.workload.kernel == "pixelwise_mul" else 1
+        for local_size in [None, (3, 5, 3), *[(5, 4, 1)] * operation.workload.built_in.stages_on_gpu]:
+            launch(queue, operation, arrays[:count], local_size, arrays[count + 1 :], cpu)
     flat = on(queue, values(1 + 36 * 4, "f16"))
     ops.pixelwise_mul(flat, flat, out=flat)
     ops.pixelwise_mul(flat[1:], flat[:-1])

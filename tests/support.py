@@ -7,10 +7,10 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 
-from lwstune import tuning
 from lwstune.opencl.programs import compile_context, kernel_limits
 from lwstune.source.access_pattern import cpu_option
 from lwstune.suite import load_suites
+from lwstune.tuning import here, jobs
 from lwstune.workload.arguments import Buffer
 from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.sizes import round_up
@@ -32,10 +32,10 @@ def on(queue, *arrays):
     return copies if len(copies) > 1 else copies[0]
 
 
-def launch(queue, plan, inputs, local_size, vectors=(), cpu=None):
-    """Run a plan at one local size on exact buffers, with a dirty output. `cpu` picks the access pattern."""
-    workload = plan.workload
-    out = np.full(workload.memories[len(inputs)].nbytes, 0xAB, np.uint8).view(plan.out_dtype.numpy)
+def launch(queue, operation, inputs, local_size, vectors=(), cpu=None):
+    """Run an operation at one local size on exact buffers, with a dirty output. `cpu` picks the access pattern."""
+    workload = operation.workload
+    out = np.full(workload.memories[len(inputs)].nbytes, 0xAB, np.uint8).view(operation.out_dtype.numpy)
     arrays = on(queue, *inputs, out, *vectors)
     options = (*workload.options, cpu_option(queue.device) if cpu is None else f"-DCPU={cpu:d}")
     kernel = compile_context(queue.context).kernel(workload.source, options, workload.kernel)
@@ -55,4 +55,4 @@ def write_suite(folder, source, entry, name="k"):
 
 
 def tune(session, store, workloads, **options):
-    return list(tuning.tune(session, session.device, store, workloads, tuning.Options(**options), print))
+    return list(here.tune(session, session.device, store, workloads, jobs.Options(**options), print))

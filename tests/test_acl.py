@@ -19,8 +19,8 @@ from lwstune.workload.results import AclRow
 from support import board, made_up, tune, write_suite
 
 REAL = Path(__file__).parent / "fixtures" / "acl"
-MULTIPLY = multiply.plan("f32", [2, 13, 27]).workload
-RESHAPE = reshape.plan("f32", [72, 63], interleave=True).workload
+MULTIPLY = multiply.operation("f32", [2, 13, 27]).workload
+RESHAPE = reshape.operation("f32", [72, 63], interleave=True).workload
 REAL_2019 = "depthwise_convolution_3x3_f32_150_150_32_150_150;1;6;2\n"
 
 
@@ -128,8 +128,8 @@ def test_imported_sizes_seed_the_search(session, store, tmp_path):
 
 
 def test_acl_export_writes_acls_keys_and_counts_what_it_leaves_out(store, cli, tmp_path):
-    colliding = [multiply.plan("f32", [n, 3, 9, 9]).workload for n in (4, 5)]
-    batched = winograd.plan("f32", [2, 8, 8, 4]).workload
+    colliding = [multiply.operation("f32", [n, 3, 9, 9]).workload for n in (4, 5)]
+    batched = winograd.operation("f32", [2, 8, 8, 4]).workload
     store.merge(made_up(MULTIPLY, board(), (8, 4, 1)) + made_up(RESHAPE, board(), None))
     for workload in (*colliding, batched, *write_suite(tmp_path, "", "global_size = [4, 4, 4]")):
         store.merge(made_up(workload, board(), (1, 1, 1)))
@@ -151,30 +151,35 @@ def test_the_target_is_the_one_that_acl_derives(name, target):
 def test_a_reshape_has_acls_config_id(arguments, config_id):
     dtype, shape, *settings = arguments.split()
     options = {key: int(value) for key, value in (setting.split("=") for setting in settings)}
-    assert reshape.plan(dtype, list(map(int, shape.split(","))), **options).workload.config_id == config_id
+    assert reshape.operation(dtype, list(map(int, shape.split(","))), **options).workload.config_id == config_id
 
 
 # The launches behind the rows of each file, in its order. None is a kernel that lwstune does not have.
 LAUNCHES = {
     "operators_g71.csv": [
-        winograd.plan("f16", [1, 14, 14, 32]),
-        reshape.plan("f32", [3, 32, 24], m0=8, k0=2, v0=4, interleave=True, transpose=True),
-        winograd.plan("f32", [1, 16, 14, 14], layout="nchw"),
-        winograd.plan("f32", [1, 13, 11, 8]),
-        multiply.plan("f16", [14, 14, 64]),
-        winograd.plan("f32", [1, 13, 11, 7]),
-        reshape.plan("f32", [7, 7, 32], as_3d=True, interleave=True),
-        multiply.plan("f32", [8, 10, 16]),
-        multiply.plan("qasymm8", [14, 14, 40], other_shape=[40]),
-        multiply.plan("s32", [4, 11, 13]),
-        reshape.plan("f32", [196, 64], interleave=True),
-        multiply.plan("f32", [56, 56, 64]),
-        winograd.plan("f32", [1, 56, 56, 64]),
-        multiply.plan("f32", [28, 28, 64], other_shape=[64]),
-        reshape.plan("f32", [37, 29], m0=5, k0=3, v0=3),
-        multiply.plan("f32", [8, 10, 20], other_shape=[20]),
+        winograd.operation("f16", [1, 14, 14, 32]),
+        reshape.operation("f32", [3, 32, 24], m0=8, k0=2, v0=4, interleave=True, transpose=True),
+        winograd.operation("f32", [1, 16, 14, 14], layout="nchw"),
+        winograd.operation("f32", [1, 13, 11, 8]),
+        multiply.operation("f16", [14, 14, 64]),
+        winograd.operation("f32", [1, 13, 11, 7]),
+        reshape.operation("f32", [7, 7, 32], as_3d=True, interleave=True),
+        multiply.operation("f32", [8, 10, 16]),
+        multiply.operation("qasymm8", [14, 14, 40], other_shape=[40]),
+        multiply.operation("s32", [4, 11, 13]),
+        reshape.operation("f32", [196, 64], interleave=True),
+        multiply.operation("f32", [56, 56, 64]),
+        winograd.operation("f32", [1, 56, 56, 64]),
+        multiply.operation("f32", [28, 28, 64], other_shape=[64]),
+        reshape.operation("f32", [37, 29], m0=5, k0=3, v0=3),
+        multiply.operation("f32", [8, 10, 20], other_shape=[20]),
     ],
-    "convolution.csv": [winograd.plan("f32", [1, 14, 14, 16]), None, reshape.plan("f32", [36, 16, 8], m0=5), None],
+    "convolution.csv": [
+        winograd.operation("f32", [1, 14, 14, 16]),
+        None,
+        reshape.operation("f32", [36, 16, 8], m0=5),
+        None,
+    ],
 }
 
 

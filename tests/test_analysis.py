@@ -14,9 +14,9 @@ from lwstune.families import winograd
 from lwstune.measure.signature import check_arguments
 from lwstune.opencl.programs import CompileContext, analyse_on
 from lwstune.source.analysis import analyse
+from lwstune.source.compiler import Compiler
 from lwstune.source.facts import Field, Layout, Macro, Target
 from lwstune.source.includes import resolve_includes
-from lwstune.source.probe import Probe
 from lwstune.suite import load_suites
 from support import write_suite
 
@@ -99,7 +99,7 @@ def test_blind_kernels_need_no_device(source):
 
 def test_the_built_ins_are_blind_unless_they_say_otherwise(queue):
     """`tune` relies on it, and does not parse them. With any options, they call only what their text names."""
-    for workload in [*load_suites(["smoke"]), winograd.plan("f16", (1, 4, 5, 5), layout="nchw").workload]:
+    for workload in [*load_suites(["smoke"]), winograd.operation("f16", (1, 4, 5, 5), layout="nchw").workload]:
         for cpu in (0, 1):
             analysis = analyse_on(queue.context, workload.source, (*workload.options, f"-DCPU={cpu}"), workload.kernel)
             assert analysis.judged and analysis.group_blind == (cpu or not workload.built_in.stages_on_gpu)
@@ -139,11 +139,11 @@ def test_options_are_read_as_a_driver_reads_them():
 
 def test_the_compiler_is_asked_once_and_only_when_needed():
     builds = []
-    probe = Probe(lambda text, options: builds.append(text) or ["lwstune_probe"])
-    assert analyse(kernel("y[i] = 1;", "#ifdef A\n#define B\n#endif"), (), "k", None, probe).group_blind
+    compiler = Compiler(lambda text, options: builds.append(text) or ["lwstune_answers"])
+    assert analyse(kernel("y[i] = 1;", "#ifdef A\n#define B\n#endif"), (), "k", None, compiler).group_blind
     assert not builds
     for n in range(3):
-        assert analyse(kernel("#ifdef A\nbarrier(1);\n#endif"), (f"-DN={n}",), "k", None, probe).group_blind
+        assert analyse(kernel("#ifdef A\nbarrier(1);\n#endif"), (f"-DN={n}",), "k", None, compiler).group_blind
     assert len(builds) == 1
 
 
@@ -217,7 +217,7 @@ def invented_driver(queue):
     """The real compiler, with that driver's macros ahead of any text."""
     ahead = "#undef __SPIR__\n" + "".join(f"#undef {name}\n#define {name} {value}\n" for name, value in DRIVER.items())
     programs = CompileContext(queue.context)
-    return Probe(lambda text, options: programs.program(ahead + text, options).kernel_names.split(";"))
+    return Compiler(lambda text, options: programs.program(ahead + text, options).kernel_names.split(";"))
 
 
 def test_no_roundabout_dependence_is_called_blind(invented_driver):

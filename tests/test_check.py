@@ -229,7 +229,7 @@ def test_neither_a_mask_nor_blank_data_hide_a_change(session, store, tmp_path, c
         ("o[i] = a[(int)a[i] + get_local_id(0) & 63];", "inconclusive"),
     ],
 )
-def test_an_earlier_releases_size_is_verified_on_probe_data(session, store, tmp_path, body, verdict):
+def test_an_earlier_releases_size_is_verified_on_test_data(session, store, tmp_path, body, verdict):
     """On the suite's zeros, all three kernels look right at any size."""
     (workload,) = mapping(tmp_path, body, ", fill = 0", keys="local_size = [16]")
     store.merge(made_up(workload, session.device, (8,), group_blind=None))

@@ -4,7 +4,8 @@ import pytest
 
 from lwstune.measure import protocol
 from lwstune.measure.session import ChildLost, DeviceSession
-from lwstune.tuning import Job, Options, measuring
+from lwstune.tuning import measuring
+from lwstune.tuning.jobs import Job, Options
 from support import write_suite
 
 SOURCE = "kernel void k(global float *x) { x[get_global_id(0)] = get_global_id(0); DAMAGE }"

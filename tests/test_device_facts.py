@@ -44,7 +44,7 @@ def test_the_host_tells_a_built_in_and_no_other_kernel_whether_it_is_on_a_cpu(se
 
 
 def test_a_staged_kernel_keeps_within_the_devices_local_memory(queue):
-    workload = winograd.plan("f32", (1, 4, 5, 5), layout="nchw").workload
+    workload = winograd.operation("f32", (1, 4, 5, 5), layout="nchw").workload
     small, large = (board()._replace(local_mem_size=size) for size in (4096, 65536))
 
     def local_bytes(device):

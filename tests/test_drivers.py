@@ -44,7 +44,7 @@ def test_doctor_reaches_the_winograd_code_for_many_channels(queue, monkeypatch, 
     source = bundled_source("winograd_output.cl")
     assert loop in source
     monkeypatch.setattr(winograd, "bundled_source", lambda _: source.replace(loop, "get_work_dim() == 0 && " + loop))
-    monkeypatch.setattr(operators, "_cached_plan", operators._cached_plan.__wrapped__)
+    monkeypatch.setattr(operators, "_cached_operation", operators._cached_operation.__wrapped__)
     with pytest.raises(LwstuneError, match=r"wrong in .* with 19 channels"):
         Trials(queue.device).winograd()
 

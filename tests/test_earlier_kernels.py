@@ -11,7 +11,7 @@ from lwstune.suite import load_suites
 from lwstune.workload import sizes
 from records import board, made_up
 
-WORKLOAD = winograd.plan("f32", (1, 14, 14, 64)).workload
+WORKLOAD = winograd.operation("f32", (1, 14, 14, 64)).workload
 EARLIER = CODES[WORKLOAD.kernel][-1]
 LIMITS = sizes.device_limits(board())
 

@@ -19,8 +19,8 @@ from lwstune.workload.results import AclRow, Candidate
 from support import board, made_up
 
 ROOT = Path(__file__).parent.parent
-MULTIPLY = multiply.plan("f32", [2, 13, 27]).workload
-RESHAPE = reshape.plan("f32", [72, 63], interleave=True).workload
+MULTIPLY = multiply.operation("f32", [2, 13, 27]).workload
+RESHAPE = reshape.operation("f32", [72, 63], interleave=True).workload
 REAL_2019 = "depthwise_convolution_3x3_f32_150_150_32_150_150;1;6;2\n"
 
 
@@ -65,7 +65,7 @@ def test_merging_is_idempotent_and_independent_of_order(store):
 
 
 def test_filters_and_the_slim_form(store, cli, tmp_path):
-    other = multiply.plan("f32", [5]).workload
+    other = multiply.operation("f32", [5]).workload
     for workload, device, day in [
         (MULTIPLY, board(), 1),
         (MULTIPLY, board(), 2),

@@ -17,7 +17,7 @@ from lwstune.store.database import open_store
 from lwstune.workload.results import AclRow
 from support import board, made_up, write_suite
 
-WORKLOAD = multiply.plan("f32", [2, 13, 27]).workload
+WORKLOAD = multiply.operation("f32", [2, 13, 27]).workload
 LWSTUNE = sys.executable, "-m", "lwstune"
 
 

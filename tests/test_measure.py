@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lwstune import InputError, Tunings, tuning
+from lwstune import InputError, Tunings
 from lwstune.measure import child, timing
 from lwstune.measure.launcher import Launcher
 from lwstune.measure.protocol import Trial
 from lwstune.measure.runner import WorkloadRunner
 from lwstune.measure.session import DeviceSession
 from lwstune.tuning import measuring
+from lwstune.tuning.jobs import Job, Options
 from lwstune.workload.config import Config
 from lwstune.workload.sizes import Limits, device_limits
 from support import made_up, tune, write_suite
@@ -67,8 +68,8 @@ def test_every_buffer_and_its_canary_is_checked(session, store, tmp_path, damage
     )
     (workload,) = write_suite(tmp_path, source, OUT.replace("}]", '}, { dtype = "f32", shape = [4] }]'))
     runner = WorkloadRunner(session, workload, 30, False)
-    assert reason in runner.verify(Trial("today", Config((8,)))).reason
-    assert runner.verify(Trial("today", Config((4,)))) is None
+    assert reason in runner.verify(Trial("subject", Config((8,)))).reason
+    assert runner.verify(Trial("subject", Config((4,)))) is None
 
 
 def test_a_kernel_that_overruns_by_default_is_not_tuned(session, store, tmp_path):
@@ -96,7 +97,7 @@ def test_a_required_size_is_the_only_one(session, store, tmp_path):
 @pytest.mark.parametrize("limit", [1, 288])
 def test_a_kernel_limit_bounds_every_candidate_and_seed(tmp_path, limit):
     (workload,) = write_suite(tmp_path, "", "global_size = [576, 4]")
-    job = tuning.Job(workload, tuning.Options(), stored=(Config((576, 1)),), imported=((144, 4, 1),))
+    job = Job(workload, Options(), stored=(Config((576, 1)),), imported=((144, 4, 1),))
     problem = measuring._problem(job, Limits(limit, (1024,) * 3), set())
     offered = [config.local_size for config in (*problem.configs, *problem.stored, *problem.seeds)]
     assert max(x * y for x, y in filter(None, offered)) == limit
@@ -192,7 +193,7 @@ def test_a_kernel_that_differs_from_itself(session, store, tmp_path, monkeypatch
     enqueue, noise = Launcher.enqueue, np.random.default_rng(0)
 
     def jittered(launcher, trial):
-        if trial.code == "today":
+        if trial.code == "subject":
             launcher._prepared(trial)[1].kernel.set_arg(1, np.float32(noise.uniform(-jitter, jitter)))
         return enqueue(launcher, trial)
 

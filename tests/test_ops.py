@@ -10,18 +10,18 @@ from lwstune.workload.device import identify
 from support import made_up, on, values
 
 CALLS = {
-    "multiply": (multiply.plan("f32", [2, 13, 27]), lambda a, b, **more: ops.pixelwise_mul(a, b, 0.5, **more)),
-    "reshape": (reshape.plan("f32", [72, 63]), ops.gemm_reshape_lhs),
+    "multiply": (multiply.operation("f32", [2, 13, 27]), lambda a, b, **more: ops.pixelwise_mul(a, b, 0.5, **more)),
+    "reshape": (reshape.operation("f32", [72, 63]), ops.gemm_reshape_lhs),
     "winograd": (
-        winograd.plan("f32", [1, 7, 9, 6], bias=True, activation="relu"),
+        winograd.operation("f32", [1, 7, 9, 6], bias=True, activation="relu"),
         lambda x, bias, **more: ops.winograd_output(x, (1, 7, 9, 6), bias=bias, activation="relu", **more),
     ),
 }
 
 
-def inputs(plan):
-    memories = list(plan.workload.memories)
-    del memories[2 if plan.workload.kernel == "pixelwise_mul" else 1]
+def inputs(operation):
+    memories = list(operation.workload.memories)
+    del memories[2 if operation.workload.kernel == "pixelwise_mul" else 1]
     return [values(memory.shape, memory.dtype, seed) for seed, memory in enumerate(memories)]
 
 
@@ -34,13 +34,13 @@ def view_at(queue, array, offset):
 @pytest.mark.parametrize("family", CALLS)
 @pytest.mark.parametrize("offset", [0, 1, 4])
 def test_launches_with_the_stored_size_at_any_offset(queue, store, monkeypatch, family, offset):
-    plan, call = CALLS[family]
-    wanted = call(*(on(queue, array) for array in inputs(plan)), tunings=Tunings(nearest=False)).get()
-    store.merge(made_up(plan.workload, identify(queue.device), (3, 5, 1)))
+    operation, call = CALLS[family]
+    wanted = call(*(on(queue, array) for array in inputs(operation)), tunings=Tunings(nearest=False)).get()
+    store.merge(made_up(operation.workload, identify(queue.device), (3, 5, 1)))
     sizes, enqueue = [], cl.enqueue_nd_range_kernel
     monkeypatch.setattr(cl, "enqueue_nd_range_kernel", lambda *args: (sizes.append(args[3]), enqueue(*args))[1])
     whole, out = view_at(queue, np.zeros_like(wanted), offset)
-    call(*(view_at(queue, array, offset)[1] for array in inputs(plan)), out=out)
+    call(*(view_at(queue, array, offset)[1] for array in inputs(operation)), out=out)
     assert sizes == [(3, 5, 1)]
     np.testing.assert_allclose(whole.get(), [*[7] * offset, *wanted.ravel(), *[7] * 5], rtol=1e-5, atol=1e-5)
 
@@ -69,7 +69,7 @@ def test_a_bound_operator_sees_new_contents_and_waits_for_their_events(queue):
 
 
 def test_shapes_share_one_build(queue):
-    workloads = [reshape.plan("f32", shape).workload for shape in ([8, 8], [3, 52, 400])]
+    workloads = [reshape.operation("f32", shape).workload for shape in ([8, 8], [3, 52, 400])]
     first, second = (compile_context(queue.context).program(w.source, w.options) for w in workloads)
     assert first is second
 

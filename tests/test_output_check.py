@@ -7,13 +7,14 @@ import pytest
 
 from lwstune.measure import protocol
 from lwstune.measure.contents import plain_layout, true_layout
-from lwstune.measure.probes import quick_probes, thorough_probes
+from lwstune.measure.data_sets import quick_data, thorough_data
 from lwstune.measure.roles import find_roles
 from lwstune.measure.runner import WorkloadRunner
 from lwstune.measure.tolerance import Tolerance, differing, first_difference, relative_gap
 from lwstune.source.analysis import analyse
 from lwstune.source.facts import Field, Layout
-from lwstune.tuning import Job, Options, measuring
+from lwstune.tuning import measuring
+from lwstune.tuning.jobs import Job, Options
 from lwstune.workload.config import Config
 from support import write_suite
 
@@ -39,7 +40,7 @@ def workload_of(folder, parameters, body, args, keys=""):
 
 
 def verify(runner, size):
-    return runner.verify(protocol.Trial("today", Config((size,))))
+    return runner.verify(protocol.Trial("subject", Config((size,))))
 
 
 def measure(session, workload, **job):
@@ -137,7 +138,7 @@ def test_an_integer_is_checked_at_its_other_values(session, tmp_path):
     assert runner.why_unverifiable() == "" and verify(runner, 8).status == "wrong_output"
 
 
-def test_probes_leave_alone_whatever_steers_an_address_or_a_loop(tmp_path):
+def test_test_data_leave_alone_whatever_steers_an_address_or_a_loop(tmp_path):
     workload = workload_of(
         tmp_path,
         f"global const int *start, global const float *place, {A_O}, float step",
@@ -145,12 +146,12 @@ def test_probes_leave_alone_whatever_steers_an_address_or_a_loop(tmp_path):
         [INDICES, RANDOM, RANDOM, ZEROS, FLOAT_ZERO],
     )
     roles = find_roles(workload, analyse(workload.source, workload.options, "k"))
-    probes = [*thorough_probes(workload, roles), *quick_probes(workload, roles)]
-    assert {(data.fillings[:2], data.scalars) for data in probes} == {(("given", "given"), ())}
-    assert {data.fillings[2] for data in probes} >= {"positive", "mixed"}
+    data_sets = [*thorough_data(workload, roles), *quick_data(workload, roles)]
+    assert {(data.fillings[:2], data.scalars) for data in data_sets} == {(("given", "given"), ())}
+    assert {data.fillings[2] for data in data_sets} >= {"positive", "mixed"}
 
 
-def test_a_blind_kernel_is_checked_too_and_probe_data_never_fail_it(session, tmp_path):
+def test_a_blind_kernel_is_checked_too_and_test_data_never_fail_it(session, tmp_path):
     """Declared guarded, it takes the rounded-up global size for its width."""
     source = f"kernel void k({A_O}) {{ int i = get_global_id(0); if (i < 256) o[i] = a[i] * get_global_size(0); }}"
     entry = f"global_size = [256]\nguarded = true\nargs = [{ZEROS}, {ZEROS}]"
@@ -233,11 +234,11 @@ def test_indices_into_shared_work_keep_todays_size_unless_the_user_vouches(sessi
     assert ("`n` may steer" in tuning.kept_because, len(tuning.candidates) > 1) == (not override, override)
 
 
-def test_probes_leave_alone_a_mask_that_may_guard_indices(tmp_path):
+def test_test_data_leave_alone_a_mask_that_may_guard_indices(tmp_path):
     parameters = f"global const int *valid, global const int *n, {A_O}"
     workload = workload_of(tmp_path, parameters, "if (valid[i]) o[n[i]] = a[i];", [INDICES, INDICES, RANDOM, ZEROS])
     roles = find_roles(workload, analyse(workload.source, (), "k"))
-    assert {data.fillings[:2] for data in thorough_probes(workload, roles)} == {("given", "given")}
+    assert {data.fillings[:2] for data in thorough_data(workload, roles)} == {("given", "given")}
 
 
 @pytest.mark.parametrize(

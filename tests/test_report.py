@@ -80,7 +80,7 @@ def test_show_explains_what_the_map_cannot_hold(store, cli, tmp_path):
 
 
 def test_show_says_that_a_slim_built_in_has_no_samples_and_asks_for_no_new_search(store, cli):
-    workload = multiply.plan("f32", [8]).workload
+    workload = multiply.operation("f32", [8]).workload
     store.merge(made_up(workload, board(), (2, 1, 1), candidates=()))
     shown = cli("show", workload.config_id).out
     assert "imported without its samples" in shown and "again" not in shown
@@ -88,7 +88,7 @@ def test_show_says_that_a_slim_built_in_has_no_samples_and_asks_for_no_new_searc
 
 def test_a_programs_gain_is_weighted_by_share():
     def launch(share, **changes):
-        recorded = replace(multiply.plan("f32", [8]).workload, program="app", share=share)
+        recorded = replace(multiply.operation("f32", [8]).workload, program="app", share=share)
         return made_up(recorded, board(), (2, 1, 1), **changes)[0]
 
     own_size = {"default_size": (1, 1, 1), "group_reason": "calls barrier"}
@@ -117,7 +117,7 @@ def test_markup_stays_text_in_the_gates_formats():
 
 
 def test_a_size_that_not_every_reader_gets_as_exact_says_so(store, cli, tmp_path):
-    built_in = winograd.plan("f32", (1, 14, 14, 64)).workload
+    built_in = winograd.operation("f32", (1, 14, 14, 64)).workload
     (own,) = write_suite(tmp_path, "", 'global_size = [61]\noptions = "-cl-std=CL2.0"')
     store.merge(made_up(built_in, board(), (16, 4, 1)) + made_up(own, board(), (61,), group_blind=True))
     assert "earlier kernel" not in (listed := cli("list").out) and "non-uniform" not in listed

@@ -20,7 +20,7 @@ from lwstune.workload import fitting, sizes
 from lwstune.workload.device import identify
 from support import board, made_up
 
-WORKLOAD = multiply.plan("f32", [2, 13, 27]).workload
+WORKLOAD = multiply.operation("f32", [2, 13, 27]).workload
 ID = WORKLOAD.config_id
 LIMITS = sizes.device_limits(board())
 
@@ -63,7 +63,7 @@ def test_a_built_in_tuned_by_another_release_is_a_miss(store):
 
 
 def test_a_shared_config_id_is_ambiguous_until_narrowed(store):
-    four, five = (multiply.plan("f32", [n, 3, 9, 9]).workload for n in (4, 5))
+    four, five = (multiply.operation("f32", [n, 3, 9, 9]).workload for n in (4, 5))
     store.merge(made_up(four, board(), (1, 1, 4)) + made_up(five, board(), (1, 1, 5)))
     assert "ambiguous" in Tunings().lookup(board(), four.config_id).reason
     assert Tunings().lookup(board(), four.config_id, global_size=(3, 9, 15)).local_size == (1, 1, 5)
@@ -91,7 +91,7 @@ def test_two_devices_with_one_name_have_their_own_rows(store):
     ],
 )
 def test_after_a_software_update_the_size_is_stale_with_one_warning(store, before, after):
-    other = multiply.plan("f32", [64]).workload
+    other = multiply.operation("f32", [64]).workload
     store.merge(made_up(WORKLOAD, before, (4, 4, 1)) + made_up(other, before, (4, 1, 1)))
     tunings = Tunings()
     with pytest.warns(TuningWarning, match="driver differs") as caught:
@@ -113,7 +113,7 @@ def test_adreno_models_are_told_apart_by_their_version():
 
 
 def test_an_untuned_shape_gets_a_legal_nearest_size_unless_that_is_off(store, monkeypatch):
-    tuned, thin = (multiply.plan("f32", shape).workload for shape in ([1024, 1024], [3, 1024]))
+    tuned, thin = (multiply.operation("f32", shape).workload for shape in ([1024, 1024], [3, 1024]))
     store.merge(made_up(tuned, board(), (16, 16, 1)))
     hit = Tunings().resolve(board(), thin.launch, LIMITS)
     assert hit.status == "nearest" and hit.local_size[1] <= 4

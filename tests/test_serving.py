@@ -28,9 +28,11 @@ from lwstune.source.facts import Analysis
 from lwstune.store import jsonl
 from lwstune.store.database import open_store
 from lwstune.textfile import portable_name
-from lwstune.tuning import Options, here
-from lwstune.workload import Scalar, Workload
+from lwstune.tuning import here
+from lwstune.tuning.jobs import Options
+from lwstune.workload.arguments import Scalar
 from lwstune.workload.config import Config
+from lwstune.workload.problem import Workload
 from lwstune.workload.results import TIMESTAMP_FORMAT, Candidate, Specialized
 from lwstune.workload.sizes import device_limits
 from records import board, made_up

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lwstune.errors import InputError
-from lwstune.search.exploration import Exploration, Plan
+from lwstune.search.exploration import Exploration, Setup
 from lwstune.search.modes import MODES
 from lwstune.search.search import Problem, search
 from lwstune.tuning.parameter_builds import ParameterBuilds
@@ -157,7 +157,7 @@ class Machine:
     def search(self, workload, **plan):
         builds = ParameterBuilds(workload, workload.space, board(), lambda build: Limits(256, (256,) * 3))
         default = Config(workload.default_size, workload.default_parameters)
-        exploration = Exploration(Plan(builds, self, default.build, **plan), MODES["normal"])
+        exploration = Exploration(Setup(builds, self, default.build, **plan), MODES["normal"])
         problem = Problem((), lambda config: 0, default, exploration=exploration)
         return search(problem, self, MODES["normal"], inf, lambda: self.now)
 

@@ -99,7 +99,7 @@ def test_a_variant_is_checked_bit_for_bit_and_on_test_data(session, tmp_path):
     config = Config((16,), specialization=Recipe(True, (2, 1), (2,), True).specialization)
     failure = runner.verify(Trial("baseline", config))
     assert failure.status == "wrong_output" and "on test data" in failure.reason and "0.0, not -0.0" in failure.reason
-    assert runner.verify(Trial("today", config)) is None
+    assert runner.verify(Trial("subject", config)) is None
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from lwstune.workload.sizes import device_limits
 from support import board, made_up
 
 FIXTURES = Path(__file__).parent / "fixtures"
-WORKLOAD = multiply.plan("f32", [2, 13, 27]).workload
+WORKLOAD = multiply.operation("f32", [2, 13, 27]).workload
 
 
 def test_a_tuning_comes_back_whole(store):
@@ -61,7 +61,7 @@ print(flush=True)
 sys.stdin.read()
 for row in range(1, 6):
     with open_store(None, create=True) as store:
-        store.merge(made_up(multiply.plan("f32", [int(sys.argv[1]), row]).workload, board(), None))
+        store.merge(made_up(multiply.operation("f32", [int(sys.argv[1]), row]).workload, board(), None))
 """
 
 

@@ -82,9 +82,9 @@ def test_integers_are_exact(queue, types, scales, overflow, rounding, cpu):
     a[0] //= 100  # or nearly all would saturate
     for scale in scales:
         policies = {"scale": scale, "overflow": overflow, "rounding": rounding}
-        plan = multiply.plan(types[0], a.shape, other_dtype=types[1], out_dtype=types[2], **policies)
-        wanted = reference.multiply(a, b, plan.out_dtype.numpy, **policies)
-        np.testing.assert_array_equal(launch(queue, plan, [a, b], (2, 4, 2), cpu=cpu), wanted)
+        operation = multiply.operation(types[0], a.shape, other_dtype=types[1], out_dtype=types[2], **policies)
+        wanted = reference.multiply(a, b, operation.out_dtype.numpy, **policies)
+        np.testing.assert_array_equal(launch(queue, operation, [a, b], (2, 4, 2), cpu=cpu), wanted)
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,9 @@ def test_an_epilogue_with_per_channel_vectors(queue, shape, axis, dtype):
 def test_any_broadcast_at_any_local_size(queue, outer, inner, dtype, local_size, cpu):
     a_shape, b_shape = ([n if has in ("both", side) else 1 for n, has in [*outer, inner]] for side in "ab")
     a, b = values(a_shape, dtype), values(b_shape, dtype, 1)
-    result = launch(queue, multiply.plan(dtype, a_shape, other_shape=b_shape, scale=2**-8), [a, b], local_size, cpu=cpu)
+    result = launch(
+        queue, multiply.operation(dtype, a_shape, other_shape=b_shape, scale=2**-8), [a, b], local_size, cpu=cpu
+    )
     wanted = reference.multiply(a, b, a.dtype, 2**-8)
     np.testing.assert_array_equal(result, wanted.astype(a.dtype))
 
@@ -193,7 +195,7 @@ def test_in_place(queue, side):
 
 @pytest.mark.parametrize("out_dtype", ["s16", "u8"])
 def test_acl_accepts(out_dtype):
-    assert multiply.plan("u8", (2, 13, 32), out_dtype=out_dtype, scale=2, overflow="wrap").out_shape == (2, 13, 32)
+    assert multiply.operation("u8", (2, 13, 32), out_dtype=out_dtype, scale=2, overflow="wrap").out_shape == (2, 13, 32)
 
 
 @pytest.mark.parametrize(
@@ -215,7 +217,7 @@ def test_acl_accepts(out_dtype):
 )
 def test_refusals_name_the_rule(dtype, options, rule):
     with pytest.raises(InputError, match=rule):
-        multiply.plan(dtype, (2, 13, 32), **options)
+        multiply.operation(dtype, (2, 13, 32), **options)
 
 
 @pytest.mark.parametrize("dtype", ["qasymm8", "qasymm8_signed"])
@@ -225,16 +227,16 @@ def test_both_patterns_round_every_pair_of_bytes_alike(queue, dtype):
     a, b = np.repeat(every, 256).reshape(256, 256), np.tile(every, (256, 1))
     for a_zero, b_zero in [(lowest, highest), (lowest + 131, lowest + 7)]:
         zeros = {"quantization": (0.5, a_zero), "other_quantization": (0.25, b_zero), "out_quantization": (4, 100)}
-        plan = multiply.plan(dtype, a.shape, **zeros)
+        operation = multiply.operation(dtype, a.shape, **zeros)
         wanted = np.clip(np.rint((a.astype(int) - a_zero) * (b.astype(int) - b_zero) / 32 + 100), lowest, highest)
         for cpu in (False, True):
-            np.testing.assert_array_equal(launch(queue, plan, [a, b], (4, 8, 1), cpu=cpu), wanted)
+            np.testing.assert_array_equal(launch(queue, operation, [a, b], (4, 8, 1), cpu=cpu), wanted)
 
 
 @pytest.mark.parametrize(("dtype", "width"), [("u8", 24), ("u8", 72), ("s16", 12), ("s16", 20)])
 def test_a_gpu_broadcasts_rows_that_end_in_half_a_vector(queue, dtype, width):
     for other_shape in [(width,), (3, 1, width), (5, width)]:
         a, b = values((3, 5, width), dtype), values(other_shape, dtype, 1)
-        plan = multiply.plan(dtype, a.shape, other_shape=other_shape, scale=2**-8)
+        operation = multiply.operation(dtype, a.shape, other_shape=other_shape, scale=2**-8)
         wanted = np.clip(a.astype(int) * b >> 8, *DTYPES[dtype].bounds)
-        np.testing.assert_array_equal(launch(queue, plan, [a, b], (2, 4, 2), cpu=False), wanted)
+        np.testing.assert_array_equal(launch(queue, operation, [a, b], (2, 4, 2), cpu=False), wanted)

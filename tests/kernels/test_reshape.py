@@ -48,18 +48,18 @@ def test_the_four_orders_by_hand(queue, transpose, interleave, wanted):
 )
 def test_the_gpu_pattern_on_common_blocks(queue, dtype, k0, transpose, interleave, width):
     a = values((2, 19, width), dtype)
-    plan = reshape.plan(dtype, a.shape, k0=k0, transpose=transpose, interleave=interleave)
+    operation = reshape.operation(dtype, a.shape, k0=k0, transpose=transpose, interleave=interleave)
     wanted = reference.reshape_lhs(a, 4, k0, 2, transpose, interleave)
-    np.testing.assert_array_equal(launch(queue, plan, [a], (5, 2, 3), cpu=False), wanted)
+    np.testing.assert_array_equal(launch(queue, operation, [a], (5, 2, 3), cpu=False), wanted)
 
 
 @pytest.mark.parametrize(("dtype", "k0", "transpose"), [("s8", 16, False), ("s8", 16, True), ("f16", 4, False)])
 def test_the_gpu_pattern_at_every_offset_of_a_row_and_size_of_a_team(queue, dtype, k0, transpose):
     for height, width in zip(range(1, 35), cycle([*range(17, 32), 1, 5])):
         a = values((3, height, width + (width % k0 == 0)), dtype)
-        plan = reshape.plan(dtype, a.shape, k0=k0, transpose=transpose)
+        operation = reshape.operation(dtype, a.shape, k0=k0, transpose=transpose)
         wanted = reference.reshape_lhs(a, 4, k0, 2, transpose, False)
-        np.testing.assert_array_equal(launch(queue, plan, [a], (3, 3, 1), cpu=False), wanted)
+        np.testing.assert_array_equal(launch(queue, operation, [a], (3, 3, 1), cpu=False), wanted)
 
 
 @settings(max_examples=40)
@@ -72,8 +72,10 @@ def test_the_gpu_pattern_at_every_offset_of_a_row_and_size_of_a_team(queue, dtyp
 )
 def test_any_block_at_any_local_size_with_zeros_in_the_gaps(queue, dtype, shape, layout, local_size, cpu):
     a = values(shape, dtype)
-    plan = reshape.plan(dtype, shape, **dict(zip(("m0", "k0", "v0", "transpose", "interleave"), layout, strict=True)))
-    np.testing.assert_array_equal(launch(queue, plan, [a], local_size, cpu=cpu), reference.reshape_lhs(a, *layout))
+    operation = reshape.operation(
+        dtype, shape, **dict(zip(("m0", "k0", "v0", "transpose", "interleave"), layout, strict=True))
+    )
+    np.testing.assert_array_equal(launch(queue, operation, [a], local_size, cpu=cpu), reference.reshape_lhs(a, *layout))
 
 
 @pytest.mark.parametrize(
@@ -88,4 +90,4 @@ def test_any_block_at_any_local_size_with_zeros_in_the_gaps(queue, dtype, shape,
 )
 def test_refusals_name_the_rule(shape, options, rule):
     with pytest.raises(InputError, match=rule):
-        reshape.plan("f32", shape, **options)
+        reshape.operation("f32", shape, **options)

@@ -119,12 +119,12 @@ def test_every_activation(queue, name):
 def test_any_shape_at_any_local_size(queue, form, dtype, extents, local_size, cpu):
     variant, layout = form
     shape = output_shape(*extents, layout)
-    plan = winograd.plan(dtype, shape, variant=variant, layout=layout, bias=True)
+    operation = winograd.operation(dtype, shape, variant=variant, layout=layout, bias=True)
     x, bias = values(winograd.input_shape(shape, variant, layout), dtype), values(extents[3], dtype, 1)
     wanted = reference.winograd_output(x, shape, variant, layout) + bias.reshape(
         (-1,) if layout == "nhwc" else (-1, 1, 1)
     )
-    assert_close(launch(queue, plan, [x], local_size, [bias], cpu), wanted)
+    assert_close(launch(queue, operation, [x], local_size, [bias], cpu), wanted)
 
 
 @pytest.mark.parametrize(
@@ -142,10 +142,10 @@ def test_a_gpu_stages_planes_in_groups_of_any_form(queue, variant, dtype, channe
     for height, width in [(7, 7), (9, 35), (13, 2)]:
         shape = (2, channels, height, width)
         x = values(winograd.input_shape(shape, variant, "nchw"), dtype)
-        plan = winograd.plan(dtype, shape, variant=variant, layout="nchw")
+        operation = winograd.operation(dtype, shape, variant=variant, layout="nchw")
         wanted = reference.winograd_output(x, shape, variant, "nchw")
         for local_size in [(1, 1, 1), (17, 7, 1), (15, 16, 1), (16, 16, 1), (3, 8, 1), (1, 200, 1), (4, 4, 2)]:
-            assert_close(launch(queue, plan, [x], local_size, cpu=False), wanted)
+            assert_close(launch(queue, operation, [x], local_size, cpu=False), wanted)
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f16"])
@@ -154,9 +154,9 @@ def test_tiles_one_pixel_wide_fill_rows_of_any_width(queue, variant, dtype):
     for width in range(1, 10):
         shape = (2, 17, 5, width)
         x = values(winograd.input_shape(shape, variant, "nchw"), dtype)
-        plan = winograd.plan(dtype, shape, variant=variant, layout="nchw")
+        operation = winograd.operation(dtype, shape, variant=variant, layout="nchw")
         assert_close(
-            launch(queue, plan, [x], (1, 3, 1), cpu=True), reference.winograd_output(x, shape, variant, "nchw")
+            launch(queue, operation, [x], (1, 3, 1), cpu=True), reference.winograd_output(x, shape, variant, "nchw")
         )
 
 

@@ -6,7 +6,6 @@ Only the read-only runtime loads with the package; whatever needs pyopencl loads
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from lwstune import moved
 from lwstune.errors import CannotRun, InputError, LwstuneError, TuningWarning
 from lwstune.runtime.hit import Hit
 from lwstune.runtime.tunings import Tunings
@@ -30,9 +29,7 @@ __all__ = [
     "ops",
 ]
 
-moved.install()
-
-_HOMES = {"Kernel": "lwstune.kernel", "Local": "lwstune.workload", "apply": "lwstune.capture.apply"}
+_HOMES = {"Kernel": "lwstune.kernel", "Local": "lwstune.workload.arguments", "apply": "lwstune.capture.apply"}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,7 @@ from lwstune.errors import LwstuneError
 from lwstune.measure.devices import choose
 from lwstune.measure.lock import exclusive
 from lwstune.measure.protocol import CheckClock
-from lwstune.measure.runner import time_today
+from lwstune.measure.runner import time_default
 from lwstune.measure.session import ChildLost, DeviceSession
 from lwstune.suite import load_entry
 
@@ -43,5 +43,5 @@ def replayed_times(
             session.use(device)
             with exclusive(device, notify), suppress(LwstuneError):
                 (workload,) = load_entry(table, folder, "")
-                times[index] = recorded.count * time_today(session, workload)
+                times[index] = recorded.count * time_default(session, workload)
     return times

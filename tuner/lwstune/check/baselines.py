@@ -31,14 +31,14 @@ def open_baselines(file: Path | None, database: str | None) -> Iterator[Store]:
 
 def same_launch(tuning: Tuning, workload: Workload) -> bool:
     """With this or other code."""
-    today = workload.launch
-    return tuning.launch.key == today.key and (tuning.scalars == today.scalars or _pins_floats(tuning, today))
+    subject = workload.launch
+    return tuning.launch.key == subject.key and (tuning.scalars == subject.scalars or _pins_floats(tuning, subject))
 
 
-def _pins_floats(tuning: Tuning, today: Launch) -> bool:
+def _pins_floats(tuning: Tuning, subject: Launch) -> bool:
     """Release 0.1 put the floats of a struct into the key."""
-    same_arguments = dict(tuning.scalars).keys() == dict(today.scalars).keys()
-    return same_arguments and today.problem.allows(tuning.scalars)
+    same_arguments = dict(tuning.scalars).keys() == dict(subject.scalars).keys()
+    return same_arguments and subject.problem.allows(tuning.scalars)
 
 
 def of_another_kernel(tuning: Tuning, workload: Workload, suite: Sequence[Workload]) -> bool:
@@ -51,11 +51,11 @@ def of_another_kernel(tuning: Tuning, workload: Workload, suite: Sequence[Worklo
 
 def _earlier_form(tuning: Tuning, workload: Workload) -> bool:
     """Whether an edit to the options or the parameters could have turned that launch into this one."""
-    today = workload.launch
+    subject = workload.launch
     if workload.built_in:
-        return tuning.built_in and tuning.variant == workload.built_in.details
-    other_values = tuning.arguments == today.arguments and not today.problem.allows(tuning.scalars)
-    return not tuning.built_in and tuning.global_size == today.global_size and not other_values
+        return tuning.built_in and tuning.details == workload.built_in.details
+    other_values = tuning.arguments == subject.arguments and not subject.problem.allows(tuning.scalars)
+    return not tuning.built_in and tuning.global_size == subject.global_size and not other_values
 
 
 def find_baseline(

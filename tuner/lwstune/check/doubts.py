@@ -51,7 +51,7 @@ class Doubt:
         return [rival for rival, missed in self._missed.items() if missed <= _EXCUSED]
 
     def look(self, session: DeviceSession, timeout: float, busy: bool) -> None:
-        subject, rivals = Trial("today", self._stored.config), self.standing
+        subject, rivals = Trial("subject", self._stored.config), self.standing
         self._under_load |= busy
         runner = WorkloadRunner(session, self._workload, timeout, self._stored.cache == "cold")
         times = TrialSampler(runner).sample([subject, *rivals], self._rounds)

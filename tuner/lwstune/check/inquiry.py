@@ -21,13 +21,13 @@ _RUNNERS_UP = 2
 
 def earlier_workload(workload: Workload, stored: Tuning, source: Source | None) -> Workload | str:
     """The baseline's kernel on today's arguments, less any that were appended since. Or why there is no such thing."""
-    today, count = workload.launch, len(stored.arguments)
-    shared_scalars = tuple(scalar for scalar in today.scalars if scalar[0] < count)
-    if (stored.arguments, stored.scalars) != (today.arguments[:count], shared_scalars):
+    subject, count = workload.launch, len(stored.arguments)
+    shared_scalars = tuple(scalar for scalar in subject.scalars if scalar[0] < count)
+    if (stored.arguments, stored.scalars) != (subject.arguments[:count], shared_scalars):
         return "the kernel's arguments changed"
     if (space := stored.read_space()) and space.arguments and space.arguments[-1][0] >= count:
         return "the baseline's space is damaged"
-    if source is None and stored.code != today.code:
+    if source is None and stored.code != subject.code:
         return "the baseline is slim and holds no source"
     return replace(
         workload,
@@ -79,7 +79,7 @@ class Inquiry:
     def ask(self, risk: float) -> Doubt | None:
         if not self.output_right():
             return None
-        default, stored = self.runner.default, Trial("today", self.stored.config)
+        default, stored = self.runner.default, Trial("subject", self.stored.config)
         subject = stored if self.stored_size_right(stored) else default
         comparable = self.same_device and subject == stored
         if self.baseline is not None:
@@ -109,7 +109,7 @@ class Inquiry:
         if self.baseline is not None and not isinstance(self.runner.build_variant(old), Failure):
             rivals.append(old)
         judge_variant_speed(
-            self.sampler, Trial("today", stored.config), rivals, self.settings.limit, risk, self.finding
+            self.sampler, Trial("subject", stored.config), rivals, self.settings.limit, risk, self.finding
         )
 
     def output_right(self) -> bool:
@@ -159,7 +159,7 @@ class Inquiry:
         }
         self.finding.report(verdicts[standing], note)
         # On a GPU that others use, the wall clock reads their turns and hides any difference of ours.
-        if self.runner.wall_clock and self.stored.timer == "events" and not self.runner.limits["today"].is_cpu:
+        if self.runner.wall_clock and self.stored.timer == "events" and not self.runner.limits["subject"].is_cpu:
             self.finding.report("inconclusive", "timed by the wall clock, unlike the baseline; is the device in use?")
 
     def size_still_good(self, subject: Trial, default: Trial, risk: float) -> Doubt | None:
@@ -173,7 +173,9 @@ class Inquiry:
         ]
         others.sort(key=lambda c: (not c.final_samples, -len(c.samples), median(c.final_samples or c.samples)))
         rivals = [
-            trial for trial in (default, *(Trial("today", c.config) for c in others[:_RUNNERS_UP])) if trial != subject
+            trial
+            for trial in (default, *(Trial("subject", c.config) for c in others[:_RUNNERS_UP]))
+            if trial != subject
         ]
         rivals = [
             trial for trial, sample in zip(rivals, self.runner.time(rivals), strict=True) if isinstance(sample, int)

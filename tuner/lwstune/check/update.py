@@ -60,7 +60,7 @@ def _superseded(store: Store, device: DeviceId, workloads: Sequence[Workload]) -
     for workload in workloads:
         named = list(store.tunings(config_id=workload.config_id, device=device))
         if workload.built_in:
-            yield from (tuning for tuning in named if tuning.built_in and tuning.variant == workload.built_in.details)
+            yield from (tuning for tuning in named if tuning.built_in and tuning.details == workload.built_in.details)
             continue
         alike = [t for t in named if same_launch(t, workload) and not of_another_kernel(t, workload, ())]
         # A row of release 0.1 names no file. It is surely this kernel's if it has its code, or nothing else could be.

@@ -10,7 +10,7 @@ from lwstune.workload.results import Failure, StoredVariant
 
 def variant_is_right(runner: WorkloadRunner, stored: StoredVariant, is_served: bool, finding: Finding) -> bool:
     """Its recipe is applied to today's code. After an edit, or on another driver, no program is served it."""
-    trial = Trial("today", stored.config)
+    trial = Trial("subject", stored.config)
     built = runner.build_variant(trial)
     if (failure := built if isinstance(built, Failure) else runner.verify(trial)) is None:
         return True

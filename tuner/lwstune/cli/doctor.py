@@ -9,7 +9,6 @@ from lwstune.cli import options, output
 
 @click.command()
 @click.option("--device", type=options.TEXT, metavar="NAME", help="Only this device: an index or part of a name.")
-@click.option("--db", hidden=True, expose_value=False)
 @options.as_json
 def doctor(device: str | None, as_json: bool) -> None:
     """Try what works on each device, in under a minute each. Paste the output into a bug report."""

@@ -111,7 +111,6 @@ def optimize(max_size: float, rebuild: bool, db: str | None, command: tuple[str,
 @_max_size
 @_rebuild
 @click.option("--force", is_flag=True, help="Replace the folder's suite.toml and sources.")
-@click.option("--db", hidden=True, expose_value=False)
 @_command
 def record(folder: Path, max_size: float, rebuild: bool, force: bool, command: tuple[str, ...]) -> None:
     """Run any OpenCL program and write its launches as a suite.
@@ -154,7 +153,6 @@ def run(file: Path | None, keep_own_sizes: bool, db: str | None, command: tuple[
 
 @click.command()
 @click.option("--drop-in", is_flag=True, help="Print instead a folder for LD_LIBRARY_PATH, for loaders without layers.")
-@click.option("--db", hidden=True, expose_value=False)
 def layer(drop_in: bool) -> None:
     """Print the path of the C library, which serves a plan with no Python.
 

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 @options.as_json
 @click.option("--probe", is_flag=True, help="Also prove that the chosen device launches a kernel.")
 @options.device
-@click.option("--db", hidden=True, expose_value=False)
 def devices(as_json: bool, probe: bool, device: str | None) -> None:
     """List the OpenCL devices. A star marks the one that commands use."""
     from lwstune.measure.devices import choose

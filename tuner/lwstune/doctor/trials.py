@@ -16,7 +16,7 @@ from lwstune.errors import LwstuneError
 from lwstune.families import reference
 from lwstune.measure.device_queue import DeviceQueue
 from lwstune.opencl.programs import BuildError, analyse_on, compile_context, kernel_limits, parameters
-from lwstune.runtime import Tunings
+from lwstune.runtime.tunings import Tunings
 from lwstune.workload import non_uniform
 
 _SOURCE = "kernel void count(global int *out) { out[get_global_id(0)] = get_global_id(0); }"

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from lwstune.errors import InputError
-from lwstune.families.plan import Arguments, check_choice, check_float32
+from lwstune.families.operation import Arguments, check_choice, check_float32
 from lwstune.workload.dtypes import DType
 
 MAX_STEPS = 8

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from lwstune.errors import InputError
 from lwstune.families import epilogue as fused
-from lwstune.families.plan import (
+from lwstune.families.operation import (
     MAX_FLOAT32,
     MAX_RANK,
     Arguments,
-    Plan,
+    Operation,
     check_choice,
     check_float32,
     check_integer,
@@ -70,7 +70,7 @@ class Numerics:
     is_complex: bool = False
 
 
-def plan(
+def operation(
     dtype: object,
     shape: Sequence[int],
     *,
@@ -80,7 +80,7 @@ def plan(
     channel_axis: int = -1,
     in_place: bool = False,
     **numerics: Any,
-) -> Plan:
+) -> Operation:
     """Shapes are in NumPy order; a complex tensor's leaves out the (re, im) pair. `numerics` are those of Numerics."""
     how = Numerics(**numerics)
     is_complex = how.is_complex
@@ -145,7 +145,7 @@ def plan(
             preferred_width=256,
         ),
     )
-    return Plan(workload, out_shape, out_type)
+    return Operation(workload, out_shape, out_type)
 
 
 def _types(dtype: object, other_dtype: object, out_dtype: object) -> tuple[DType, DType, DType]:

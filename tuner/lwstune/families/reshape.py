@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import gcd, prod
 
 from lwstune.errors import InputError
-from lwstune.families.plan import Arguments, Plan, check_integer, check_shape, defines, join_id
+from lwstune.families.operation import Arguments, Operation, check_integer, check_shape, defines, join_id
 from lwstune.source.bundled import bundled_source
 from lwstune.workload.dtypes import parse_dtype
 from lwstune.workload.problem import BuiltIn, Workload
@@ -13,7 +13,7 @@ K0_VALUES = (2, 3, 4, 8, 16)
 _ELEMENTS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong"}
 
 
-def plan(
+def operation(
     dtype: object,
     shape: Sequence[int],
     *,
@@ -23,7 +23,7 @@ def plan(
     transpose: bool = False,
     interleave: bool = False,
     as_3d: bool = False,
-) -> Plan:
+) -> Operation:
     """`shape` is (batches..., M, K), or with `as_3d` (batches..., D, H, K) where M = D * H."""
     element = parse_dtype(dtype)
     src_shape = check_shape(shape, "shape")
@@ -76,7 +76,7 @@ def plan(
         guarded=True,
         built_in=BuiltIn(details=str(list(src_shape)), acl_geometry=True, preferred_width=128),
     )
-    return Plan(workload, out_shape, element)
+    return Operation(workload, out_shape, element)
 
 
 def _piece(size: int, m0: int, k0: int, v0: int, transpose: bool, interleave: bool) -> tuple[int, int]:

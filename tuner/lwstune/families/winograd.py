@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lwstune.errors import InputError
 from lwstune.families import epilogue as fused
-from lwstune.families.plan import Arguments, Plan, check_choice, check_shape, defines, join_id
+from lwstune.families.operation import Arguments, Operation, check_choice, check_shape, defines, join_id
 from lwstune.source.bundled import bundled_source
 from lwstune.workload.dtypes import parse_dtype
 from lwstune.workload.key import Size
@@ -43,7 +43,7 @@ def input_shape(shape: Size, variant: str, layout: str) -> Size:
     return batches, patch, -(-width // tile_w) * -(-height // tile_h), channels
 
 
-def plan(
+def operation(
     dtype: object,
     shape: Sequence[int],
     *,
@@ -52,7 +52,7 @@ def plan(
     bias: bool = False,
     activation: fused.StepLike | None = None,
     epilogue: Sequence[fused.StepLike] = (),
-) -> Plan:
+) -> Operation:
     """`shape` is the output's, in `layout`."""
     element = parse_dtype(dtype)
     if element.name not in ("f16", "f32"):
@@ -104,7 +104,7 @@ def plan(
             stages_on_gpu=layout == "nchw",
         ),
     )
-    return Plan(workload, out_shape, element)
+    return Operation(workload, out_shape, element)
 
 
 def _staged_width(lanes: int, pixels: int, tiles: int) -> int:

@@ -100,8 +100,8 @@ class RequestHandler:
                 return self._loaded.time(trials, seconds, one_by_one)
             case protocol.Verify(trial):
                 return self._loaded.verify(trial)
-            case protocol.AddProbes():
-                return self._loaded.add_probes()
+            case protocol.AddTestData():
+                return self._loaded.add_test_data()
             case protocol.AddBuild(build, binary):
                 return self._loaded.add_build(build, binary)
             case protocol.BuildVariant(trial):

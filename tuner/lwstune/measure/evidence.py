@@ -6,16 +6,16 @@ from math import prod
 
 import numpy as np
 
+from lwstune.measure.data_sets import DataSet
 from lwstune.measure.launcher import Launcher
 from lwstune.measure.memory import Block
 from lwstune.measure.outputs import Reference
-from lwstune.measure.probes import DataSet
 from lwstune.measure.protocol import Trial
 from lwstune.measure.tolerance import differing
 from lwstune.workload.arguments import Scalar
 
 _DENSE_SHARE = 0.25  # of an element for each work-item: with that many written, no group's work can hide
-_UNPOISONED_SHARE = 0.9  # of a buffer that no probe may replace, that must change
+_UNPOISONED_SHARE = 0.9  # of a buffer that no test data may replace, that must change
 _VARIED_SHARE = 0.05  # of the written elements, that must differ from another picked at random
 _SAMPLE = 4096
 _LEFT_OUT = 16  # one part in so many, where the size of a group is not known
@@ -27,7 +27,7 @@ def why_check_cannot_fail(launcher: Launcher, references: Sequence[Reference]) -
     if not any(reference.written for reference in references):
         return "the kernel changes no buffer, on your data or on test data; tune on data that make it do its work"
     if launcher.workload.caller_verifies:
-        # A maximum may notice by luck. The given data come last, and their inputs are among the probes'.
+        # A maximum may notice by luck. The given data come last, and their inputs are among the test data.
         distinct = references[:-1] or references
         if 2 * sum(_verify_notices(launcher, reference) for reference in distinct) > len(distinct):
             return ""

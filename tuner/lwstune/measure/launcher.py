@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import pyopencl as cl
 
 from lwstune.errors import InputError, LwstuneError
+from lwstune.measure.data_sets import DataSet
 from lwstune.measure.launch import (
     ConcreteLaunch,
     NotBuilt,
@@ -19,7 +20,6 @@ from lwstune.measure.launch import (
     variant_as_workload,
 )
 from lwstune.measure.memory import Allocator, Block, make_image
-from lwstune.measure.probes import DataSet
 from lwstune.measure.protocol import Code, Trial
 from lwstune.measure.roles import Roles
 from lwstune.measure.signature import check_arguments
@@ -58,7 +58,7 @@ class Launcher:
         self.device_queue, self.workload, self.roles = allocator.device_queue, workload, roles
         self._allocator = allocator
         self._local_mem_size = self.device_queue.device.local_mem_size
-        self._workloads: dict[Code, Workload] = {"today": workload}
+        self._workloads: dict[Code, Workload] = {"subject": workload}
         self._kernels: dict[tuple[Code, str, tuple[str, ...]], _BoundKernel] = {}
         self._launches: dict[Trial, tuple[ConcreteLaunch, _BoundKernel]] = {}
         self._scalars: dict[int, bytes] = {}  # in place of the workload's
@@ -95,7 +95,7 @@ class Launcher:
 
     def add_build(self, build: Config, binary: bytes) -> Limits:
         """Raises Refused."""
-        bound = self._bound("today", *program_for(self.workload, build), binary)
+        bound = self._bound("subject", *program_for(self.workload, build), binary)
         return kernel_limits(bound.kernel, self.device_queue.device)
 
     def limits_of(self, trial: Trial) -> Limits:
@@ -208,7 +208,7 @@ class Launcher:
                 )
                 if code == "baseline" or kernel.num_args != len(workload.args):
                     check_arguments(kernel, workload)
-                signature = self._signature if code == "today" else parameters(kernel)
+                signature = self._signature if code == "subject" else parameters(kernel)
                 self._kernels[code, source, options] = self._bind(kernel, workload, signature)
             except (BuildError, InputError) as error:
                 if is_default:

@@ -5,22 +5,22 @@ from dataclasses import replace
 from functools import cached_property
 
 from lwstune.errors import LwstuneError
+from lwstune.measure.data_sets import (
+    DataSet,
+    extreme_data,
+    quick_data,
+    starting_data,
+    thorough_data,
+    variant_data,
+    why_buffer_is_too_blank,
+    why_data_hide_errors,
+    why_indices_hide_errors,
+)
 from lwstune.measure.evidence import why_check_cannot_fail
 from lwstune.measure.launch import Refused
 from lwstune.measure.launcher import Launcher
 from lwstune.measure.memory import Allocator, Block
 from lwstune.measure.outputs import Reference
-from lwstune.measure.probes import (
-    DataSet,
-    extreme_probes,
-    quick_probes,
-    starting_data,
-    thorough_probes,
-    variant_probes,
-    why_buffer_is_too_blank,
-    why_data_hide_errors,
-    why_indices_hide_errors,
-)
 from lwstune.measure.protocol import Code, CodeComparison, Load, Loaded, Timed, Trial, Verdict, Verifier
 from lwstune.measure.roles import Role, Roles, either, find_roles
 from lwstune.measure.timing import Stopwatch
@@ -41,7 +41,7 @@ class LoadedWorkload:
         self._cold = request.cold
         self._launcher = Launcher(allocator, self._workload, find_roles(self._workload, self._analysis))
         self._stopwatch = Stopwatch(self._launcher, mark, request.wall_clock)
-        self._default = self._launcher.default_trial("today")
+        self._default = self._launcher.default_trial("subject")
         if self._baseline is not None:
             self._launcher.add("baseline", self._baseline)
         try:
@@ -51,14 +51,14 @@ class LoadedWorkload:
             self._stopwatch.audit(self._default)
         except Refused as refusal:
             raise LwstuneError(f"the launch at today's size was refused: {refusal}") from None
-        self._probes: list[Reference] = []
+        self._on_test_data: list[Reference] = []
         self._right_recipes: set[Specialization] = {()}
         self._ready_to_time = True
         if not self._given.verify_accepts_itself():
             raise LwstuneError("`verify` returned False for the default's own output; mend it, or change the default")
 
     def describe(self) -> Loaded:
-        codes: list[Code] = ["today"] if self._baseline is None else ["today", "baseline"]
+        codes: list[Code] = ["subject"] if self._baseline is None else ["subject", "baseline"]
         written = self._outputs()
         return Loaded(
             limits={code: self._launcher.limits(code) for code in codes},
@@ -86,14 +86,14 @@ class LoadedWorkload:
         self._restore_given_data()
         return Timed(self._stopwatch.time(trials, seconds, one_by_one), self._stopwatch.wall_clock)
 
-    def add_probes(self) -> str:
+    def add_test_data(self) -> str:
         """Why a wrong size could pass even so. Empty if it could not, or if the analysis rules one out."""
         workload, roles = self._workload, self._launcher.roles
         if workload.built_in:  # all its buffers, the output too, hold random values already
             return ""
         self._ready_to_time = False
         if self._analysis.group_blind and not workload.beyond_proof:
-            self._probes = self._usable_references(self._default, quick_probes(workload, roles))
+            self._on_test_data = self._usable_references(self._default, quick_data(workload, roles))
             return ""
         if not self._analysis.judged and all(role.use == Use() for role in roles.memories):
             cure = "install libclang" if load_failure() else "change that part of its source"
@@ -102,27 +102,27 @@ class LoadedWorkload:
         vouched = workload.override or workload.default_parameters  # whoever lists settings says that they are right
         if shares_memory and not vouched and (reason := why_indices_hide_errors(workload, roles)):
             return reason
-        probes = thorough_probes(workload, roles)
-        self._probes = self._usable_references(self._default, probes)
-        if len(self._probes) < len(probes):
+        data_sets = thorough_data(workload, roles)
+        self._on_test_data = self._usable_references(self._default, data_sets)
+        if len(self._on_test_data) < len(data_sets):
             return (
                 "on test data it writes past a buffer or differs from run to run, even at today's size; "
                 "check its bounds, or give a `tolerance`"
             )
-        self._probes = [probe for probe in self._probes if probe.verify_accepts_itself()]
-        references = [*self._probes, self._given]
+        self._on_test_data = [each for each in self._on_test_data if each.verify_accepts_itself()]
+        references = [*self._on_test_data, self._given]
         reason = why_data_hide_errors(workload, roles) or why_check_cannot_fail(self._launcher, references)
         if not reason:
-            extremes = self._usable_references(self._default, extreme_probes(workload, roles))
-            self._probes += [probe for probe in extremes if probe.verify_accepts_itself()]
+            extremes = self._usable_references(self._default, extreme_data(workload, roles))
+            self._on_test_data += [each for each in extremes if each.verify_accepts_itself()]
         return reason
 
     def verify(self, trial: Trial) -> Verdict:
         self._ready_to_time = False
         try:
-            references = [self._given, *self._probes]
+            references = [self._given, *self._on_test_data]
             if trial.config.specialization not in self._right_recipes:
-                references += self._probes_for_variants
+                references += self._on_variant_data
             problem = self._first_mismatch(trial, references)
             if problem is None:
                 self._right_recipes.add(trial.config.specialization)
@@ -150,7 +150,7 @@ class LoadedWorkload:
             outputs = [self._launcher.blocks.index(block) for block in references[0].written]
             too_blank = why_buffer_is_too_blank(self._baseline, baseline_roles, outputs)
             roles = _roles_of_both(self._launcher.roles, baseline_roles, shared)
-            references += self._usable_references(old, quick_probes(self._workload, roles))
+            references += self._usable_references(old, quick_data(self._workload, roles))
         blocks = [self._launcher.blocks[number] for number in sorted(shared)]
         for reference in references:
             if problem := reference.mismatch(self._default, among=blocks):
@@ -163,9 +163,9 @@ class LoadedWorkload:
         return CodeComparison(not_compared=too_blank)
 
     @cached_property
-    def _probes_for_variants(self) -> list[Reference]:
+    def _on_variant_data(self) -> list[Reference]:
         """A variant is compiled anew, and may round otherwise where the given data are too regular to show it."""
-        return self._usable_references(self._default, variant_probes(self._workload, self._launcher.roles))
+        return self._usable_references(self._default, variant_data(self._workload, self._launcher.roles))
 
     def _outputs(self) -> list[Block]:
         """The blocks that today's kernel changes, and those that it may be overwriting with what they hold."""
@@ -179,10 +179,10 @@ class LoadedWorkload:
     def _reference(self, trial: Trial, data: DataSet) -> Reference:
         return Reference(self._launcher, self._stopwatch.run, trial, data, self._verify)
 
-    def _usable_references(self, trial: Trial, probes: Sequence[DataSet]) -> list[Reference]:
+    def _usable_references(self, trial: Trial, data_sets: Sequence[DataSet]) -> list[Reference]:
         """Data that upset the kernel are left out. They are not the user's, so they fail no workload."""
         references = []
-        for data in probes:
+        for data in data_sets:
             try:
                 references.append(self._reference(trial, data))
             except LwstuneError:
@@ -211,15 +211,15 @@ class LoadedWorkload:
             self._launcher.device_queue.evict_caches()
 
 
-def _roles_of_both(today: Roles, baseline: Roles, shared_memories: set[int]) -> Roles:
-    """Roles under which probe data are safe for both versions, and leave alone what the baseline does not take."""
+def _roles_of_both(subject: Roles, baseline: Roles, shared_memories: set[int]) -> Roles:
+    """Roles under which test data are safe for both versions, and leave alone what the baseline does not take."""
 
     def merged(role: Role, other: Role | None) -> Role:
         return replace(role, use=either([role.use, other.use if other else Use()]))
 
     memories = tuple(
         merged(role, baseline.memories[number] if number in shared_memories else None)
-        for number, role in enumerate(today.memories)
+        for number, role in enumerate(subject.memories)
     )
-    scalars = {index: merged(today.scalars[index], role) for index, role in baseline.scalars.items()}
+    scalars = {index: merged(subject.scalars[index], role) for index, role in baseline.scalars.items()}
     return Roles(memories, scalars)

@@ -7,9 +7,9 @@ from typing import Any
 from lwstune.errors import LwstuneError
 from lwstune.measure.comparing import as_if_unpoisoned, count_written, sum_difference, unordered_difference
 from lwstune.measure.contents import Bytes, load_bytes
+from lwstune.measure.data_sets import DataSet
 from lwstune.measure.launcher import Launcher
 from lwstune.measure.memory import Block
-from lwstune.measure.probes import DataSet
 from lwstune.measure.protocol import MemoryDamaged, Trial, Verifier
 from lwstune.measure.tolerance import Tolerance, first_difference, relative_gap
 from lwstune.workload.arguments import Buffer, Image

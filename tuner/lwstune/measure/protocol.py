@@ -18,7 +18,7 @@ PROGRESS = struct.Struct("=qq")
 NO_TRIAL = -1  # building or copying, which the deadline for a launch does not cover
 
 # Today's kernel; an earlier one; today's with some of its work left out; a plain copy of as many bytes.
-Code = Literal["today", "baseline", "partial", "yardstick"]
+Code = Literal["subject", "baseline", "partial", "yardstick"]
 Sample = int | Failure
 Reply = TypeVar("Reply")
 Verifier = Callable[[list[Any], list[Any]], object]  # of the wanted arrays and those that a launch gave
@@ -118,8 +118,8 @@ class Load(Request[Loaded]):
 
 
 @dataclass(frozen=True)
-class AddProbes(Request[str]):
-    """Extend the output check to probe data. The reply says why it could still miss a wrong size, if it could."""
+class AddTestData(Request[str]):
+    """Extend the output check to test data. The reply says why it could still miss a wrong size, if it could."""
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class ClockChanged(SamplesVoid):
     """Events turned out to lie. The wall clock has taken over."""
 
 
-def time_today(session: DeviceSession, workload: Workload, launches: int = 3) -> float:
+def time_default(session: DeviceSession, workload: Workload, launches: int = 3) -> float:
     """The median time of a launch at today's size, in ns. Raises LwstuneError if it cannot be launched."""
     try:
         runner = WorkloadRunner(session, workload)
@@ -55,16 +55,16 @@ class WorkloadRunner:
         self._cleared: set[Trial] = set()  # did no harm in a child of their own
         self._sampled = False
         self._wants_yardstick = False
-        self._why_unverifiable: str | None = None  # None until the probes have been tried
-        self._probes_upset_it = False
+        self._why_unverifiable: str | None = None  # None until the test data have been tried
+        self._test_data_upset_it = False
         # The state of the present child:
-        self._loaded = self._probed = False
+        self._loaded = self._has_test_data = False
         self._inherited = False  # it has run other workloads
         self._has_run: set[Trial] = set()
         self._builds: dict[Config, Limits | Failure] = {}
         self.loaded = self._load()
         self.limits = self.loaded.limits
-        self.default = Trial("today", default_config(workload, self.limits["today"]))
+        self.default = Trial("subject", default_config(workload, self.limits["subject"]))
 
     def time(self, trials: Sequence[Trial], seconds: float = math.inf) -> list[Sample]:
         """A sample for each trial in order; fewer if the time runs out."""
@@ -105,7 +105,7 @@ class WorkloadRunner:
 
     def why_illegal(self, config: Config) -> str | None:
         """What another build than the default's requires is left to its launch."""
-        limits = self.limits["today"]
+        limits = self.limits["subject"]
         return self._workload.why_illegal(
             config, limits if config.build == self.default.config.build else limits._replace(required=None)
         )
@@ -114,11 +114,11 @@ class WorkloadRunner:
         """Why `verify` could pass a wrong size of this kernel. Empty if there is evidence that it would not."""
         if self._why_unverifiable is None:
             try:
-                self._add_probes()
+                self._add_test_data()
             except ChildLost as lost:
                 if lost.cause == "budget":
                     raise TimeoutError from None
-                self._probes_upset_it = True
+                self._test_data_upset_it = True
                 upset = f"on test data {lost}, even at today's size; check the kernel's bounds"
                 self._why_unverifiable = "" if self.analysis.group_blind and not self._workload.beyond_proof else upset
         return self._why_unverifiable or ""
@@ -161,7 +161,7 @@ class WorkloadRunner:
             except ChildLost as lost:
                 self._has_run.update(live if lost.trial == NO_TRIAL else live[: lost.trial])
                 # A GPU reports a fault at whichever launch is awaited next, so it is run again to find the one.
-                if lost.cause == "crashed" and not (one_by_one or self.limits["today"].is_cpu):
+                if lost.cause == "crashed" and not (one_by_one or self.limits["subject"].is_cpu):
                     one_by_one = True
                 else:
                     self._blame(lost, live)
@@ -173,8 +173,8 @@ class WorkloadRunner:
 
     def _verify(self, trial: Trial) -> Failure | None:
         self.why_unverifiable()
-        if not (self._probed or self._probes_upset_it):
-            self._add_probes()
+        if not (self._has_test_data or self._test_data_upset_it):
+            self._add_test_data()
         self._add_builds([trial])
         verdict = self._ask(protocol.Verify(trial))
         self._has_run.add(trial)
@@ -186,7 +186,7 @@ class WorkloadRunner:
     def _add_builds(self, trials: Sequence[Trial]) -> None:
         """A new child gets the binaries that there are, so that nothing is built twice."""
         if binaries := self._session.notes(self._workload).binaries:
-            for build in {trial.config.build for trial in trials if trial.code == "today"} & binaries.keys():
+            for build in {trial.config.build for trial in trials if trial.code == "subject"} & binaries.keys():
                 self._add_build(build)
 
     def _add_build(self, build: Config) -> Limits | Failure:
@@ -195,9 +195,9 @@ class WorkloadRunner:
             self._builds[build] = limits
         return self._builds[build]
 
-    def _add_probes(self) -> None:
-        reason = self._ask(protocol.AddProbes())
-        self._probed = True
+    def _add_test_data(self) -> None:
+        reason = self._ask(protocol.AddTestData())
+        self._has_test_data = True
         if self._why_unverifiable is None:
             self._why_unverifiable = reason
 
@@ -209,7 +209,7 @@ class WorkloadRunner:
         earlier = {trial for trial in self._has_run if trial not in (running, self.default)}
         if running is not None:
             # Only on a CPU can a launch damage the child, so that it dies during another.
-            at_once = lost.trial != NO_TRIAL and not self.limits["today"].is_cpu
+            at_once = lost.trial != NO_TRIAL and not self.limits["subject"].is_cpu
             if lost.cause == "timeout" or at_once or not (earlier or self._inherited):
                 self.failures[running] = _failure(lost)
                 return
@@ -228,7 +228,7 @@ class WorkloadRunner:
 
     def _try_alone(self, trial: Trial) -> None:
         """Run a trial in a child of its own, and see that the child can still work afterwards."""
-        if trial in self.failures or trial in self._cleared or trial.code != "today":
+        if trial in self.failures or trial in self._cleared or trial.code != "subject":
             return
         self._drop_child()
         try:
@@ -248,7 +248,7 @@ class WorkloadRunner:
 
     def _drop_child(self) -> None:
         self._session.close()
-        self._loaded = self._probed = False
+        self._loaded = self._has_test_data = False
 
     def _follow_clock(self, wall_clock: bool) -> None:
         changed, self.wall_clock = wall_clock != self.wall_clock, wall_clock
@@ -263,7 +263,7 @@ class WorkloadRunner:
                 self._load()
             return self._session.ask(request, self._timeout, self.deadline)
         except ChildLost:
-            self._loaded = self._probed = False
+            self._loaded = self._has_test_data = False
             raise
 
     def _load_request(self) -> protocol.Load:
@@ -281,7 +281,7 @@ class WorkloadRunner:
             where = "while setting it up" if lost.trial == NO_TRIAL else "at today's size"
             what = f"the kernel {lost}" if lost.cause == "timeout" else lost
             raise LwstuneError(f"{where}, {what}") from None
-        self._loaded, self._probed, self._has_run, self._builds = True, False, set(), {}
+        self._loaded, self._has_test_data, self._has_run, self._builds = True, False, set(), {}
         self._inherited = self._session.loads > 1
         self._follow_clock(loaded.wall_clock)
         return loaded

@@ -14,9 +14,9 @@ import pyopencl as cl
 from lwstune.errors import InputError, LwstuneError
 from lwstune.source.analysis import analyse, variant_template
 from lwstune.source.binary import binary_of
+from lwstune.source.compiler import Compiler
 from lwstune.source.facts import Analysis, Macro, Target
 from lwstune.source.options import forced_options
-from lwstune.source.probe import Probe
 from lwstune.source.variants import Template
 from lwstune.workload import non_uniform
 from lwstune.workload.dtypes import BY_C_NAME, DType
@@ -93,15 +93,15 @@ def analyse_on(context: cl.Context, source: str, options: tuple[str, ...], kerne
     It is group-blind only if it is so both with and without what the environment adds to the options.
     """
     device = context.devices[0]
-    analysis = analyse(source, options, kernel, device_target(device), _probe(context))
+    analysis = analyse(source, options, kernel, device_target(device), _compiler(context))
     if analysis.group_blind and (forced := forced_options(device.platform.name)[0]):
-        return analyse(source, options + forced, kernel, device_target(device), _probe(context))
+        return analyse(source, options + forced, kernel, device_target(device), _compiler(context))
     return analysis
 
 
 def template_on(context: cl.Context, source: str, options: tuple[str, ...], kernel: str) -> Template:
     """What the kernel's variants are made from, for the context's first device."""
-    return variant_template(source, options, kernel, device_target(context.devices[0]), _probe(context))
+    return variant_template(source, options, kernel, device_target(context.devices[0]), _compiler(context))
 
 
 def device_target(device: cl.Device) -> Target:
@@ -117,7 +117,7 @@ def device_target(device: cl.Device) -> Target:
 
 
 @lru_cache(maxsize=8)
-def _probe(context: cl.Context) -> Probe:
+def _compiler(context: cl.Context) -> Compiler:
     programs = CompileContext(context, capacity=1)
 
     def kernel_names(source: str, options: tuple[str, ...]) -> list[str] | None:
@@ -126,7 +126,7 @@ def _probe(context: cl.Context) -> Probe:
         except BuildError:
             return None
 
-    return Probe(kernel_names)
+    return Compiler(kernel_names)
 
 
 def kernel_limits(kernel: cl.Kernel, device: cl.Device, options: Sequence[str] = ()) -> Limits:

@@ -21,7 +21,7 @@ from lwstune.workload.sizes import device_limits, why_illegal
 UNSEEN = (KeyError, TypeError, AttributeError, InputError, cl.Error)
 _REMEMBERED_LAUNCHES = 4096
 
-Probe = Callable[[Any], Hashable]
+Essence = Callable[[Any], Hashable]
 
 
 @dataclass
@@ -30,7 +30,7 @@ class _Memo:
 
     buffers: tuple[int, ...] = ()
     integers: tuple[int, ...] = ()
-    others: tuple[tuple[int, Probe], ...] = ()
+    others: tuple[tuple[int, Essence], ...] = ()
     hits: dict[Any, Any] = field(default_factory=dict, compare=False)
     count: int = field(default=0, compare=False)
 
@@ -60,8 +60,8 @@ class SiteSizes:
             found = found[getattr(args[index], "_lwstune_size", 0) or _buffer_size(args[index])]
         for index in memo.integers:
             found = found[args[index]]
-        for index, probe in memo.others:
-            found = found[probe(args[index])]
+        for index, essence in memo.others:
+            found = found[essence(args[index])]
         return found  # type: ignore[no-any-return]
 
     def resolve(self, kernel: cl.Kernel, queue: Any, global_size: Any, args: Sequence[Any], offset: Any) -> Hit:
@@ -103,7 +103,7 @@ class SiteSizes:
             elif isinstance(arg, Scalar) and arg.keyed and isinstance(value, int | np.integer):
                 integers.append(index)
             elif not isinstance(arg, Scalar) or arg.keyed:
-                others.append((index, _probe(arg, value)))
+                others.append((index, _essence(arg, value)))
         memo, wanted = self._memo, _Memo(tuple(buffers), tuple(integers), tuple(others))
         if memo != wanted or memo.count >= _REMEMBERED_LAUNCHES:
             memo = self._memo = wanted
@@ -111,7 +111,7 @@ class SiteSizes:
             start,
             *(_buffer_size(args[index]) for index in buffers),
             *(args[index] for index in integers),
-            *(probe(args[index]) for index, probe in others),
+            *(essence(args[index]) for index, essence in others),
         ]
         level = memo.hits
         for step in path[:-1]:
@@ -131,7 +131,7 @@ def _buffer_size(buffer: Any) -> int:
 _local_size = attrgetter("size")
 
 
-def _probe(arg: Argument, value: Any) -> Probe:
+def _essence(arg: Argument, value: Any) -> Essence:
     """The quickest way to what matters of an argument like this one."""
     if isinstance(value, cl.LocalMemory):
         return _local_size

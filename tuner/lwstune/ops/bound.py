@@ -1,4 +1,4 @@
-"""A built-in's plan tied to arrays, a kernel object and a local size."""
+"""A built-in's operation tied to arrays, a kernel object and a local size."""
 
 import struct
 import threading
@@ -10,7 +10,7 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 
 from lwstune.errors import InputError
-from lwstune.families.plan import MAX_ELEMENTS, Plan
+from lwstune.families.operation import MAX_ELEMENTS, Operation
 from lwstune.opencl.events import belongs_elsewhere, flush_other_queues
 from lwstune.opencl.live import root_of
 from lwstune.opencl.programs import compile_context, kernel_limits
@@ -27,8 +27,8 @@ _UINT = struct.Struct("=I")
 class Call(NamedTuple):
     """An operator's validated arguments."""
 
-    plan: Plan
-    arrays: tuple[Array, ...]  # in the order of the plan's memories
+    operation: Operation
+    arrays: tuple[Array, ...]  # in the order of the operation's memories
     out: Array
     queue: cl.CommandQueue
     tunings: Tunings
@@ -37,8 +37,8 @@ class Call(NamedTuple):
 class _Prepared:
     """A kernel object with all arguments set but the arrays."""
 
-    def __init__(self, plan: Plan, context: cl.Context, device: cl.Device, aligned: bool) -> None:
-        workload = as_built_on(device, plan.workload)
+    def __init__(self, operation: Operation, context: cl.Context, device: cl.Device, aligned: bool) -> None:
+        workload = as_built_on(device, operation.workload)
         options = workload.options if aligned else (*workload.options, "-DUNALIGNED")
         self.kernel: Any = compile_context(context, binary_cache=True).kernel(workload.source, options, workload.kernel)
         self.limits = kernel_limits(self.kernel, device)
@@ -69,10 +69,10 @@ class Bound:
 
     def __init__(self, call: Call, once: bool = False) -> None:
         """`once` promises a single launch, at once and from this thread."""
-        plan, arrays, self.out, queue, tunings = call
-        workload, device = plan.workload, queue.device
+        operation, arrays, self.out, queue, tunings = call
+        workload, device = operation.workload, queue.device
         aligned = all(array.offset % _VECTOR_BYTES == 0 and _aligned_base(array.base_data) for array in arrays)
-        key = plan, queue.context, device, aligned
+        key = operation, queue.context, device, aligned
         prepared = _prepared_for_thread(threading.get_ident(), *key) if once else _Prepared(*key)
         for index, memory, element_size in prepared.pointers:
             prepared.kernel.set_arg(index, arrays[memory].base_data)

@@ -1,4 +1,4 @@
-"""From arrays and options to a plan, and from the plan to a launch."""
+"""From arrays and options to an operation, and from the operation to a launch."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, wraps
@@ -12,7 +12,7 @@ from lwstune.errors import InputError
 from lwstune.families import multiply, reshape, winograd
 from lwstune.families.epilogue import PER_CHANNEL, StepLike, step_parts
 from lwstune.families.multiply import Quantization
-from lwstune.families.plan import Plan
+from lwstune.families.operation import Operation
 from lwstune.ops.bound import Array, Bound, Call, check_array, check_overlap
 from lwstune.runtime.dbfile import PathLike
 from lwstune.runtime.tunings import Tunings, open_tunings
@@ -83,8 +83,8 @@ def pixelwise_mul(
         types = [_quantized(dtype) for dtype in types]
         out_type = _quantized(out_type) if isinstance(out_type, DType) else None
     steps, vectors = _split_vectors(epilogue)
-    plan = _plan(
-        multiply.plan,
+    operation = _operation(
+        multiply.operation,
         types[0].name,
         a.shape,
         other_shape=b.shape,
@@ -100,7 +100,7 @@ def pixelwise_mul(
         other_quantization=other_quantization,
         out_quantization=out_quantization,
     )
-    return _tie(plan, {"a": a, "b": b}, vectors, out, tunings, queue, in_place=True)
+    return _tie(operation, {"a": a, "b": b}, vectors, out, tunings, queue, in_place=True)
 
 
 @_launched
@@ -122,9 +122,9 @@ def pixelwise_mul_complex(
     a_shape, b_shape = (array.shape if native else array.shape[:-1] for array in (a, b))
     dtype = "f32" if native else _dtype(a, "a").name
     options = {"scale": scale, "activation": activation, "epilogue": _split_vectors(epilogue)[0]}
-    plan = _plan(multiply.plan, dtype, a_shape, other_shape=b_shape, is_complex=True, **options)
-    form = plan.out_shape if native else (*plan.out_shape, 2), a.dtype
-    return _tie(plan, {"a": a, "b": b}, {}, out, tunings, queue, in_place=True, out_form=form)
+    operation = _operation(multiply.operation, dtype, a_shape, other_shape=b_shape, is_complex=True, **options)
+    form = operation.out_shape if native else (*operation.out_shape, 2), a.dtype
+    return _tie(operation, {"a": a, "b": b}, {}, out, tunings, queue, in_place=True, out_form=form)
 
 
 @_launched
@@ -148,7 +148,7 @@ def gemm_reshape_lhs(
     if named.numpy != stored.numpy:
         raise InputError(f"dtype: {named.name} is stored as {named.numpy}, but a is {stored.numpy}")
     layout = {"m0": m0, "k0": k0, "v0": v0, "transpose": transpose, "interleave": interleave, "as_3d": as_3d}
-    return _tie(_plan(reshape.plan, named.name, a.shape, **layout), {"a": a}, {}, out, tunings, queue)
+    return _tie(_operation(reshape.operation, named.name, a.shape, **layout), {"a": a}, {}, out, tunings, queue)
 
 
 @_launched
@@ -170,10 +170,10 @@ def winograd_output(
     if isinstance(bias, Array):
         vectors = {"bias" if i == 0 else name: vector for i, (name, vector) in enumerate(vectors.items())}
     options = {"variant": variant, "layout": layout, "activation": activation, "epilogue": steps}
-    plan = _plan(winograd.plan, _dtype(check_array(x, "x"), "x").name, tuple(shape), **options)
-    if x.shape != (wanted := plan.workload.memories[0].shape):
+    operation = _operation(winograd.operation, _dtype(check_array(x, "x"), "x").name, tuple(shape), **options)
+    if x.shape != (wanted := operation.workload.memories[0].shape):
         raise InputError(f"x: {variant} into {tuple(shape)} needs (N, patch size, tiles, C) = {wanted}, not {x.shape}")
-    return _tie(plan, {"x": x}, vectors, out, tunings, queue)
+    return _tie(operation, {"x": x}, vectors, out, tunings, queue)
 
 
 def _dtype(array: Array, name: str) -> DType:
@@ -187,16 +187,16 @@ def _quantized(dtype: DType) -> DType:
     return parse_dtype(_QUANTIZED_NAMES.get(dtype.name, dtype.name))
 
 
-def _plan(planner: Callable[..., Plan], *args: Any, **kwargs: Any) -> Plan:
+def _operation(planner: Callable[..., Operation], *args: Any, **kwargs: Any) -> Operation:
     try:
         hash((args, *kwargs.values()))
     except TypeError:
         return planner(*args, **kwargs)
-    return _cached_plan(planner, *args, **kwargs)
+    return _cached_operation(planner, *args, **kwargs)
 
 
 @lru_cache(maxsize=1024, typed=True)
-def _cached_plan(planner: Callable[..., Plan], *args: Any, **kwargs: Any) -> Plan:
+def _cached_operation(planner: Callable[..., Operation], *args: Any, **kwargs: Any) -> Operation:
     return planner(*args, **kwargs)
 
 
@@ -214,7 +214,7 @@ def _split_vectors(epilogue: Sequence[StepLike]) -> tuple[tuple[StepLike, ...], 
 
 
 def _tie(
-    plan: Plan,
+    operation: Operation,
     inputs: dict[str, Array],
     vectors: dict[str, Array],
     out: Array | None,
@@ -226,8 +226,8 @@ def _tie(
     queue = queue or next((array.queue for array in (*inputs.values(), out) if array is not None and array.queue), None)
     if queue is None:
         raise InputError("queue: none of the arrays has one; pass queue=")
-    shape, dtype = out_form or (plan.out_shape, np.dtype(plan.out_dtype.numpy))
-    for (name, vector), memory in zip(vectors.items(), plan.workload.memories[len(inputs) + 1 :], strict=True):
+    shape, dtype = out_form or (operation.out_shape, np.dtype(operation.out_dtype.numpy))
+    for (name, vector), memory in zip(vectors.items(), operation.workload.memories[len(inputs) + 1 :], strict=True):
         if (vector.size, vector.dtype) != (memory.elements, dtype):
             raise InputError(f"{name}: needs {memory.elements} values of {dtype}, not {vector.size} of {vector.dtype}")
     for name, array in {**inputs, **vectors, **({} if out is None else {"out": check_array(out, "out")})}.items():
@@ -240,4 +240,4 @@ def _tie(
     else:
         for name, array in {**inputs, **vectors}.items():
             check_overlap(out, array, name, in_place and name in inputs)
-    return Call(plan, (*inputs.values(), out, *vectors.values()), out, queue, open_tunings(tunings))
+    return Call(operation, (*inputs.values(), out, *vectors.values()), out, queue, open_tunings(tunings))

@@ -63,7 +63,7 @@ def global_size(tuning: Tuning) -> str:
 def options_and_integers(tuning: Tuning) -> str:
     """What tells apart launches that share a config_id."""
     if tuning.built_in:
-        return tuning.variant
+        return tuning.details
     integers = ", ".join(f"argument {position} is {value}" for position, value in tuning.scalars)
     return "; ".join(filter(None, [f"built with {' '.join(tuning.options)}" if tuning.options else "", integers]))
 

@@ -54,7 +54,7 @@ class Builds(Protocol):
 
 
 @dataclass(frozen=True)
-class Plan:
+class Setup:
     builds: Builds
     builder: Builder
     default: Config  # the default's build, which exists
@@ -64,17 +64,17 @@ class Plan:
 
 
 class Exploration:
-    def __init__(self, plan: Plan, mode: Mode) -> None:
-        self._plan, self._mode, self._builder = plan, mode, plan.builder
+    def __init__(self, setup: Setup, mode: Mode) -> None:
+        self._setup, self._mode, self._builder = setup, mode, setup.builder
         self.cut_short = False
         self._times: dict[Config, float] = {}
-        self._earlier = {c.config: min(c.samples) for c in plan.resumed if c.status == "ok" and c.samples}
-        self._failed = {c.config: Failure(c.status, c.reason) for c in plan.resumed if c.status != "ok"}
+        self._earlier = {c.config: min(c.samples) for c in setup.resumed if c.status == "ok" and c.samples}
+        self._failed = {c.config: Failure(c.status, c.reason) for c in setup.resumed if c.status != "ok"}
         self._seconds: dict[Config, float] = {}
-        self._done = dict.fromkeys(candidate.config.build for candidate in plan.resumed)
+        self._done = dict.fromkeys(candidate.config.build for candidate in setup.resumed)
         leaders = sorted(self._earlier, key=self._earlier.__getitem__)[:_LEADERS]
-        self._wanted = list(dict.fromkeys([*plan.first, *leaders]))
-        self._queue = [build for build in dict.fromkeys(c.build for c in self._wanted) if build != plan.default]
+        self._wanted = list(dict.fromkeys([*setup.first, *leaders]))
+        self._queue = [build for build in dict.fromkeys(c.build for c in self._wanted) if build != setup.default]
         self._features: dict[Config, Sequence[float]] = {}
         self._neighbours: dict[Config, list[Config]] = {}
         self._progress_at = 0  # how many builds were done when the best time last fell
@@ -107,7 +107,7 @@ class Exploration:
                 self.cut_short = True
                 break
         self._builder.abandon()
-        for candidate in self._plan.resumed:
+        for candidate in self._setup.resumed:
             ledger.samples.setdefault(candidate.config, list(candidate.samples))
         return self._times
 
@@ -122,7 +122,7 @@ class Exploration:
             configs = configs[:1] or [built.build]
             ledger.reject(configs[0], built.failure)
         else:
-            configs = list(dict.fromkeys([*configs, *self._plan.builds.configs(built.build, fastest)]))
+            configs = list(dict.fromkeys([*configs, *self._setup.builds.configs(built.build, fastest)]))
             configs = [config for config in configs if config not in ledger.failures]
             self._time(configs, ledger, until, best)
             self._check(configs, ledger, best, ledger.clock() - began)
@@ -132,7 +132,7 @@ class Exploration:
         if min(self._times.values()) < _PROGRESS * best:
             self._progress_at = len(self._done)
         if not self.cut_short:
-            self._plan.keep([ledger.candidate(config) for config in configs if config in ledger.samples])
+            self._setup.keep([ledger.candidate(config) for config in configs if config in ledger.samples])
 
     def _time(self, configs: Sequence[Config], ledger: Ledger, until: float, best: float) -> None:
         """The least of a few samples: a first launch may be slow, and a busy host only ever adds time."""
@@ -188,14 +188,14 @@ class Exploration:
         times: dict[Config, float] = dict.fromkeys(self._done, inf)
         for config, ns in (self._earlier | self._times).items():
             times[config.build] = min(times.get(config.build, inf), ns)
-        times.setdefault(self._plan.default, inf if self._times else 1.0)
+        times.setdefault(self._setup.default, inf if self._times else 1.0)
         leaders = sorted(times, key=times.__getitem__)[:_LEADERS]
         for leader in set(leaders) - set(self._neighbours):
-            self._neighbours[leader] = list(self._plan.builds.neighbours(leader))
-        sampled = self._plan.builds.sample()[: _POOL + len(times)]
+            self._neighbours[leader] = list(self._setup.builds.neighbours(leader))
+        sampled = self._setup.builds.sample()[: _POOL + len(times)]
         near = [build for leader in leaders for build in self._neighbours[leader]]
         builds = list(dict.fromkeys([*times, *under_way, *near, *sampled]))
-        self._features |= {build: self._plan.builds.features(build) for build in builds if build not in self._features}
+        self._features |= {build: self._setup.builds.features(build) for build in builds if build not in self._features}
         best = times[leaders[0]]
         speeds = {
             row: best / ns

@@ -4,9 +4,9 @@ from functools import lru_cache
 from threading import Lock
 
 from lwstune.source.binary import binary_of
+from lwstune.source.compiler import Compiler
 from lwstune.source.facts import Analysis, Macro, Target
 from lwstune.source.loading import load_failure
-from lwstune.source.probe import Probe
 from lwstune.source.variants import Template, refusing
 
 _parsing = Lock()
@@ -14,11 +14,11 @@ _parsing = Lock()
 
 @lru_cache(maxsize=256)
 def analyse(
-    source: str, options: tuple[str, ...], kernel: str, target: Target | None = None, probe: Probe | None = None
+    source: str, options: tuple[str, ...], kernel: str, target: Target | None = None, compiler: Compiler | None = None
 ) -> Analysis:
     """Judge one kernel of a self-contained source. Bad source is "not judged", never an error.
 
-    `probe` is asked only if the result hangs on macros that `target` does not tell.
+    `compiler` is asked only if the result hangs on macros that `target` does not tell.
     """
     if binary_of(source) is not None:
         return Analysis(False, False, "only a binary was seen")
@@ -32,8 +32,8 @@ def analyse(
     with _parsing:
         try:
             while True:
-                analysis, questions = judge(source, options, kernel, target, _known(options, target, probe))
-                if probe is None or not probe.ask(questions, options):
+                analysis, questions = judge(source, options, kernel, target, _known(options, target, compiler))
+                if compiler is None or not compiler.ask(questions, options):
                     return analysis
         except TranslationUnitLoadError:
             return Analysis(False, False, "libclang cannot parse the source")
@@ -41,17 +41,17 @@ def analyse(
 
 @lru_cache(maxsize=32)
 def variant_template(
-    source: str, options: tuple[str, ...], kernel: str, target: Target | None = None, probe: Probe | None = None
+    source: str, options: tuple[str, ...], kernel: str, target: Target | None = None, compiler: Compiler | None = None
 ) -> Template:
     """What the kernel's variants are made from, or why it can have none."""
-    if not (analysis := analyse(source, options, kernel, target, probe)).group_blind:
+    if not (analysis := analyse(source, options, kernel, target, compiler)).group_blind:
         return refusing(f"not group-blind: {analysis.reason}")
     from lwstune.source.rewriting import prepare
 
     target = target or Target()
     with _parsing:
-        return prepare(source, options, kernel, analysis, target, _known(options, target, probe))
+        return prepare(source, options, kernel, analysis, target, _known(options, target, compiler))
 
 
-def _known(options: tuple[str, ...], target: Target, probe: Probe | None) -> dict[str, Macro]:
-    return {macro.name: macro for macro in target.macros} | (probe.known(options) if probe else {})
+def _known(options: tuple[str, ...], target: Target, compiler: Compiler | None) -> dict[str, Macro]:
+    return {macro.name: macro for macro in target.macros} | (compiler.known(options) if compiler else {})

@@ -70,9 +70,38 @@ class Parameter:
 
 
 @dataclass(frozen=True)
+class Bound:
+    """A limit on the ids along one axis: the global offset plus the global size may be at most this."""
+
+    axis: int
+    position: int | None  # of the integer argument that holds the limit, read as signed
+    constant: int = 0  # the limit, if there is no such argument
+
+
+@dataclass(frozen=True)
+class Races:
+    """When no work-item can write what another reads or writes.
+
+    `access` has a character for each parameter: `-` if it is no memory or is never touched, `.` if it is only read,
+    and `*` if it is written. A letter stands for either where each work-item touches only elements of its own, in
+    upper case if it writes them. Parameters with the same letter are touched at the same bytes, so they may be one
+    buffer. Any other sharing of memory with a written parameter may race.
+    """
+
+    reason: str = "it was not searched for races"  # where it may race at any shape, with no memory shared; or empty
+    bounds: tuple[Bound, ...] = ()  # past any of these it may race
+    access: str = ""  # empty if the parameters are in doubt
+
+
+@dataclass(frozen=True)
 class Analysis:
     group_blind: bool
     judged: bool
     reason: str = ""  # why it is not blind, or not judged
     parameters: tuple[Parameter, ...] | None = None  # None if even the signature is in doubt
     built_ins: frozenset[str] = frozenset()  # all that a blind kernel calls
+    races: Races = Races()
+    # The positions of the scalars, float or integer, whose values may decide whether a size is right. None: any may.
+    deciding: tuple[int, ...] | None = None
+    premises: tuple[Macro, ...] = ()  # the compiler's answers that all this rests on
+    private_bytes: int = 0  # at most, for each work-item, in the arrays and structs of all that it can call

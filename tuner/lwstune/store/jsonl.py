@@ -92,5 +92,5 @@ def _up_to_date(tuning: Tuning, version: int) -> Tuning:
     tuning = msgspec.structs.replace(tuning, config_id=spell_config_id(tuning.config_id))
     if version > 1:
         return tuning
-    built_in = bool(tuning.variant)
+    built_in = bool(tuning.details)
     return msgspec.structs.replace(tuning, built_in=built_in, size_sensitive=bool(tuning.rejected) and not built_in)

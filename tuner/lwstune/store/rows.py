@@ -18,8 +18,9 @@ Row = dict[str, Any]
 _CONFIG_COLUMNS = ("parameters", "specialization")
 _JSON_COLUMNS = ("options", "arguments", "scalars", "default_size", "global_offset", "specialized", *_CONFIG_COLUMNS)
 _CANDIDATE_JSON_COLUMNS = ("samples", "final_samples", *_CONFIG_COLUMNS)
+_RENAMED = {"details": "variant"}
 _ELSEWHERE = ("platform", "model", "compute_units", "global_size", "local_size", "launch_size", "candidates")
-_FIELDS_IN_COLUMNS = [name for name in Tuning.__struct_fields__ if name not in _ELSEWHERE[3:]]
+_FIELDS_IN_COLUMNS = [name for name in Tuning.__struct_encode_fields__ if name not in _ELSEWHERE[3:]]
 _AXES = {prefix: itemgetter(*(f"{prefix}_{axis}" for axis in "xyz")) for prefix in ("global", "local", "launch")}
 _plain_fields, _json_fields = itemgetter(*_FIELDS_IN_COLUMNS), itemgetter(*_JSON_COLUMNS)
 
@@ -33,7 +34,11 @@ def _gather(prefix: str, row: Mapping[str, Any]) -> Size | None:
 
 
 def tuning_row(tuning: Tuning, device_id: int) -> Row:
-    row = {name: value for name, value in msgspec.structs.asdict(tuning).items() if name not in _ELSEWHERE}
+    row = {
+        _RENAMED.get(name, name): value
+        for name, value in msgspec.structs.asdict(tuning).items()
+        if name not in _ELSEWHERE
+    }
     row |= {name: compact_json(msgspec.to_builtins(row[name])) for name in _JSON_COLUMNS}
     row |= _spread("global", tuning.global_size) | _spread("local", tuning.local_size)
     row |= _spread("launch", tuning.launch_size) | {"build_options": " ".join(build_options(tuning.parameters))}

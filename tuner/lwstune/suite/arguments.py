@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from lwstune.errors import InputError
-from lwstune.families.plan import check_choice
+from lwstune.families.operation import check_choice
 from lwstune.suite.fields import read_table
 from lwstune.workload.arguments import COMPARISONS, Argument, Buffer, Image, Local, Memory, Null, Sampler, Scalar
 from lwstune.workload.dtypes import DType, parse_dtype

@@ -8,14 +8,14 @@ from msgspec import Struct
 
 from lwstune.errors import InputError
 from lwstune.families import multiply, reshape, winograd
-from lwstune.families.plan import Plan, check_choice
+from lwstune.families.operation import Operation, check_choice
 from lwstune.suite.fields import read_table
 from lwstune.workload.problem import Workload
 
 Step = str | list[Any] | dict[str, Any]
 
 
-# These give the keys and their types. A key that is left out takes the default of the family's `plan`.
+# These give the keys and their types. A key that is left out takes the default of the family's `operation`.
 class _Entry(Struct):
     op: str
     dtype: str
@@ -59,11 +59,11 @@ class _Winograd(_Entry):
     epilogue: list[Step] | None = None
 
 
-OPERATORS: dict[str, tuple[type[_Entry], Callable[..., Plan]]] = {
-    "pixelwise_mul": (_Multiply, multiply.plan),
-    "pixelwise_mul_complex": (_Complex, partial(multiply.plan, is_complex=True)),
-    "gemm_reshape_lhs": (_Reshape, reshape.plan),
-    "winograd_output": (_Winograd, winograd.plan),
+OPERATORS: dict[str, tuple[type[_Entry], Callable[..., Operation]]] = {
+    "pixelwise_mul": (_Multiply, multiply.operation),
+    "pixelwise_mul_complex": (_Complex, partial(multiply.operation, is_complex=True)),
+    "gemm_reshape_lhs": (_Reshape, reshape.operation),
+    "winograd_output": (_Winograd, winograd.operation),
 }
 
 

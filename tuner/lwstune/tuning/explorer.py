@@ -6,7 +6,7 @@ from lwstune.measure.build_pool import BuildPool
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.runner import WorkloadRunner
 from lwstune.measure.session import DeviceSession
-from lwstune.search.exploration import Exploration, Plan
+from lwstune.search.exploration import Exploration, Setup
 from lwstune.search.modes import MODES
 from lwstune.tuning.jobs import Job
 from lwstune.tuning.parameter_builds import ParameterBuilds, legal_configs
@@ -66,7 +66,7 @@ class Explorer:
         default = Config(None, workload.default_parameters)
         stored = stored_in_space(job, sizes.device_limits(self._device))
         exploration = Exploration(
-            Plan(builds, self._pool, default, stored, job.resumed, self._keep), MODES[job.options.mode]
+            Setup(builds, self._pool, default, stored, job.resumed, self._keep), MODES[job.options.mode]
         )
         exploration.start_early()
         return exploration

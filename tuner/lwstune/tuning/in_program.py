@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lwstune.errors import CannotRun, InputError, LwstuneError
-from lwstune.families.plan import check_choice
+from lwstune.families.operation import check_choice
 from lwstune.measure.protocol import Verifier
 from lwstune.measure.session import DeviceSession, VerifyRaised
 from lwstune.search.modes import MODES

@@ -21,11 +21,11 @@ from lwstune.search.modes import effort, mode_for
 from lwstune.search.search import Problem, Result, search
 from lwstune.search.witnesses import extreme_sizes
 from lwstune.source.facts import Analysis
+from lwstune.tuning.bridge import Bridge
 from lwstune.tuning.explorer import Explorer, Keep, configs_of, stored_in_space
 from lwstune.tuning.jobs import Job, now_after
 from lwstune.tuning.parameter_builds import config_misfit, legal_configs
 from lwstune.tuning.specializing import with_variant
-from lwstune.tuning.todays_code import TodaysCode
 from lwstune.workload import fitting, sizes
 from lwstune.workload.arguments import Local
 from lwstune.workload.config import Config
@@ -110,7 +110,7 @@ def _stored_failures(job: Job, runner: WorkloadRunner) -> dict[Config, Failure]:
         if config == runner.default.config:
             continue
         illegal = runner.why_illegal(config)
-        if failure := Failure("refused", illegal) if illegal else runner.verify(Trial("today", config)):
+        if failure := Failure("refused", illegal) if illegal else runner.verify(Trial("subject", config)):
             failures[config] = failure
     return failures
 
@@ -121,18 +121,18 @@ def _search(
     workload = job.workload
     runner.deadline = inf
     # The runner knows of failures if the search is starting over.
-    failed = {trial.config: failure for trial, failure in runner.failures.items() if trial.code == "today"}
-    problem = replace(_problem(job, runner.limits["today"], compiled), failed=failed | _stored_failures(job, runner))
+    failed = {trial.config: failure for trial, failure in runner.failures.items() if trial.code == "subject"}
+    problem = replace(_problem(job, runner.limits["subject"], compiled), failed=failed | _stored_failures(job, runner))
     if runner.why_unverifiable():
         problem = replace(problem, configs=(), stored=(), seeds=())
     elif exploration:
         problem = replace(problem, exploration=exploration, configs_of=partial(configs_of, workload, runner))
     elif workload.guarded and not (runner.analysis.group_blind or workload.space or workload.built_in):
         # If no size of such a kernel fails, a shape that was never tuned may be served any legal one.
-        extremes = extreme_sizes(workload.global_size, runner.limits["today"])
+        extremes = extreme_sizes(workload.global_size, runner.limits["subject"])
         problem = replace(problem, witnesses=[Config(size) for size in extremes])
     mode = mode_for(job.options.mode, workload.global_size)
-    return search(problem, TodaysCode(runner, deadline), mode, max(deadline - time.monotonic(), 0))
+    return search(problem, Bridge(runner, deadline), mode, max(deadline - time.monotonic(), 0))
 
 
 def _yardstick_ns(runner: WorkloadRunner) -> int | None:
@@ -173,7 +173,7 @@ def _steered_by_more_than_its_shape(workload: Workload, analysis: Analysis) -> b
 
 
 def _kept_because(workload: Workload, runner: WorkloadRunner, result: Result) -> str:
-    if runner.limits["today"].required and not workload.default_parameters:
+    if runner.limits["subject"].required and not workload.default_parameters:
         return "the kernel requires its size"
     if reason := runner.why_unverifiable():
         if workload.beyond_proof:
@@ -207,7 +207,7 @@ def _measure(session: DeviceSession, device: DeviceInfo, job: Job, explorer: Exp
     runner = explorer.runner = WorkloadRunner(session, workload, options.timeout, options.cold_cache)
     if problem := runner.loaded.unexpected:
         raise LwstuneError(f"at today's size, {problem}")
-    runner.why_unverifiable()  # makes the probes, while no other size has run and outside the budget
+    runner.why_unverifiable()  # makes the test data, while no other size has run and outside the budget
     compiled = session.notes(workload).launched
     deadline = time.monotonic() + (options.budget or inf)
     while True:

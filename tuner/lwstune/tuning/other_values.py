@@ -66,7 +66,7 @@ def gain_over_all(
     session: DeviceSession, others: Sequence[Workload], plain: Config, best: Best, options: Options, deadline: float
 ) -> float:
     """If each value is launched equally often. Raises TimeoutError if the deadline comes first."""
-    original, variant = trials = Trial("today", plain), Trial("today", best.config)
+    original, variant = trials = Trial("subject", plain), Trial("subject", best.config)
     totals: dict[Trial, float] = {original: best.plain_time_ns, variant: best.time_ns}
     for workload in others:
         try:

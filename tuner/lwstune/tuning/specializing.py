@@ -15,10 +15,10 @@ from lwstune.measure.session import ChildLost, DeviceSession
 from lwstune.search.variants import LEAST_GAIN, VariantProblem, VariantResult, search_variants
 from lwstune.source.stored_variants import text_with_code
 from lwstune.source.variants import Template, constant_positions, make_variant, refusals
+from lwstune.tuning.bridge import Bridge
 from lwstune.tuning.jobs import Job, Options, now_after
 from lwstune.tuning.other_values import at_other_values, gain_over_all, refused_for_untried_branches
 from lwstune.tuning.round_numbers import why_rounding_is_hidden
-from lwstune.tuning.todays_code import TodaysCode
 from lwstune.workload.arguments import Buffer, Image
 from lwstune.workload.config import Config
 from lwstune.workload.problem import Workload
@@ -65,7 +65,7 @@ def _specialize(
         if reason := why_rounding_is_hidden(workload, template.parameters):
             return Specialized(reason=reason)
         runner = WorkloadRunner(session, workload, options.timeout, options.cold_cache)
-        runner.why_unverifiable()  # makes the probes, so that no variant's build is charged for them
+        runner.why_unverifiable()  # makes the test data, so that no variant's build is charged for them
         constants = constant_positions(template, workload.launch)
         problem = VariantProblem(plain, workload.global_size, workload.guarded, constants, refused)
         others = at_other_values(workload)
@@ -96,12 +96,12 @@ def _specialize(
     )
 
 
-class _Variants(TodaysCode):
+class _Variants(Bridge):
     """A WorkloadRunner as the search for variants sees it."""
 
     def build(self, recipe: Recipe) -> Limits | Failure:
         self._runner.deadline = self._deadline
-        return self._runner.build_variant(Trial("today", Config(specialization=recipe.specialization)))
+        return self._runner.build_variant(Trial("subject", Config(specialization=recipe.specialization)))
 
 
 def _refusals(template: Template, workload: Workload) -> dict[str, str]:

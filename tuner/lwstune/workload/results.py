@@ -152,7 +152,7 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
     space: str = ""
     launch_size: Extents | None = None  # the winner's global size, if its local size is not right by itself
     comparison: str = ""
-    variant: str = ""  # a built-in's `details`
+    details: str = msgspec.field(default="", name="variant")  # of a built-in
     acl_geometry: bool = False
     bytes_moved: Count = 0
     yardstick_ns: Positive | None = None
@@ -250,7 +250,7 @@ def workload_fields(workload: Workload) -> dict[str, Any]:
     built_in = workload.built_in
     return workload.launch._asdict() | {
         "built_in": built_in is not None,
-        "variant": built_in.details if built_in else "",
+        "details": built_in.details if built_in else "",
         "acl_geometry": bool(built_in and built_in.acl_geometry),
         "bytes_moved": workload.bytes_moved,
         "comparison": workload.comparison,

@@ -1,4 +1,4 @@
-"""What the three families share: a planned launch, and the checks on shapes and choices."""
+"""What the three families share: an operation as a launch, and the checks on shapes and choices."""
 
 import operator
 from collections.abc import Collection, Sequence
@@ -18,7 +18,7 @@ MAX_FLOAT32 = 3.4028234e38
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class Operation:
     """A built-in's workload, with its output. Memories are: inputs, output, per-channel vectors."""
 
     workload: Workload

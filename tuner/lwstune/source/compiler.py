@@ -10,7 +10,7 @@ Build = Callable[[str, tuple[str, ...]], Collection[str] | None]
 _VALUE_BITS = 32
 
 
-class Probe:
+class Compiler:
     """One compiler's answers. Each question is put once for a set of options."""
 
     def __init__(self, build: Build) -> None:
@@ -36,7 +36,7 @@ class Probe:
         if kernels is None and any(new.values()):  # some macro is not an integer
             new = dict.fromkeys(new, False)
             kernels = self._build(_program(new), flags)
-        if kernels is None or "lwstune_probe" not in kernels:
+        if kernels is None or "lwstune_answers" not in kernels:
             return False
         for index, (name, by_value) in enumerate(new.items()):
             value = sum(1 << bit for bit in range(_VALUE_BITS) if f"bit_{index}_{bit}" in kernels)
@@ -53,7 +53,7 @@ def _program(questions: Mapping[str, bool]) -> str:
     def kernel(name: str) -> str:
         return f"__kernel void {name}(__global int *unused) {{}}"
 
-    lines = [kernel("lwstune_probe")]
+    lines = [kernel("lwstune_answers")]
     for index, (name, by_value) in enumerate(questions.items()):
         lines += [f"#ifdef {name}", kernel(f"defined_{index}")]
         if by_value:

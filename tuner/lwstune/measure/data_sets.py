@@ -1,6 +1,6 @@
 """Choosing the data on which outputs are checked. Needs no device.
 
-A user's buffers may hide a wrong launch: they may be zeros, or already hold the answer. Probe data replace whatever
+A user's buffers may hide a wrong launch: they may be zeros, or already hold the answer. Test data replace whatever
 the analysis has shown cannot steer an address or a loop, so indices, offsets and counts always stay as they were given.
 """
 
@@ -42,7 +42,7 @@ def starting_data(workload: Workload, roles: Roles) -> DataSet:
     return DataSet(tuple(map(filling, workload.memories, roles.memories)))
 
 
-def quick_probes(workload: Workload, roles: Roles) -> list[DataSet]:
+def quick_data(workload: Workload, roles: Roles) -> list[DataSet]:
     """The given data with the outputs poisoned and the blanks filled in, at each value of the integers that vary."""
     kept = [
         number
@@ -55,33 +55,33 @@ def quick_probes(workload: Workload, roles: Roles) -> list[DataSet]:
     return _distinct(workload, [base, *_with_other_values(base, workload, roles)])
 
 
-def thorough_probes(workload: Workload, roles: Roles) -> list[DataSet]:
+def thorough_data(workload: Workload, roles: Roles) -> list[DataSet]:
     """For a kernel that can observe its work-group, where the check is all that keeps a wrong size out."""
     deciding = [number for number, role in enumerate(roles.memories) if role.use.steers_branch]
     same_branches = DataSet(_fillings(roles, "positive", deciding))
     positive, mixed = DataSet(_fillings(roles, "positive")), DataSet(_fillings(roles, "mixed"))
     floats = _free_floats(workload, roles)
     ordinary = _floats_set_to(_ORDINARY_FLOAT, workload, roles, floats)
-    probes = [positive, same_branches, mixed]
-    probes += [replace(data, scalars=ordinary) for data in probes]
+    data_sets = [positive, same_branches, mixed]
+    data_sets += [replace(data, scalars=ordinary) for data in data_sets]
     if workload.caller_verifies:  # its function may know the answer for the given inputs alone
-        probes.append(DataSet(_fillings(roles, "given")))
+        data_sets.append(DataSet(_fillings(roles, "given")))
     deciding_floats = [index for index in floats if roles.scalars[index].use.steers_branch]
     for value in (0.0, 1.0, -_ORDINARY_FLOAT):
         special = dict(ordinary) | dict(_floats_set_to(value, workload, roles, deciding_floats))
-        probes.append(replace(mixed, scalars=tuple(special.items())))
+        data_sets.append(replace(mixed, scalars=tuple(special.items())))
     for data in (same_branches, mixed):
-        probes += _with_other_values(replace(data, scalars=ordinary), workload, roles)
-    return _distinct(workload, probes)
+        data_sets += _with_other_values(replace(data, scalars=ordinary), workload, roles)
+    return _distinct(workload, data_sets)
 
 
-def variant_probes(workload: Workload, roles: Roles) -> list[DataSet]:
+def variant_data(workload: Workload, roles: Roles) -> list[DataSet]:
     """Products of an ordinary float and small integers are exact, however a compiler orders and fuses them."""
     inexact = _floats_set_to(_LONG_FLOAT, workload, roles, _free_floats(workload, roles))
-    return _distinct(workload, [*thorough_probes(workload, roles), DataSet(_fillings(roles, "positive"), inexact)])
+    return _distinct(workload, [*thorough_data(workload, roles), DataSet(_fillings(roles, "positive"), inexact)])
 
 
-def extreme_probes(workload: Workload, roles: Roles) -> list[DataSet]:
+def extreme_data(workload: Workload, roles: Roles) -> list[DataSet]:
     """For the branches that ordinary values do not take. A kernel need not be well behaved on these."""
     if not any(role.use.steers_branch and not role.use.steers_address for role in roles.memories):
         return []
@@ -117,7 +117,7 @@ def why_buffer_is_too_blank(workload: Workload, roles: Roles, outputs: Collectio
 
 
 def why_data_hide_errors(workload: Workload, roles: Roles) -> str:
-    """Names an argument that no probe may replace, and whose given value says too little. Empty if there is none."""
+    """Names an argument that no test data may replace, and whose given value says too little, or is empty."""
     if reason := why_buffer_is_too_blank(workload, roles):
         return reason
     for index, role in roles.scalars.items():
@@ -143,8 +143,8 @@ def _fillings(roles: Roles, inputs: Filling, kept: Collection[int] = ()) -> tupl
     return tuple(filling(number, role) for number, role in enumerate(roles.memories))
 
 
-def _distinct(workload: Workload, probes: list[DataSet]) -> list[DataSet]:
-    return [data for data in dict.fromkeys(probes) if data != given_data(workload)]
+def _distinct(workload: Workload, data_sets: list[DataSet]) -> list[DataSet]:
+    return [data for data in dict.fromkeys(data_sets) if data != given_data(workload)]
 
 
 def _scalar(workload: Workload, index: int) -> Scalar:
