@@ -4,8 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 GATE := tuning_db/baseline.toml --baseline tuning_db/baseline.jsonl
 
-LAYER := $(wildcard tuner/layer/*)
-C_FILES := $(wildcard tuner/layer/*.[ch] tests/layer/*.[ch] benchmarks/*.c) examples/plain_app.c
+LAYER := $(wildcard tuner/common/* tuner/layer/*/*) tuner/layer/flags.txt
+C_FILES := $(filter %.c %.h,$(LAYER)) $(wildcard tests/layer/*.[ch] benchmarks/*.c) examples/plain_app.c
 
 .PHONY: tune test test-layer test-release test-report test-docs test-drivers test-minimums lint lint-layer check baseline bench device
 
@@ -49,7 +49,7 @@ $(MINIMUMS)/.installed: pyproject.toml setup.py
 
 lint-layer:
 	clang-format --dry-run --Werror $(C_FILES)
-	ls tuner/layer/*.c | xargs -P 2 -I FILE clang-tidy --quiet FILE -- -std=gnu11 -D_GNU_SOURCE
+	ls $(filter %.c,$(LAYER)) | xargs -P 2 -I FILE clang-tidy --quiet FILE -- -std=gnu11 -D_GNU_SOURCE -Ituner -Ituner/layer
 
 test-release: device $(VENV)/.dev  ## release 0.1, taken from git, against this tree
 	$(BIN)/pytest -q tests/release/against_0_1.py

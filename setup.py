@@ -1,13 +1,17 @@
 """Builds the C library if there is a compiler. Everything else is in pyproject.toml."""
 
 import os
+import sys
 from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 FOLDER = Path("tuner/layer")
-FLAGS = (FOLDER / "flags.txt").read_text().replace("versions.map", str(FOLDER / "versions.map")).split()
+FLAGS = (FOLDER / "flags.txt").read_text().replace("=entry/", f"={FOLDER}/entry/").split()
+FILES = sorted(map(str, [*FOLDER.glob("*/*"), *Path("tuner/common").iterdir()]))
+# Khronos's headers come with a build dependency; without it, the compiler finds the system's.
+HEADERS = [str(path) for folder in sys.path for path in Path(folder).glob("nvidia/cuda_opencl/include")]
 
 
 class BuildLibrary(build_ext):
@@ -22,8 +26,9 @@ setup(
     ext_modules=[
         Extension(
             "lwstune.capture.liblwstune",
-            sources=sorted(map(str, FOLDER.glob("*.c"))),
-            depends=sorted(str(path) for path in FOLDER.iterdir() if path.suffix != ".c"),
+            sources=[name for name in FILES if name.endswith(".c")],
+            depends=FILES,
+            include_dirs=["tuner", str(FOLDER), *HEADERS],
             extra_compile_args=[flag for flag in FLAGS if not flag.startswith(("-Wl", "-l", "-shared"))] + ["-g0"],
             extra_link_args=FLAGS,
             optional=True,

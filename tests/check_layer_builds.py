@@ -78,7 +78,7 @@ def test_it_records_on_a_real_driver_under_the_address_sanitizer(script, librari
 
 def test_the_plan_reader_survives_fuzzing(tmp_path):
     flags = "-O1", "-g", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all", "-fno-strict-aliasing"
-    sources = [path for path in LAYER.glob("*.c") if path.name != "drop_in.c"]
+    sources = [path for path in stand_in.SOURCES if path.name != "drop_in.c"]
     fuzzer = stand_in.compile_c(tmp_path / "fuzzer", HERE / "fuzz_plan.c", *sources, *flags, compiler="clang")
     (corpus := tmp_path / "corpus").mkdir()
     (corpus / "seed").write_bytes(plan.encode(stand_in.mixed_rows()))

@@ -11,11 +11,13 @@ from lwstune.workload.results import Tuning
 
 HERE = Path(__file__).parent / "layer"
 LAYER = HERE.parent.parent / "tuner" / "layer"
+SOURCES = [*LAYER.glob("*/*.c"), *LAYER.parent.glob("common/*.c")]
 DEVICE = DeviceId("Stand-in", "Stand-in device", 2, "1 | 1 | 1")
 
 
 def compile_c(output, *words, compiler="cc"):
-    subprocess.run([compiler, "-D_GNU_SOURCE", f"-I{LAYER}", f"-I{HERE}", *words, "-o", output], check=True)
+    folders = (f"-I{folder}" for folder in (LAYER, LAYER.parent, HERE))
+    subprocess.run([compiler, "-D_GNU_SOURCE", *folders, *words, "-o", output], check=True)
     return output
 
 

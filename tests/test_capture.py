@@ -212,7 +212,7 @@ def test_the_report_keeps_each_program_and_why_its_launches_were_skipped(cli, ap
 
 
 def test_every_outcome_of_the_c_library_has_words(request):
-    header = (request.config.rootpath / "tuner" / "layer" / "counts.h").read_text()
+    header = (request.config.rootpath / "tuner" / "layer" / "tracking" / "counts.h").read_text()
     names = header[header.index("CHANGED,") : header.index("} Outcome;")].split()
     assert len(names) == len(summary.Outcome) + len(summary._MISSES)
 

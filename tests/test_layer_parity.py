@@ -15,7 +15,7 @@ from lwstune.source.includes import as_compiled, resolve_includes
 from lwstune.source.options import split_options
 from lwstune.workload.device import identify
 from lwstune.workload.key import Launch, code_of, compact_json, digest
-from stand_in import HERE, LAYER, compile_c
+from stand_in import HERE, SOURCES, compile_c
 
 VECTORS = json.loads((Path(__file__).parent / "fixtures" / "key-vectors.json").read_text())
 _PARTS = "builds devices digest files includes launches objects options queries settings signatures table text"
@@ -23,7 +23,7 @@ _PARTS = "builds devices digest files includes launches objects options queries 
 
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
-    sources = [LAYER / f"{name}.c" for name in _PARTS.split()]
+    sources = [path for path in SOURCES if path.stem in _PARTS.split()]
     path = compile_c(tmp_path_factory.mktemp("parts") / "parts.so", HERE / "parts.c", *sources, "-shared", "-fPIC")
     library = ctypes.CDLL(path)
     for name in ("options_of", "code_of", "model_of", "key_of", "hex_digest"):

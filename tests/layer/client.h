@@ -1,13 +1,9 @@
-// What the programs that run on the stand-in share. They need no OpenCL headers, so they cross-compile.
+// What the programs that run on the stand-in share.
 #pragma once
 
 #include <stdlib.h>
 
-#include "opencl.h"
-
-#define FUNCTION(returns, name, count, ...) TYPE_##returns name(__VA_ARGS__);
-#define WINDOWS_ONLY(name)
-#include "functions.def"
+#include "common/opencl.h"
 
 typedef struct {
     Handle queue, program, kernel, buffer;
@@ -15,7 +11,8 @@ typedef struct {
 
 // tests/stand_in.py has the same source, and the kernel's eight arguments.
 static inline Client client_open(void) {
-    Handle platform, device;
+    cl_platform_id platform;
+    cl_device_id device;
     clGetPlatformIDs(1, &platform, NULL);
     clGetDeviceIDs(platform, UINT32_MAX, 1, &device, NULL);
     Handle context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "choices.h"
-#include "settings.h"
+#include "serve/choices.h"
+#include "tracking/settings.h"
 
 enum { CHECKSUM_AT = 12, LENGTH_AT = 16, HEADER_BYTES = 24, ARGUMENTS = 8, MAX_KERNELS = 4 };
 
@@ -25,13 +25,14 @@ static void serve(const Plan *plan, const PlanKernel *planned, size_t global) {
     text_add(&build.options.words, plan->strings + planned->options);
     Kernel *kernel = calloc(1, sizeof(Kernel) + ARGUMENTS * sizeof(Argument));
     *kernel = (Kernel){.build = &build, .name = strdup(plan->strings + planned->name), .argument_count = ARGUMENTS};
+    kernel->served = &(Served){0};
     Signature signatures[ARGUMENTS];
     for (int i = 0; i < ARGUMENTS; i++) {
         kernel->arguments[i] = (Argument){.given = SCALAR, .size = 4};
         signatures[i] = (Signature){.kind = SCALAR, .size = 4};
     }
     look_up_kernel(plan, kernel);
-    if (kernel->planned) {
+    if (served(kernel)->planned) {
         Shape shape = {.limits = {.device = &device, .max_items = 256, .multiple = 4}};
         find_shape(plan, &(Launch){.dimensions = 1, .global = &global}, kernel, signatures, &shape);
         // No mutation finds a key, so every row is offered as well.

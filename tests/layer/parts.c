@@ -1,7 +1,7 @@
 // The library's parts as functions from strings to a string, for tests/test_layer_parity.py.
-#include "devices.h"
-#include "includes.h"
-#include "launches.h"
+#include "key/includes.h"
+#include "tracking/devices.h"
+#include "tracking/launches.h"
 
 #include <string.h>
 

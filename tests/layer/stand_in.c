@@ -5,9 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "opencl.h"
+#include "common/opencl.h"
 
-enum { ARGUMENTS = 8, MAX_ITEMS = 256, REFUSED_WIDTH = 13, CL_INVALID_WORK_GROUP_SIZE = -54 };
+// Defines a function that the headers declare with other types.
+#define API(type, name, ...)                                                                                           \
+    type own_##name(__VA_ARGS__) __asm__(#name);                                                                       \
+    type own_##name(__VA_ARGS__)
+
+enum { ARGUMENTS = 8, MAX_ITEMS = 256, REFUSED_WIDTH = 13 };
 
 typedef struct Object {
     atomic_int references;
@@ -67,10 +72,10 @@ static cl_int give(const void *answer, size_t length, size_t size, void *value, 
 #define GIVE_TEXT(text) give(text, strlen(text) + 1, size, value, size_out)
 #define WAITS cl_uint wait_count, Input waits, Object **event
 #define COUNTED(kind)                                                                                                  \
-    cl_int clRetain##kind(Object *object) {                                                                            \
+    API(cl_int, clRetain##kind, Object *object) {                                                                      \
         return retain(object);                                                                                         \
     }                                                                                                                  \
-    cl_int clRelease##kind(Object *object) {                                                                           \
+    API(cl_int, clRelease##kind, Object *object) {                                                                     \
         return release(object);                                                                                        \
     }
 
@@ -80,18 +85,18 @@ COUNTED(Program)
 COUNTED(Kernel)
 COUNTED(Event)
 
-cl_int clGetPlatformIDs(cl_uint room, Handle *platforms, cl_uint *count) {
+API(cl_int, clGetPlatformIDs, cl_uint room, Handle *platforms, cl_uint *count) {
     if (count) {
         *count = 1;
     }
     return give(&(Handle){&platform}, sizeof(Handle), room * sizeof(Handle), platforms, NULL);
 }
 
-cl_int clGetDeviceIDs(Handle of, cl_ulong type, cl_uint room, Handle *devices, cl_uint *count) {
+API(cl_int, clGetDeviceIDs, Handle of, cl_ulong type, cl_uint room, Handle *devices, cl_uint *count) {
     return give(&(Handle){&device}, sizeof(Handle), room * sizeof(Handle), devices, NULL);
 }
 
-cl_int clGetPlatformInfo(Handle of, QUERY) {
+API(cl_int, clGetPlatformInfo, Handle of, QUERY) {
     return GIVE_TEXT(name == CL_PLATFORM_NAME ? "Stand-in" : "1");
 }
 
@@ -100,7 +105,7 @@ static const char *setting(const char *name, const char *otherwise) {
     return value ? value : otherwise;
 }
 
-cl_int clGetDeviceInfo(Handle of, QUERY) {
+API(cl_int, clGetDeviceInfo, Handle of, QUERY) {
     switch (name) {
     case CL_DEVICE_PLATFORM:
         return GIVE(Handle, &platform);
@@ -123,65 +128,66 @@ cl_int clGetDeviceInfo(Handle of, QUERY) {
     }
 }
 
-Handle clCreateContext(Input properties, cl_uint count, Input devices, Pointer notify, Pointer data, cl_int *error) {
+API(Handle, clCreateContext, Input properties, cl_uint count, Input devices, Pointer notify, Pointer data,
+    cl_int *error) {
     return &context;
 }
 
-Handle clCreateCommandQueue(Handle in, Handle on, cl_ulong flags, cl_int *error) {
+API(Handle, clCreateCommandQueue, Handle in, Handle on, cl_ulong flags, cl_int *error) {
     Object *queue = create(0, error);
     queue->flags = flags;
     return queue;
 }
 
-cl_int clGetCommandQueueInfo(Object *queue, QUERY) {
+API(cl_int, clGetCommandQueueInfo, Object *queue, QUERY) {
     if (name == CL_QUEUE_PROPERTIES) {
         return GIVE(cl_ulong, queue->flags);
     }
     return GIVE(Handle, name == CL_QUEUE_DEVICE ? &device : &context);
 }
 
-Handle clCreateBuffer(Handle in, cl_ulong flags, size_t size, Pointer host, cl_int *error) {
+API(Handle, clCreateBuffer, Handle in, cl_ulong flags, size_t size, Pointer host, cl_int *error) {
     return create(size, error);
 }
 
-cl_int clGetMemObjectInfo(Object *buffer, QUERY) {
+API(cl_int, clGetMemObjectInfo, Object *buffer, QUERY) {
     return name == CL_MEM_SIZE ? GIVE(size_t, buffer->size) : GIVE(Handle, NULL);
 }
 
-Handle clCreateProgramWithSource(Handle in, cl_uint count, Pointer strings, Input lengths, cl_int *error) {
+API(Handle, clCreateProgramWithSource, Handle in, cl_uint count, Pointer strings, Input lengths, cl_int *error) {
     return create(0, error);
 }
 
-cl_int clBuildProgram(Handle program, cl_uint count, Input devices, Input options, Pointer notify, Pointer data) {
+API(cl_int, clBuildProgram, Handle program, cl_uint count, Input devices, Input options, Pointer notify, Pointer data) {
     return CL_SUCCESS;
 }
 
-Handle clCreateKernel(Handle program, const char *name, cl_int *error) {
+API(Handle, clCreateKernel, Handle program, const char *name, cl_int *error) {
     Object *kernel = create(strlen(name) + 1, error);
     memcpy(kernel->bytes, name, kernel->size);
     return kernel;
 }
 
-cl_int clGetKernelInfo(Object *kernel, QUERY) {
+API(cl_int, clGetKernelInfo, Object *kernel, QUERY) {
     return name == CL_KERNEL_NUM_ARGS ? GIVE(cl_uint, ARGUMENTS) : GIVE_TEXT(kernel->bytes);
 }
 
-cl_int clGetKernelWorkGroupInfo(Handle kernel, Handle on, QUERY) {
+API(cl_int, clGetKernelWorkGroupInfo, Handle kernel, Handle on, QUERY) {
     if (name == CL_KERNEL_COMPILE_WORK_GROUP_SIZE) {
         return GIVE(size_t, 0, 0, 0);
     }
     return GIVE(size_t, name == CL_KERNEL_WORK_GROUP_SIZE ? MAX_ITEMS : 4);
 }
 
-cl_int clSetKernelArg(Object *kernel, cl_uint index, size_t size, Input value) {
+API(cl_int, clSetKernelArg, Object *kernel, cl_uint index, size_t size, Input value) {
     if (index == 0) {
         kernel->parent = *(Object *const *)value;
     }
     return CL_SUCCESS;
 }
 
-cl_int clEnqueueNDRangeKernel(Object *queue, Object *kernel, cl_uint dimensions, Input offset, Input global,
-                              const size_t *local, WAITS) {
+API(cl_int, clEnqueueNDRangeKernel, Object *queue, Object *kernel, cl_uint dimensions, Input offset, Input global,
+    const size_t *local, WAITS) {
     cl_uint width = local ? (cl_uint)local[0] : 0;
     if (width == REFUSED_WIDTH) {
         return CL_INVALID_WORK_GROUP_SIZE;
@@ -190,20 +196,22 @@ cl_int clEnqueueNDRangeKernel(Object *queue, Object *kernel, cl_uint dimensions,
     return complete(queue, event);
 }
 
-cl_int clEnqueueCopyBuffer(Object *queue, Object *from, Object *to, size_t from_at, size_t to_at, size_t size, WAITS) {
+API(cl_int, clEnqueueCopyBuffer, Object *queue, Object *from, Object *to, size_t from_at, size_t to_at, size_t size,
+    WAITS) {
     memcpy(to->bytes + to_at, from->bytes + from_at, size);
     return complete(queue, event);
 }
 
-cl_int clEnqueueReadBuffer(Object *queue, Object *buffer, cl_uint blocking, size_t at, size_t size, void *host, WAITS) {
+API(cl_int, clEnqueueReadBuffer, Object *queue, Object *buffer, cl_uint blocking, size_t at, size_t size, void *host,
+    WAITS) {
     memcpy(host, buffer->bytes + at, size);
     return complete(queue, event);
 }
 
-cl_int clGetEventInfo(Object *event, QUERY) {
+API(cl_int, clGetEventInfo, Object *event, QUERY) {
     return name == CL_EVENT_COMMAND_QUEUE ? GIVE(Handle, event->parent) : GIVE(cl_int, CL_COMPLETE);
 }
 
-cl_int clGetEventProfilingInfo(Handle event, QUERY) {
+API(cl_int, clGetEventProfilingInfo, Handle event, QUERY) {
     return GIVE(cl_ulong, name == CL_PROFILING_COMMAND_END ? 2000 : 1000);
 }

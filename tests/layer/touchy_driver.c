@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "opencl.h"
+#include "common/opencl.h"
 
 static Dispatch beneath, table;
 static atomic_int builds;

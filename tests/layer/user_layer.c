@@ -1,7 +1,7 @@
 // Somebody else's layer: it prints the local size of each launch that passes through it.
 #include <stdio.h>
 
-#include "opencl.h"
+#include "common/opencl.h"
 
 static Dispatch beneath, table;
 

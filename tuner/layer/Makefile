@@ -1,7 +1,8 @@
-# Builds the library with nothing but a C compiler. For another machine: make CC=aarch64-linux-gnu-gcc
+# Builds the library with a C compiler and Khronos's headers. For another machine: make CC=aarch64-linux-gnu-gcc
 OUT ?= liblwstune.so
 CFLAGS ?= -O2
+OPENCL_HEADERS ?= /usr/include
 
-$(OUT): $(wildcard *.c *.h) functions.def versions.map flags.txt
+$(OUT): $(wildcard */* ../common/*) flags.txt
 	mkdir -p $(dir $@)
-	$(CC) $(CFLAGS) *.c @flags.txt -o $@ $(LDFLAGS)
+	$(CC) $(CFLAGS) -I. -I.. -idirafter $(OPENCL_HEADERS) */*.c ../common/*.c @flags.txt -o $@ $(LDFLAGS)

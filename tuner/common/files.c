@@ -1,0 +1,96 @@
+#include "common/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool is_file(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+// Returns an errno, or 0.
+static int read_all(int file, size_t limit, Text *contents) {
+    struct stat status;
+    if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode)) {
+        return EINVAL;
+    }
+    if ((unsigned long long)status.st_size > limit) {
+        return EFBIG;
+    }
+    size_t size = (size_t)status.st_size;
+    char *data = malloc(size + 1);
+    if (!data) {
+        return ENOMEM;
+    }
+    size_t length = 0;
+    while (length < size) {
+        ssize_t got = read(file, data + length, size - length);
+        if (got <= 0) {
+            free(data);
+            return EIO;
+        }
+        length += (size_t)got;
+    }
+    data[length] = 0;
+    *contents = (Text){.data = data, .length = length, .capacity = length + 1};
+    return 0;
+}
+
+bool read_file(const char *path, size_t limit, Text *contents) {
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0) {
+        return false;
+    }
+    int error = read_all(file, limit, contents);
+    close(file);
+    errno = error;
+    return error == 0;
+}
+
+static bool write_and_close(int file, const char *data, size_t length) {
+    if (file < 0) {
+        return false;
+    }
+    while (length) {
+        ssize_t written = write(file, data, length);
+        if (written <= 0) {
+            break;
+        }
+        data += written;
+        length -= (size_t)written;
+    }
+    return close(file) == 0 && length == 0;
+}
+
+static void make_folders(char *path) {
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = 0;
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+}
+
+bool write_file(const char *path, const void *data, size_t length) {
+    Text draft = {0};
+    text_format(&draft, "%s.XXXXXX", path);
+    if (draft.failed) {
+        return false;
+    }
+    make_folders(draft.data);
+    bool written = write_and_close(mkostemp(draft.data, O_CLOEXEC), data, length) && rename(draft.data, path) == 0;
+    if (!written) {
+        unlink(draft.data);
+    }
+    text_free(&draft);
+    return written;
+}
+
+bool append_to_file(const char *path, const Text *text) {
+    int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC;
+    return !text->failed && write_and_close(open(path, flags, 0600), text->data, text->length);
+}

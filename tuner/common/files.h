@@ -1,0 +1,11 @@
+// Whole files, in and out. No descriptor stays open, since a program may close or reuse any.
+#pragma once
+
+#include "common/text.h"
+
+bool is_file(const char *path);
+// Fills an empty Text from a regular file of at most `limit` bytes. On failure, errno says why.
+bool read_file(const char *path, size_t limit, Text *contents);
+// The file appears whole or not at all. Missing folders are made.
+bool write_file(const char *path, const void *data, size_t length);
+bool append_to_file(const char *path, const Text *text);

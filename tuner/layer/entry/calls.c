@@ -1,0 +1,49 @@
+#include "entry/calls.h"
+
+#include "record/pending.h"
+#include "record/queues.h"
+#include "record/recording.h"
+#include "serve/serving.h"
+#include "serve/variants.h"
+#include "tracking/counts.h"
+#include "tracking/objects.h"
+#include "tracking/programs.h"
+#include "tracking/settings.h"
+
+static cl_int enqueue(Handle queue, Handle kernel, cl_uint dimensions, Input offset, Input global, Input local,
+                      cl_uint wait_count, Input wait_list, Pointer event) {
+    Launch launch = {queue, kernel, dimensions, offset, global, local, wait_count, wait_list, event};
+    return settings.recording ? record_launch(&launch) : serve_launch(&launch);
+}
+
+// A task has no local size to choose. It is only counted.
+static cl_int enqueue_task(Handle queue, Handle handle, cl_uint wait_count, Input wait_list, Pointer event) {
+    const Kernel *kernel = kernel_find(handle);
+    cl_int status = driver.clEnqueueTask(queue, handle, wait_count, wait_list, event);
+    if (kernel && status == CL_SUCCESS) {
+        lock();
+        counter_add(counter_named(kernel->name, "it is a task of one work-item, with no size to tune"), LAUNCHES, 1);
+        unlock();
+    }
+    return status;
+}
+
+void choose_calls(Dispatch *table) {
+    settings_read();
+    bool counting = settings.journal && counts_open();
+    if (settings.recording ? !counting : !settings.plan || !serving_start()) {
+        return;
+    }
+    programs_intercept(table, variants_forget);
+    kernels_intercept(table);
+    objects_intercept(table);
+    variants_intercept(table);
+    INTERCEPT(table, clEnqueueNDRangeKernel, enqueue);
+    if (counting) {
+        INTERCEPT(table, clEnqueueTask, enqueue_task);
+    }
+    if (settings.recording) {
+        queues_intercept(table);
+        pending_intercept(table);
+    }
+}

@@ -1,6 +1,0 @@
-// A recording turns profiling on in every queue, and hides that from a program that did not ask for it.
-#pragma once
-
-#include "opencl.h"
-
-void queues_intercept(Dispatch *table);

@@ -1,6 +1,0 @@
-// Writing a program's launches to the journal, for lwstune/capture/ to turn into a suite.
-#pragma once
-
-#include "launches.h"
-
-cl_int record_launch(const Launch *launch);

@@ -1,0 +1,163 @@
+#include "serve/plan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    char magic[8];
+    uint32_t version;
+    uint32_t checksum; // of all that follows it
+    uint32_t length;
+    uint32_t section_count;
+} PlanHeader;
+
+typedef struct {
+    char tag[4];
+    uint32_t offset;
+    uint32_t length;
+} Section;
+
+static const char *const DAMAGED = "it is damaged, so no launch is changed; export it again";
+static const char *const NEWER = "its format is newer than this library, so no launch is changed; upgrade lwstune";
+
+static bool within(uint32_t first, uint32_t count, size_t total) {
+    return first <= total && count <= total - first;
+}
+
+static bool is_tagged(const Section *section, const char *tag) {
+    return memcmp(section->tag, tag, sizeof section->tag) == 0;
+}
+
+static const char *read_section(Plan *plan, const Section *section, const void *contents) {
+    size_t record_size = 1;
+    if (is_tagged(section, "STRS")) {
+        plan->strings = contents;
+        plan->string_bytes = section->length;
+    } else if (is_tagged(section, "DEVS")) {
+        record_size = sizeof(PlanDevice);
+        plan->devices = contents;
+        plan->device_count = section->length / sizeof(PlanDevice);
+    } else if (is_tagged(section, "KERN")) {
+        record_size = sizeof(PlanKernel);
+        plan->kernels = contents;
+        plan->kernel_count = section->length / sizeof(PlanKernel);
+    } else if (is_tagged(section, "ROWS")) {
+        record_size = sizeof(PlanRow);
+        plan->rows = contents;
+        plan->row_count = section->length / sizeof(PlanRow);
+    } else if (is_tagged(section, "PINS")) {
+        record_size = sizeof(PlanPin);
+        plan->pins = contents;
+        plan->pin_count = section->length / sizeof(PlanPin);
+    } else if (is_tagged(section, "vars")) {
+        record_size = sizeof(PlanVariant);
+        plan->variants = contents;
+        plan->variant_count = section->length / sizeof(PlanVariant);
+    } else if (section->tag[0] < 'a' || section->tag[0] > 'z') { // one in lower case may be passed over
+        return NEWER;
+    }
+    return section->length % record_size ? DAMAGED : NULL;
+}
+
+static bool is_consistent(const Plan *plan) {
+    uint32_t strings = plan->string_bytes;
+    bool sound = plan->devices && plan->kernels && plan->rows && plan->pins && strings && !plan->strings[strings - 1];
+    for (uint32_t i = 0; sound && i < plan->device_count; i++) {
+        const PlanDevice *device = &plan->devices[i];
+        sound = device->platform < strings && device->model < strings && device->driver < strings;
+    }
+    for (uint32_t i = 0; sound && i < plan->kernel_count; i++) {
+        const PlanKernel *kernel = &plan->kernels[i];
+        sound = kernel->name < strings && kernel->options < strings && kernel->kinds < strings &&
+                within(kernel->first_row, kernel->row_count, plan->row_count);
+    }
+    for (uint32_t i = 0; sound && i < plan->row_count; i++) {
+        const PlanRow *row = &plan->rows[i];
+        sound = row->device < plan->device_count && within(row->first_pin, row->pin_count, plan->pin_count);
+    }
+    for (uint32_t i = 0; sound && i < plan->pin_count; i++) {
+        sound = plan->pins[i].length <= sizeof plan->pins[i].bytes;
+    }
+    for (uint32_t i = 0; sound && i < plan->variant_count; i++) {
+        const PlanVariant *variant = &plan->variants[i];
+        sound = variant->source < strings && variant->options < strings && variant->disjoint < strings;
+    }
+    return sound;
+}
+
+const char *plan_parse(Plan *plan, const void *data, size_t length) {
+    const PlanHeader *header = data;
+    const char *bytes = data;
+    *plan = (Plan){0};
+    if (length < sizeof *header || memcmp(header->magic, "LWSTPLAN", sizeof header->magic) != 0) {
+        return "it is not a plan, so no launch is changed; make one with `lwstune export --format plan`";
+    }
+    if (header->version > PLAN_VERSION) {
+        return NEWER;
+    }
+    size_t checked = offsetof(PlanHeader, length);
+    if (header->version != PLAN_VERSION || header->length != length ||
+        header->section_count > (length - sizeof *header) / sizeof(Section) ||
+        header->checksum != checksum_of(bytes + checked, length - checked)) {
+        return DAMAGED;
+    }
+    const Section *sections = (const Section *)(header + 1);
+    for (uint32_t i = 0; i < header->section_count; i++) {
+        if (sections[i].offset % 4 || !within(sections[i].offset, sections[i].length, length)) {
+            return DAMAGED;
+        }
+        const char *problem = read_section(plan, &sections[i], bytes + sections[i].offset);
+        if (problem) {
+            return problem;
+        }
+    }
+    return is_consistent(plan) ? NULL : DAMAGED;
+}
+
+const PlanKernel *plan_kernels_named(const Plan *plan, const char *name, uint32_t *count) {
+    uint32_t low = 0, high = plan->kernel_count;
+    while (low < high) {
+        uint32_t middle = low + (high - low) / 2;
+        if (strcmp(plan->strings + plan->kernels[middle].name, name) < 0) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    while (high < plan->kernel_count && strcmp(plan->strings + plan->kernels[high].name, name) == 0) {
+        high++;
+    }
+    *count = high - low;
+    return plan->kernels + low;
+}
+
+const PlanRow *plan_rows_keyed(const Plan *plan, const PlanKernel *kernel, Digest key, uint32_t *count) {
+    const PlanRow *rows = plan->rows + kernel->first_row;
+    uint32_t low = 0, high = kernel->row_count;
+    while (low < high) {
+        uint32_t middle = low + (high - low) / 2;
+        if (memcmp(&rows[middle].key, &key, sizeof key) < 0) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    while (high < kernel->row_count && memcmp(&rows[high].key, &key, sizeof key) == 0) {
+        high++;
+    }
+    *count = high - low;
+    return rows + low;
+}
+
+static int compare_rows(const void *one, const void *other) {
+    uint32_t first = ((const PlanVariant *)one)->row, second = ((const PlanVariant *)other)->row;
+    return (first > second) - (first < second);
+}
+
+const PlanVariant *plan_variant_of(const Plan *plan, const PlanRow *row) {
+    if (!(row->flags & ROW_HAS_VARIANT) || !plan->variant_count) {
+        return NULL;
+    }
+    PlanVariant wanted = {.row = (uint32_t)(row - plan->rows)};
+    return bsearch(&wanted, plan->variants, plan->variant_count, sizeof wanted, compare_rows);
+}

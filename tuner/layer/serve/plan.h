@@ -1,0 +1,72 @@
+// The plan file, as docs/plans.md lays it out. After `plan_parse`, every index and offset in it is in range.
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/digest.h"
+#include "key/signatures.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a plan is read in place, and is little-endian");
+
+enum { PLAN_VERSION = 1, MAX_PLAN_BYTES = 256 << 20 };
+enum { ROW_IS_MODEL = 1, ROW_KEEPS_DEFAULT = 2, ROW_HAS_VARIANT = 4 };
+// The ways in which a row's build options ask for non-uniform work-groups. A guarded row has neither.
+enum { ROW_NON_UNIFORM_STANDARD = 8, ROW_NON_UNIFORM_ARM = 16 };
+
+typedef struct {
+    uint32_t platform, model, driver; // strings
+    uint32_t compute_units;
+} PlanDevice;
+
+typedef struct {
+    Digest code;
+    uint32_t name, options, kinds; // strings
+    uint32_t first_row, row_count;
+} PlanKernel;
+
+typedef struct {
+    Digest key;
+    uint32_t global[3]; // 0 past the last dimension
+    uint32_t local[3];  // all 0: the driver chooses
+    uint32_t device;
+    uint32_t flags;
+    uint32_t fallback_rank; // the least is served on a driver that has no row of its own
+    uint32_t first_pin, pin_count;
+} PlanRow;
+
+// Bytes that a scalar argument must hold for a row to apply.
+typedef struct {
+    uint16_t argument;
+    uint16_t length;
+    uint32_t offset;
+    uint8_t bytes[8];
+} PlanPin;
+
+// Another kernel that does the work of a row's launch, with the same arguments and offset.
+typedef struct {
+    uint32_t row;
+    uint32_t source, options; // strings
+    uint32_t disjoint;        // a string, with an 'm' for each argument that may share no memory with another such
+    uint32_t global[3];
+    uint32_t local[3];
+    uint32_t launches_to_repay;
+} PlanVariant;
+
+typedef struct {
+    const char *strings;
+    const PlanDevice *devices;
+    const PlanKernel *kernels;
+    const PlanRow *rows;
+    const PlanPin *pins;
+    const PlanVariant *variants; // in the order of their rows
+    uint32_t string_bytes, device_count, kernel_count, row_count, pin_count, variant_count;
+} Plan;
+
+// Returns what is wrong, or NULL. The plan points into `data`, which must be aligned as malloc aligns.
+const char *plan_parse(Plan *plan, const void *data, size_t length);
+// The kernels of one name stand together. Returns the first and, in `count`, how many.
+const PlanKernel *plan_kernels_named(const Plan *plan, const char *name, uint32_t *count);
+// The same for a kernel's rows with one key, which stand in the order to prefer them.
+const PlanRow *plan_rows_keyed(const Plan *plan, const PlanKernel *kernel, Digest key, uint32_t *count);
+// NULL if the row has none.
+const PlanVariant *plan_variant_of(const Plan *plan, const PlanRow *row);

@@ -1,8 +1,0 @@
-// Giving launches their sizes from a plan.
-#pragma once
-
-#include "launches.h"
-
-// Returns false, with a warning, if the plan cannot be used.
-bool serving_start(void);
-cl_int serve_launch(const Launch *launch);

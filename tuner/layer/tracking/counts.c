@@ -1,0 +1,82 @@
+#include "tracking/counts.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "common/digest.h"
+#include "common/files.h"
+#include "common/table.h"
+#include "tracking/settings.h"
+
+// The first counter holds how many others are in use. The last few are kept for launches that are only counted.
+enum { COUNTERS = 16384, RESERVED = 4096 };
+
+static Counter *counters;
+static Text journal_path;
+static Table named;
+
+bool counts_open(void) {
+    static const char suffix[] = ".counts";
+    text_format(&journal_path, "%s/XXXXXX%s", settings.journal, suffix);
+    int file = journal_path.failed ? -1 : mkostemps(journal_path.data, (int)strlen(suffix), O_CLOEXEC);
+    if (file < 0) {
+        return false;
+    }
+    // Writing to a mapped hole on a full disk would kill the program.
+    size_t size = COUNTERS * sizeof(Counter);
+    bool reserved = posix_fallocate(file, 0, (off_t)size) == 0;
+    void *mapped = reserved ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0) : MAP_FAILED;
+    close(file);
+    text_cut(&journal_path, journal_path.length - strlen(suffix));
+    text_add(&journal_path, ".jsonl");
+    counters = mapped == MAP_FAILED || journal_path.failed ? NULL : mapped;
+    return counters;
+}
+
+static Counter *allocate(unsigned *number, unsigned limit) {
+    if (!counters || atomic_load(&counters->values[0]) + 1 >= limit) {
+        return NULL;
+    }
+    *number = (unsigned)atomic_fetch_add(&counters->values[0], 1) + 1;
+    return *number < COUNTERS ? &counters[*number] : NULL;
+}
+
+Counter *counter_new(unsigned *number) {
+    return allocate(number, COUNTERS - RESERVED);
+}
+
+Counter *counter_named(const char *kernel, const char *reason) {
+    if (!counters) {
+        return NULL;
+    }
+    Digest digests[2] = {digest_of(kernel, strlen(kernel)), digest_of(reason, strlen(reason))};
+    uint64_t words[4];
+    memcpy(words, digests, sizeof words);
+    Key key = {words, 4};
+    Counter **known = table_find(&named, key);
+    if (known) {
+        return *known;
+    }
+    unsigned number = 0;
+    Counter *counter = allocate(&number, COUNTERS);
+    known = counter ? table_add(&named, key, sizeof(Counter *)) : NULL;
+    if (!known) {
+        return NULL;
+    }
+    Text line = {0};
+    text_format(&line, "{\"type\":\"kernel\",\"counter\":%u,\"reason\":\"%s\",\"name\":", number, reason);
+    text_add_json(&line, kernel, strlen(kernel));
+    text_add(&line, "}");
+    journal_write(&line);
+    return *known = counter;
+}
+
+bool journal_write(Text *line) {
+    text_add(line, "\n");
+    bool written = append_to_file(journal_path.data, line);
+    text_free(line);
+    return written;
+}

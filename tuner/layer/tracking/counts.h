@@ -1,0 +1,48 @@
+// Counters in a mapped file, which outlive a killed process. lwstune/capture/journal.py reads them.
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/text.h"
+
+// What became of a launch that a plan was asked about. lwstune/capture/summary.py words them, in this order.
+typedef enum {
+    CHANGED,
+    KEPT,
+    OWN_SIZE,
+    NO_SOURCE,
+    UNSUPPORTED_ARGUMENT,
+    OTHER_DEVICE,
+    NOT_TUNED,
+    OTHER_CODE,
+    OTHER_OPTIONS,
+    OTHER_SHAPE,
+    OTHER_SCALARS,
+    NOT_LEGAL,
+    REFUSED,
+} Outcome;
+
+// The values of a recorded launch's counter.
+enum { LAUNCHES, TIMED_LAUNCHES, NANOSECONDS };
+
+typedef struct {
+    _Alignas(8) _Atomic uint64_t values[16];
+} Counter;
+
+// Makes this process's files in the journal's folder. A forked child shares them.
+bool counts_open(void);
+// A new counter, or NULL if there is no journal or no room. Its number goes in `number`.
+Counter *counter_new(unsigned *number);
+// The counter for a kernel's outcomes, or for its launches that are not recorded for a `reason`. Needs the lock.
+Counter *counter_named(const char *kernel, const char *reason);
+
+// Appends one line of JSON to the journal, and frees it.
+bool journal_write(Text *line);
+
+static inline void counter_add(Counter *counter, unsigned value, uint64_t amount) {
+    if (counter) {
+        atomic_fetch_add_explicit(&counter->values[value], amount, memory_order_relaxed);
+    }
+}
