@@ -4,52 +4,41 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import erf, pi, sqrt
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from lwstune.search.gaussian_process import Floats, GaussianProcess, matern
 
-_REACH = 1.0  # how far, in a feature's range, its effect carries
 _NOISE = 0.02  # of the variance
 _SPREAD = 0.25  # of speed over the best's, before anything is known
 _COST_WEIGHT = 0.5  # a build that takes four times as long must promise twice as much
 _MARGIN = 0.01  # a smaller gain is none
 
 
-class BuildModel:
-    """A Gaussian process over builds, each a row of `features`, of their speed as a share of the best one's.
+def _kernel(gaps: Floats) -> Floats:
+    """Half is a sum over the features, which a few builds pin down in any space. The other half lets them interact."""
+    apart = np.exp(-2 * gaps).mean(axis=1) if gaps.shape[1] else 1.0
+    return (apart + matern(gaps)) / 2
 
-    Half of its variance is a sum over the features, which a few builds pin down however large the space is. The other
-    half lets them interact. It uses einsum, as the threads of a BLAS library would fight the builders for the cores.
-    """
+
+class BuildModel:
+    """The speed of builds, each a row of `features`, as a share of the best one's."""
 
     def __init__(self, features: Floats, speeds: Mapping[int, float], seconds: Mapping[int, float], room: int) -> None:
         span = np.ptp(features, axis=0)
         self._points = ((features - features.min(axis=0)) / np.where(span > 0, span, 1))[:, span > 0]
-        self._factor = np.zeros((len(speeds) + room, len(features)))  # the rows of a Cholesky factor
-        self._variance = np.ones(len(features))
-        self._rank = 0
+        self._process = GaussianProcess(self._points, _kernel, _NOISE, len(speeds) + room)
         self._open = np.ones(len(features), bool)
-        level = float(np.mean(list(speeds.values()))) if len(speeds) > 2 else 0.8
-        self._mean, weights = np.full(len(features), level), []
-        for row, speed in speeds.items():
-            weights.append((speed - self._mean[row]) / self.take(row))
-            self._mean += weights[-1] * self._factor[self._rank - 1]
-        self._spread = sqrt((sum(weight**2 for weight in weights) + 4 * _SPREAD**2) / (len(weights) + 4))
+        for row in speeds:
+            self.take(row)
+        observed = np.array(list(speeds.values()))
+        level = observed.mean() if len(speeds) > 2 else 0.8
+        expected, surprises = self._process.fit(observed - level)
+        self._mean = level + expected
+        self._spread = sqrt((np.square(surprises).sum() + 4 * _SPREAD**2) / (len(speeds) + 4))
         self._cost = self._log_cost(seconds)
 
-    def take(self, row: int) -> float:
-        """Note that a build is measured, or will be. That alone makes those like it less uncertain."""
-        gaps = np.abs(self._points - self._points[row]) / _REACH
-        distance = np.sqrt(3 * np.square(gaps).sum(axis=1))
-        apart = np.exp(-2 * gaps).mean(axis=1) if gaps.shape[1] else 1.0
-        covariance = (apart + (1 + distance) * np.exp(-distance)) / 2
-        covariance -= np.einsum("k,kj->j", self._factor[: self._rank, row], self._factor[: self._rank])
-        pivot = sqrt(max(covariance[row], 0.0) + _NOISE)
-        self._factor[self._rank] = covariance / pivot
-        self._variance = np.maximum(self._variance - np.square(self._factor[self._rank]), 1e-9)
-        self._rank += 1
+    def take(self, row: int) -> None:
+        self._process.take(row)
         self._open[row] = False
-        return pivot
 
     def close(self, rows: Iterable[int]) -> None:
         """Never propose these."""
@@ -57,7 +46,7 @@ class BuildModel:
 
     def expected_gains(self) -> Floats:
         """For each build, the share by which it is expected to beat the best, counting a loss as nothing."""
-        deviation = self._spread * np.sqrt(self._variance + _NOISE)
+        deviation = self._spread * np.sqrt(self._process.variance + _NOISE)
         z = (self._mean - 1 - _MARGIN) / deviation
         below = (1 + np.array([erf(value / sqrt(2)) for value in z])) / 2
         gains: Floats = deviation * (z * below + np.exp(-np.square(z) / 2) / sqrt(2 * pi))

@@ -81,11 +81,16 @@ class _Search:
     def by(self, share: float) -> float:
         return self.start + share * self.budget
 
+    def require_default(self) -> None:
+        if failure := self.ledger.failures.get(self.problem.default):
+            raise LwstuneError(f"at today's size: {failure.reason}")
+
     def run(self) -> Result:
         default = self.problem.default
         first = self.ledger.rounds([default], 1, inf)
+        self.require_default()
         if default not in first:
-            raise LwstuneError(f"at today's size: {self.ledger.failures[default].reason}")
+            raise TimeoutError
         self.times[default] = first[default][0]
         self.ledger.verified.add(default)  # its output is what the others must reproduce
         for config, failure in self.problem.failed.items():
@@ -116,8 +121,7 @@ class _Search:
     def explore(self, exploration: Exploration) -> float:
         """Go on with the best configs of all builds, and the best build's sizes. Returns the seconds spent."""
         times = exploration.run(self.ledger, self.problem.default, self.by(_EXPLORING_SHARE))
-        if failure := self.ledger.failures.get(self.problem.default):
-            raise LwstuneError(f"at today's size: {failure.reason}")
+        self.require_default()
         ranked = sorted(times, key=times.__getitem__)
         kept = {self.problem.default, *self.problem.stored, *ranked[: self.mode.contenders]}
         self.times = {config: ns for config, ns in times.items() if config in kept}
@@ -271,8 +275,7 @@ class _Search:
         rule = DoubleUntilClear(first, least_rounds=2 * first, most_rounds=6 * first, patience_s=1.5 * seconds)
         for count in rule.looks(self.ledger.clock):
             new = self.ledger.rounds(entrants, count, self.by(_FINAL_SHARE), final=True)
-            if default in self.ledger.failures:
-                raise LwstuneError(f"at today's size: {self.ledger.failures[default].reason}")
+            self.require_default()
             entrants = [config for config in entrants if config not in self.ledger.failures]
             if len(new.get(default, ())) < count:
                 self.cut_short = True
