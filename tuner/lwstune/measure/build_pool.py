@@ -2,12 +2,12 @@
 
 import math
 import os
+import threading
 import time
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from queue import Empty, SimpleQueue
-from threading import Thread
 
-from lwstune.errors import CannotRun, LwstuneError
+from lwstune.errors import LwstuneError
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.launch import Refused, program_for
 from lwstune.measure.protocol import Compile, StartCompiler
@@ -39,15 +39,19 @@ class BuildPool:
         self._binaries = session.notes(workload).binaries
         self._in_background = session.clean_up_in_background
         self._most = builder_count(device)
-        self._waiting: SimpleQueue[Config | None] = SimpleQueue()
-        self._ended: SimpleQueue[Built | OSError] = SimpleQueue()
-        self._threads: list[Thread] = []
+        # A thread takes a build only once its process is ready, so that none waits for one to start.
+        self._threads = ThreadPoolExecutor(self._most, initializer=self._start_builder)
+        self._own = threading.local()  # a thread's `child`
+        self._futures: dict[Future[Built], Config] = {}
         self._children: list[Child] = []
         self._busy: set[Child] = set()
         self._closed = self._released = False
         self._began = time.monotonic()
         self._longest_s = 0.0
-        self.pending: list[Config] = []
+
+    @property
+    def pending(self) -> list[Config]:
+        return list(self._futures.values())
 
     @property
     def slots(self) -> int:
@@ -58,106 +62,78 @@ class BuildPool:
         return min(self._most, int(wanted))
 
     def start(self, build: Config) -> None:
-        self.pending.append(build)
         if build in self._binaries:
-            self._ended.put(Built(build, None))
-            return
-        self._waiting.put(build)
-        self._hire(len(self.pending))
+            future: Future[Built] = Future()
+            future.set_result(Built(build, None))
+        else:
+            future = self._threads.submit(self._build, build)
+        self._futures[future] = build
 
     def warm_up(self) -> None:
         """Start the first builders before there is work for them, where that costs the device nothing."""
-        if not self.disturbs_timing:
-            self._hire(_FIRST_BUILDERS)
-
-    def _hire(self, count: int) -> None:
-        while len(self._threads) < min(count, self._most):
-            self._threads.append(Thread(target=self._serve, daemon=True))
-            self._threads[-1].start()
+        for _ in range(0 if self.disturbs_timing else _FIRST_BUILDERS):
+            self._threads.submit(lambda: None)
 
     def finished(self, seconds: float) -> list[Built]:
         """The builds that have ended. It waits up to `seconds` for one, and may return none sooner."""
-        ended: list[Built] = []
-        with suppress(Empty):
-            while True:
-                built = self._ended.get(timeout=0 if ended else min(max(seconds, 0), _LONGEST_WAIT_S))
-                if isinstance(built, OSError):
-                    raise CannotRun(f"cannot start a process to build in: {built}")
-                ended.append(built)
-                self.pending.remove(built.build)
-                self._longest_s = max(self._longest_s, built.seconds or 0)
+        done = wait(self._futures, min(max(seconds, 0), _LONGEST_WAIT_S), FIRST_COMPLETED).done
+        ended = [future.result() for future in self._futures if future in done]
+        self._futures = {future: build for future, build in self._futures.items() if future not in done}
+        self._longest_s = max([self._longest_s, *(built.seconds or 0 for built in ended)])
         return ended
 
     def abandon(self) -> None:
         """Stop what is still being built. Idle builders stay on a GPU, whose driver is slow to let them go."""
         self._closed = True
-        self.pending.clear()
-        for child in self._busy.copy():
+        self._futures.clear()
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for child in (self._children if self.disturbs_timing else self._busy).copy():
             child.kill()
         if self.disturbs_timing:
-            self.close()
+            self._stop_builders()
 
     def close(self) -> None:
         """On a GPU it does not wait until the builders are gone; the session does, before its next workload."""
-        if self._released:
-            return
-        self._closed = self._released = True
-        self.pending.clear()
-        for child in self._children.copy():
-            child.kill()
-        for _ in self._threads.copy():
-            self._waiting.put(None)
-        if self.disturbs_timing:
-            self._wait_for_builders()
-        else:
-            self._in_background(self._wait_for_builders)
+        self.abandon()
+        if not (self.disturbs_timing or self._released):
+            self._released = True
+            for child in self._children.copy():
+                child.kill()
+            self._in_background(self._stop_builders)
 
-    def _wait_for_builders(self) -> None:
-        while self._threads:
-            self._threads.pop().join()
+    def _stop_builders(self) -> None:
+        self._threads.shutdown()
         while self._children:
             self._children.pop().stop()
 
-    def _serve(self) -> None:
-        """One builder. It takes a build only once it is ready, so that none waits for a process to start."""
-        try:
-            child = self._new_child()
-            while (build := self._waiting.get()) is not None and not self._closed:
-                built, alive = self._build(child, build) if child else (Built(build, None), True)
-                self._ended.put(built)
-                child = child if alive or self._closed else self._new_child()
-        except OSError as error:
-            self._ended.put(error)
+    def _start_builder(self) -> None:
+        """If the machine or the device takes no further process, the one that launches makes the builds itself."""
+        self._own.child, self._own.lost = None, False
+        with suppress(OSError, ChildLost):
+            self._children.append(child := Child())
+            if not self._closed:
+                child.ask(StartCompiler(self._device.address), math.inf, math.inf)
+                self._own.child = child
 
-    def _new_child(self) -> Child | None:
-        """None if the device takes no further process. The one that launches then makes the builds itself."""
-        child = Child()
-        self._children.append(child)
-        if self._closed:
-            child.kill()
-        try:
-            child.ask(StartCompiler(self._device.address), math.inf, math.inf)
-        except ChildLost:
-            return None
-        return child
-
-    def _build(self, child: Child, build: Config) -> tuple[Built, bool]:
-        """Also tells whether the child has survived."""
-        start = time.monotonic()
+    def _build(self, build: Config) -> Built:
+        if self._own.lost:
+            self._start_builder()
+        if (child := self._own.child) is None:
+            return Built(build, None)
+        start, timeout = time.monotonic(), self._timeout
         self._busy.add(child)
         try:
-            reply = child.ask(Compile(*program_for(self._workload, build)), math.inf, start + self._timeout)
-        except ChildLost as lost:
+            reply = child.ask(Compile(*program_for(self._workload, build)), math.inf, start + timeout)
+        except (ChildLost, TimeoutError) as lost:
             child.kill()
-            failure = Failure("build_failed", f"while building, {lost}")
-            if lost.cause != "crashed":
-                failure = Failure("timeout", f"did not build within {self._timeout:g} s; raise --timeout for longer")
-            return Built(build, time.monotonic() - start, failure), False
+            self._own.lost, reply = True, Failure("build_failed", f"while building, {lost}")
+            if isinstance(lost, TimeoutError) or lost.cause == "timeout":
+                reply = Failure("timeout", f"did not build within {timeout:g} s; raise --timeout for longer")
         except (LwstuneError, Refused) as error:
             reply = Failure("build_failed", str(error))
         finally:
             self._busy.discard(child)
         if isinstance(reply, Failure):
-            return Built(build, time.monotonic() - start, reply), True
+            return Built(build, time.monotonic() - start, reply)
         self._binaries[build] = reply
-        return Built(build, time.monotonic() - start), True
+        return Built(build, time.monotonic() - start)

@@ -37,6 +37,8 @@ def time_default(session: DeviceSession, workload: Workload, launches: int = 3) 
 
 
 class WorkloadRunner:
+    """When the deadline comes, `time` returns what it has, and the other methods raise TimeoutError."""
+
     def __init__(
         self,
         session: DeviceSession,
@@ -58,13 +60,18 @@ class WorkloadRunner:
         self._why_unverifiable: str | None = None  # None until the test data have been tried
         self._test_data_upset_it = False
         # The state of the present child:
-        self._loaded = self._has_test_data = False
+        self._has_test_data = False
         self._inherited = False  # it has run other workloads
         self._has_run: set[Trial] = set()
         self._builds: dict[Config, Limits | Failure] = {}
         self.loaded = self._load()
         self.limits = self.loaded.limits
         self.default = Trial("subject", default_config(workload, self.limits["subject"]))
+
+    @property
+    def _loaded(self) -> bool:
+        """The session forgets its loads when it loses its child, whoever was asking."""
+        return self._session.loads > 0
 
     def time(self, trials: Sequence[Trial], seconds: float = math.inf) -> list[Sample]:
         """A sample for each trial in order; fewer if the time runs out."""
@@ -84,7 +91,7 @@ class WorkloadRunner:
         return samples
 
     def verify(self, trial: Trial) -> Failure | None:
-        """None if the trial's output is right. Raises TimeoutError if the deadline came first."""
+        """None if the trial's output is right."""
         if self.died_unexplained:
             self._try_alone(trial)
         if trial not in self.failures:
@@ -95,11 +102,11 @@ class WorkloadRunner:
         return self.failures[trial]
 
     def limits_of(self, build: Config) -> Limits | Failure:
-        """Has the child load or make this build. Raises TimeoutError if the deadline came first."""
+        """Has the child load or make this build."""
         try:
             return self._add_build(build)
         except ChildLost as lost:
-            if lost.cause == "budget" or self._inherited or self._has_run - {self.default}:
+            if self._inherited or self._has_run - {self.default}:
                 self._blame(lost, [])  # an earlier launch may have done the harm
             return _failure(lost)
 
@@ -116,8 +123,6 @@ class WorkloadRunner:
             try:
                 self._add_test_data()
             except ChildLost as lost:
-                if lost.cause == "budget":
-                    raise TimeoutError from None
                 self._test_data_upset_it = True
                 upset = f"on test data {lost}, even at today's size; check the kernel's bounds"
                 self._why_unverifiable = "" if self.analysis.group_blind and not self._workload.beyond_proof else upset
@@ -126,19 +131,15 @@ class WorkloadRunner:
     def compare_with_baseline(self) -> CodeComparison:
         assert self._baseline is not None
         analysis = self._session.analyse(self._baseline)
-        self._loaded &= self._session.loads > 0  # the analysis may have cost the child
         try:
             return self._ask(protocol.CompareWithBaseline(analysis))
         except ChildLost as lost:
             raise LwstuneError(f"while comparing the outputs, {lost}") from None
 
     def build_variant(self, trial: Trial) -> Limits | Failure:
-        """Raises TimeoutError if the deadline came first."""
         try:
             return self._ask(protocol.BuildVariant(trial))
         except ChildLost as lost:
-            if lost.cause == "budget":
-                raise TimeoutError from None
             return Failure("refused", f"while it was built, {lost}")
 
     def yardstick(self) -> Trial:
@@ -173,7 +174,7 @@ class WorkloadRunner:
 
     def _verify(self, trial: Trial) -> Failure | None:
         self.why_unverifiable()
-        if not (self._has_test_data or self._test_data_upset_it):
+        if not ((self._loaded and self._has_test_data) or self._test_data_upset_it):
             self._add_test_data()
         self._add_builds([trial])
         verdict = self._ask(protocol.Verify(trial))
@@ -203,8 +204,6 @@ class WorkloadRunner:
 
     def _blame(self, lost: ChildLost, trials: Sequence[Trial]) -> None:
         """Record which trial cost the child. If none can be shown to have, nothing that it measured is kept."""
-        if lost.cause == "budget":
-            raise TimeoutError from None
         running = trials[lost.trial] if lost.trial != NO_TRIAL else trials[0] if len(set(trials)) == 1 else None
         earlier = {trial for trial in self._has_run if trial not in (running, self.default)}
         if running is not None:
@@ -230,7 +229,7 @@ class WorkloadRunner:
         """Run a trial in a child of its own, and see that the child can still work afterwards."""
         if trial in self.failures or trial in self._cleared or trial.code != "subject":
             return
-        self._drop_child()
+        self._session.close()
         try:
             if self._verify(trial) is not None:
                 return
@@ -240,15 +239,9 @@ class WorkloadRunner:
             self._ask(self._load_request())  # frees and allocates, which a damaged heap does not survive
             self._cleared.add(trial)
         except ChildLost as lost:
-            if lost.cause == "budget":
-                raise TimeoutError from None
             self.failures[trial] = _failure(lost)
         finally:
-            self._drop_child()
-
-    def _drop_child(self) -> None:
-        self._session.close()
-        self._loaded = self._has_test_data = False
+            self._session.close()
 
     def _follow_clock(self, wall_clock: bool) -> None:
         changed, self.wall_clock = wall_clock != self.wall_clock, wall_clock
@@ -256,15 +249,9 @@ class WorkloadRunner:
             raise ClockChanged("the device's event times failed midway")
 
     def _ask(self, request: Request[Reply]) -> Reply:
-        if time.monotonic() >= self.deadline:
-            raise ChildLost("budget", "the budget ran out", NO_TRIAL)
-        try:
-            if not self._loaded:
-                self._load()
-            return self._session.ask(request, self._timeout, self.deadline)
-        except ChildLost:
-            self._loaded = self._has_test_data = False
-            raise
+        if not self._loaded:
+            self._load()
+        return self._session.ask(request, self._timeout, self.deadline)
 
     def _load_request(self) -> protocol.Load:
         return protocol.Load(self._workload, self.analysis, self._baseline, self._cold, self.wall_clock)
@@ -276,12 +263,10 @@ class WorkloadRunner:
             if self._wants_yardstick:
                 self._session.ask(protocol.AddYardstick(), self._timeout, self.deadline)
         except ChildLost as lost:
-            if lost.cause == "budget":
-                raise
             where = "while setting it up" if lost.trial == NO_TRIAL else "at today's size"
             what = f"the kernel {lost}" if lost.cause == "timeout" else lost
             raise LwstuneError(f"{where}, {what}") from None
-        self._loaded, self._has_test_data, self._has_run, self._builds = True, False, set(), {}
+        self._has_test_data, self._has_run, self._builds = False, set(), {}
         self._inherited = self._session.loads > 1
         self._follow_clock(loaded.wall_clock)
         return loaded

@@ -8,8 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from multiprocessing import Pipe
 from threading import Thread
@@ -49,7 +49,7 @@ _POLL_S = 0.02
 class ChildLost(Exception):
     """The child died or was killed. `trial` is the index of the trial it was running, or NO_TRIAL."""
 
-    def __init__(self, cause: Literal["crashed", "timeout", "budget"], detail: str, trial: int) -> None:
+    def __init__(self, cause: Literal["crashed", "timeout"], detail: str, trial: int) -> None:
         super().__init__(detail)
         self.cause = cause
         self.trial = trial
@@ -112,7 +112,7 @@ class Child:
                 if now - since > limit:
                     raise ChildLost("timeout", f"did not finish within {limit:g} s", progress[1])
                 if now > deadline:
-                    raise ChildLost("budget", "the budget ran out", progress[1])
+                    raise TimeoutError
             reply = self._connection.recv()
         except (EOFError, ConnectionError):
             raise ChildLost("crashed", self._last_words(), PROGRESS.unpack_from(self._progress)[1]) from None
@@ -148,6 +148,7 @@ class DeviceSession:
         self._opened = False
         self._notes: dict[tuple[str, tuple[str, ...]], ProgramNotes] = {}
         self._clean_ups: list[Thread] = []
+        self._deadline = math.inf
         self.device: DeviceInfo | None = None
         self.loads = 0  # workloads that the present child has been given
 
@@ -166,6 +167,15 @@ class DeviceSession:
         if self._child is not None:
             self._child.stop()
         self._child, self._opened, self.loads = None, False, 0
+
+    @contextmanager
+    def until(self, deadline: float) -> Iterator[None]:
+        """Within it, whatever the child is still doing at this time.monotonic() is abandoned with a TimeoutError."""
+        outer, self._deadline = self._deadline, deadline
+        try:
+            yield
+        finally:
+            self._deadline = outer
 
     def clean_up_in_background(self, work: Callable[[], None]) -> None:
         """The next workload waits for it, so that it disturbs no timing. The end of the process does not."""
@@ -231,7 +241,9 @@ class DeviceSession:
         return notes
 
     def ask(self, request: Request[Reply], timeout: float = math.inf, deadline: float = math.inf) -> Reply:
-        """`timeout` is for each launch, and `deadline` is a time.monotonic()."""
+        """`timeout` is for each launch, and `deadline` is as for `until`."""
+        if time.monotonic() >= min(deadline, self._deadline):
+            raise TimeoutError
         self.probe()
         if isinstance(request, Load):
             self.loads += 1
@@ -252,7 +264,7 @@ class DeviceSession:
     def _send(self, request: Request[Reply], timeout: float, deadline: float) -> Reply:
         self._child = self._child or Child()
         try:
-            return self._child.ask(request, timeout, deadline, self._verify)
-        except (ChildLost, KeyboardInterrupt, VerifyRaised):
+            return self._child.ask(request, timeout, min(deadline, self._deadline), self._verify)
+        except (ChildLost, TimeoutError, KeyboardInterrupt, VerifyRaised):
             self.close()
             raise
