@@ -22,6 +22,8 @@ _CONVERSION = f"convert_(u?(char|short|int|long)|half|float|double){_WIDTH}(_sat
 
 # These compute a value from their arguments, and touch no memory.
 PURE = re.compile("|".join([*_ARITHMETIC.split(), _CONVERSION]))
+# No range of one argument's values hides the others.
+SMOOTH = re.compile(rf"mad|fma|dot|(half_|native_)?(r?sqrt|sin|cos|divide|recip)|convert_(float|double){_WIDTH}")
 # These also write a second result through their last argument.
 TWO_RESULTS = re.compile("fract|frexp|lgamma_r|modf|remquo|sincos")
 LOAD = re.compile(f"vload(a?_half)?{_WIDTH}")

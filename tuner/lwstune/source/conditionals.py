@@ -45,6 +45,7 @@ class Doubt:
     what: str
     offset: int
     questions: Questions = field(default_factory=dict)  # beyond those of the conditionals
+    causes: Questions = field(default_factory=dict)  # answers without which it stays
 
 
 @dataclass(frozen=True)
@@ -173,8 +174,11 @@ class Conditionals:
         conditional.off = conditional.decided
         if conditional.decided or conditional.doubt:
             return
-        if name := self._unknown(tested_names(directive), set()):
-            conditional.doubt = Doubt(f"branches on {name}, which only the device's compiler knows,", directive.start)
+        if unknown := self._unknown(tested_names(directive), set()):
+            name = unknown[0]
+            causes = self._doubtful_macros[name].causes if name in self._unsettled else dict([unknown])
+            what = f"branches on {name}, which only the device's compiler knows,"
+            conditional.doubt = Doubt(what, directive.start, causes=causes)
             return
         next_line = directive.end + 1
         before = bisect_left(self._skipped, (next_line, 0))
@@ -196,16 +200,16 @@ class Conditionals:
         elif doubt and directive.keyword not in ("line", "error", "warning", ""):
             self._everywhere = self._everywhere or doubt
 
-    def _unknown(self, names: Iterable[tuple[str, bool]], expanded: set[str]) -> str | None:
+    def _unknown(self, names: Iterable[tuple[str, bool]], expanded: set[str]) -> tuple[str, bool] | None:
         for name, by_value in names:
             if name in self._unsettled:
-                return name
+                return name, by_value
             if name not in self._settled:
                 if not self._is_known(name, by_value):
-                    return name
+                    return name, by_value
             elif by_value and name not in expanded and (definition := self._settled[name]):
                 expanded.add(name)
-                if inner := name if definition.pastes else self._unknown(_tested_by(definition), expanded):
+                if inner := (name, True) if definition.pastes else self._unknown(_tested_by(definition), expanded):
                     return inner
         return None
 
@@ -244,7 +248,7 @@ class Conditionals:
             return None
         what = f"may paste {suspects[0]}, which only the device's compiler knows, into a name"
         askable = {name: True for name in suspects if not _UNASKABLE.fullmatch(name)}
-        return Doubt(what, max(self._text.code.find(suspects[0]), 0), askable)
+        return Doubt(what, max(self._text.code.find(suspects[0]), 0), askable, askable)
 
 
 def _tested_by(definition: Definition) -> list[tuple[str, bool]]:

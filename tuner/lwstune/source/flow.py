@@ -1,8 +1,10 @@
 """What a kernel may do with each argument: read it, write it, or let its values steer addresses and branches."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from clang.cindex import Cursor, CursorKind, TypeKind
 
@@ -10,20 +12,17 @@ from lwstune.source import builtin_functions, libclang
 from lwstune.source.facts import Parameter, Use
 from lwstune.source.flow_graph import NOTHING, FlowGraph, Value
 from lwstune.source.prelude import SAMPLER_ADDRESS_BITS
-from lwstune.source.syntax import ADDRESS_OF, ARRAYS, Function, Node, Program, tree
+from lwstune.source.syntax import ARRAYS, LOOPS, STEPS, VECTORS, CannotFollow, Function, Node, Program, tree
 
 K = CursorKind
-# Of CXBinaryOperatorKind and CXUnaryOperatorKind.
-_DIVISIONS, _COMPARISONS, _SHORT_CIRCUITS, _ASSIGN = (4, 5, 24, 25), range(10, 17), (20, 21), 22
-_STEPS, _DEREFERENCE = (1, 2, 3, 4), 6
-
-_VECTORS = (TypeKind.EXTVECTOR, TypeKind.VECTOR)
-_LOOPS = (K.FOR_STMT, K.WHILE_STMT, K.DO_STMT)
-_UNCLAMPED = "a sampler that may not clamp"
+_COMPARISONS = ("<", ">", "<=", ">=", "==", "!=")
+_UNCLAMPED, _GROUP, _MEMORY = "a sampler that may not clamp", "the group", "what another work-item may have written"
 
 
-class _CannotFollow(Exception):
-    pass
+class Flows(NamedTuple):
+    uses: list[Use]
+    deciding: tuple[int, ...] | None = None
+    deciding_in_a_race: tuple[int, ...] | None = None  # if the order of work-items may decide what they read
 
 
 @dataclass
@@ -36,12 +35,12 @@ class _Frame:
     exits: list[tuple[int, int | None]] = field(default_factory=list)  # the conditions that `break` and `continue` join
 
 
-def argument_uses(program: Program, functions: Sequence[Function], parameters: Sequence[Parameter]) -> list[Use]:
+def follow(program: Program, functions: Sequence[Function], parameters: Sequence[Parameter]) -> Flows:
     """`functions` are the kernel and then all that it can call."""
     try:
         return _Flow(program, functions).uses(functions[0], parameters)
-    except (_CannotFollow, RecursionError):
-        return [Use()] * len(parameters)
+    except (CannotFollow, RecursionError):
+        return Flows([each.use for each in parameters])
 
 
 class _Flow:
@@ -53,6 +52,9 @@ class _Flow:
         self._written: set[Value] = set()
         self._steering: set[int] = set()
         self._branching: set[int] = set()
+        self._switching: set[int] = set()  # what is compared, masked, rounded and so on
+        self._products: list[Value] = []
+        self._group = frozenset([self._graph.cell(_GROUP)])
         self._sampled: list[tuple[Value, Value]] = []
         self._frames = {function: _Frame(self._graph.cell(), self._graph.cell()) for function in functions}
         for function, frame in self._frames.items():
@@ -60,30 +62,42 @@ class _Flow:
             for node in function.tree.children:
                 self._value(node)
 
-    def uses(self, kernel: Function, parameters: Sequence[Parameter]) -> list[Use]:
+    def uses(self, kernel: Function, parameters: Sequence[Parameter]) -> Flows:
         graph, contents = self._graph, []
         for index, (cursor, parameter) in enumerate(zip(kernel.cursor.get_arguments(), parameters, strict=True)):
             contents.append(graph.cell(_UNCLAMPED if parameter.kind == "sampler" else index))
             by_value = parameter.kind in ("scalar", "sampler")
+            if not by_value:
+                graph.copy(contents[-1], self._group if parameter.kind == "local" else frozenset([graph.cell(_MEMORY)]))
             graph.copy(self._variable(cursor), frozenset(contents[-1:]) if by_value else graph.address(contents[-1]))
         graph.solve()
         if not all(map(graph.addresses, self._read | self._written)):
-            raise _CannotFollow  # a pointer that was made from a number, or loaded from a buffer
+            raise CannotFollow  # a pointer that was made from a number, or loaded from a buffer
         for sampler, coordinate in self._sampled:
             if _UNCLAMPED in graph.marks(sampler):
                 self._steering |= coordinate
         read, written = (graph.addresses(NOTHING.union(*pointers)) for pointers in (self._read, self._written))
         steering, branching = graph.marks(self._steering), graph.marks(self._branching)
-        return [
+        uses = [
             Use(cell in read or each.kind in ("scalar", "sampler"), cell in written, i in steering, i in branching)
             for i, (cell, each) in enumerate(zip(contents, parameters, strict=True))
         ]
+        scalars = {at: each for at, each in enumerate(parameters) if each.kind == "scalar"}
+        integers = {at for at, each in scalars.items() if not (each.dtype or "").startswith("f")}
+        switching = steering | branching | graph.marks(self._switching) | (integers & graph.companions(_GROUP))
+        scaling = set().union(*(marks for marks in map(graph.marks, self._products) if _MEMORY in marks)) & integers
+        deciding = [tuple(at for at in scalars if at in marks) for marks in (switching, switching | scaling)]
+        return Flows(uses, *deciding)
 
     def _value(self, node: Node) -> Value:
         """Note what a statement or an expression does, and give what its result may derive from."""
         kind, children = node.kind, node.children
-        if kind in (K.UNEXPOSED_EXPR, K.PAREN_EXPR) and len(children) == 1:
-            return self._value(children[0]) | self._sampler(node)
+        if kind == K.PAREN_EXPR:
+            return self._value(children[0])
+        if kind == K.UNEXPOSED_EXPR and len(children) == 1:
+            return self._contents(node) if node.selects_through_pointer else self._cast(node) | self._sampler(node)
+        if kind == K.CSTYLE_CAST_EXPR:
+            return self._cast(node)
         if kind in (K.DECL_REF_EXPR, K.ARRAY_SUBSCRIPT_EXPR, K.MEMBER_REF_EXPR, K.COMPOUND_LITERAL_EXPR):
             return self._contents(node)
         if kind in (K.BINARY_OPERATOR, K.COMPOUND_ASSIGNMENT_OPERATOR):
@@ -96,16 +110,27 @@ class _Flow:
             return self._choice(children[0], children[1:], breakable=kind == K.SWITCH_STMT)
         if kind in (K.VAR_DECL, K.PARM_DECL):
             self._depths[cell := self._variable(node.cursor)] = len(self._frame.conditions)
-            self._graph.copy(cell, self._values(children))
-        elif kind in _LOOPS:
+            is_local = kind == K.VAR_DECL and "__local" in node.cursor.type.get_canonical().spelling
+            self._graph.copy(cell, self._values(children) | (self._group if is_local else NOTHING))
+        elif kind in LOOPS:
             self._loop(node)
         elif kind in (K.RETURN_STMT, K.BREAK_STMT, K.CONTINUE_STMT):
             self._jump(node)
         elif kind in (K.GOTO_STMT, K.ASM_STMT, K.BLOCK_EXPR, None):
-            raise _CannotFollow
+            raise CannotFollow
         elif kind != K.CXX_UNARY_EXPR:  # sizeof evaluates nothing
             return self._values(children)
         return NOTHING
+
+    def _cast(self, node: Node) -> Value:
+        operand = node.children[-1]
+        value = self._value(operand)
+        if node.type_kind != operand.type_kind and not node.points:
+            if operand.points:  # CPU drivers lay private memory out by local id
+                return value | self._group
+            if operand.is_float and not node.is_float:
+                self._switching |= value
+        return value
 
     def _values(self, nodes: Sequence[Node]) -> Value:
         return NOTHING.union(*[self._value(node) for node in nodes])
@@ -116,7 +141,7 @@ class _Flow:
             self._variables[key] = cell = self._graph.cell()
             if declaration.kind == K.VAR_DECL and declaration.semantic_parent.kind == K.TRANSLATION_UNIT:
                 if "__global" in declaration.type.get_canonical().spelling:
-                    raise _CannotFollow  # it may hold a pointer from another launch
+                    raise CannotFollow  # it may hold a pointer from another launch
                 if "sampler_t" in declaration.type.get_canonical().spelling or "*" in declaration.type.spelling:
                     self._graph.copy(cell, self._values(tree(declaration).children))
         return self._variables[key]
@@ -125,18 +150,18 @@ class _Flow:
         """A pointer to the object that an expression names."""
         kind, children = node.kind, node.children
         if kind == K.DECL_REF_EXPR:
-            return self._graph.address(self._variable(node.cursor.referenced))
-        if kind == K.UNARY_OPERATOR and node.operator == _DEREFERENCE:
+            return self._graph.address(self._variable(node.referenced))
+        if node.operator == "*x":
             return self._value(children[0])
         if kind == K.ARRAY_SUBSCRIPT_EXPR:
             base, index = reversed(children) if children[1].is_pointer else children
-            pointer = self._place(base) if base.type_kind in _VECTORS else self._value(base)
+            pointer = self._place(base) if base.type_kind in VECTORS else self._value(base)
             return pointer | self._graph.number(self._value(index))
         if kind in (K.MEMBER_REF_EXPR, K.UNEXPOSED_EXPR, K.PAREN_EXPR) and len(children) == 1:
-            through_pointer = children[0].is_pointer and (kind == K.MEMBER_REF_EXPR or not node.is_pointer)
+            through_pointer = children[0].points and (kind == K.MEMBER_REF_EXPR or not node.points)
             return self._value(children[0]) if through_pointer else self._place(children[0])
         if kind == K.MEMBER_REF_EXPR:
-            raise _CannotFollow
+            raise CannotFollow
         temporary = self._graph.cell()
         self._graph.copy(temporary, self._values(children) if kind == K.COMPOUND_LITERAL_EXPR else self._value(node))
         return self._graph.address(temporary)
@@ -144,7 +169,7 @@ class _Flow:
     def _contents(self, node: Node) -> Value:
         pointer = self._place(node)
         # A parameter written as an array is a pointer, although libclang gives its type as written.
-        is_parameter = node.kind == K.DECL_REF_EXPR and node.cursor.referenced.kind == K.PARM_DECL
+        is_parameter = node.kind == K.DECL_REF_EXPR and node.referenced.kind == K.PARM_DECL
         return pointer if not is_parameter and node.type_kind in ARRAYS else self._load(pointer)
 
     def _load(self, pointer: Value) -> Value:
@@ -170,28 +195,37 @@ class _Flow:
 
     def _unary(self, node: Node) -> Value:
         operator, (operand,) = node.operator, node.children
-        if operator == ADDRESS_OF:
+        if operator == "&x":
             return self._place(operand)
-        if operator == _DEREFERENCE:
+        if operator == "*x":
             return self._contents(node)
-        if operator in _STEPS:
+        if operator in STEPS:
             self._store(pointer := self._place(operand), NOTHING)
             return self._load(pointer)
-        return self._value(operand)
+        value = self._value(operand)
+        self._switching |= value if operator == "!x" else NOTHING
+        return value
 
     def _binary(self, node: Node) -> Value:
         operator, (left, right) = node.operator, node.children
-        if operator in _SHORT_CIRCUITS:
+        if operator in ("&&", "||"):
             return self._graph.number(self._choice(left, [right]))
         value = self._value(right)
-        if operator in _DIVISIONS and not any(
-            name in node.cursor.type.get_canonical().spelling for name in ("float", "double", "half")
-        ):
-            self._steering |= value
-        if operator == _ASSIGN or node.kind == K.COMPOUND_ASSIGNMENT_OPERATOR:
+        divides = operator[0] in "/%" and not node.is_float
+        self._steering |= value if divides else NOTHING
+        if node.assigns:
             self._store(pointer := self._place(left), value)
-            return value if operator == _ASSIGN else self._load(pointer)
-        value |= self._value(left)
+            if operator == "=":
+                return value
+            if not left.is_float and right.is_float:
+                self._switching |= value
+            value = self._load(pointer) | value
+        else:
+            value |= self._value(left)
+        if operator[0] in "*/" and not divides:
+            self._products.append(value)
+        elif operator[0] not in "+-,":
+            self._switching |= value
         return self._graph.number(value) if operator in _COMPARISONS else value
 
     @contextmanager
@@ -235,9 +269,9 @@ class _Flow:
 
     def _call(self, node: Node) -> Value:
         values = [self._value(argument) for argument in node.children[1:]]
-        callee = node.cursor.referenced
+        callee = node.referenced
         if callee is None or callee.kind != K.FUNCTION_DECL:
-            raise _CannotFollow
+            raise CannotFollow
         if (function := self._program.definition(callee)) is None:
             return self._built_in(callee.spelling, node.children[1:], values)
         for parameter, value in zip(function.cursor.get_arguments(), values, strict=False):
@@ -249,10 +283,15 @@ class _Flow:
     def _built_in(self, name: str, arguments: Sequence[Node], values: Sequence[Value]) -> Value:
         everything = NOTHING.union(*values)
         if builtin_functions.PURE.fullmatch(name):
+            if builtin_functions.SMOOTH.fullmatch(name):
+                self._products.append(everything)
+            else:
+                self._switching |= everything
             return NOTHING if name.startswith("get_image_") else everything
         if builtin_functions.LOAD.fullmatch(name):
             return self._load(everything)
         if builtin_functions.IMAGE_READ.fullmatch(name) and arguments[1].type_kind == TypeKind.OCLSAMPLER:
+            self._switching |= everything
             self._sampled.append((values[1], NOTHING.union(*values[2:])))
             return self._load(values[0]) | self._graph.number(everything)
         if builtin_functions.IMAGE_READ.fullmatch(name):
@@ -262,6 +301,7 @@ class _Flow:
         elif builtin_functions.IMAGE_WRITE.fullmatch(name):
             self._store(NOTHING.union(*values[:-1]), values[-1])
         elif builtin_functions.TWO_RESULTS.fullmatch(name):
+            self._switching |= everything
             self._store(values[-1], NOTHING.union(*values[:-1]))
         else:
             return self._any_built_in(name, arguments, values)
@@ -272,11 +312,13 @@ class _Flow:
         pointers = [
             value
             for argument, value in zip(arguments, values, strict=True)
-            if argument.is_pointer or argument.type_kind in ARRAYS or "image" in argument.cursor.type.spelling
+            if argument.points or "image" in argument.cursor.type.get_canonical().spelling
         ]
         if name == "printf":
             pointers = []
-        result = NOTHING.union(*values, *map(self._load, pointers))
+        result = NOTHING.union(*values, *map(self._load, pointers), self._group)
+        if not re.search("add|sub|broadcast|shuffle", name.replace("sub_group", "")):  # such as a maximum or a vote
+            self._switching |= result
         if not builtin_functions.ORDERED.fullmatch(name):  # lengths, strides and lane numbers
             self._steering |= NOTHING.union(*(values if pointers else values[1:]))
         result = result if name.startswith("to_") else self._graph.number(result)

@@ -84,6 +84,10 @@ class FlowGraph:
     def marks(self, value: Iterable[int]) -> set[Hashable]:
         return set().union(*(self._marks[cell] for cell in value))
 
+    def companions(self, mark: Hashable) -> set[Hashable]:
+        """The marks that share some cell with this one."""
+        return set().union(*(marks for marks in self._marks if mark in marks))
+
 
 def _spread(labels: list[set[int]] | list[set[Hashable]], edges: set[tuple[int, int]]) -> None:
     followers: dict[int, list[int]] = {}

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from clang.cindex import Cursor, CursorKind, TypeKind
 
 from lwstune.source import builtin_functions, libclang
-from lwstune.source.syntax import ADDRESS_OF, Function, Node, Program, place
+from lwstune.source.layouts import holds_pointer
+from lwstune.source.syntax import Function, Node, Program, place
 
 K = CursorKind
 _HARMLESS_KINDS = {
@@ -46,6 +48,10 @@ class Reach:
     built_ins: set[str] = field(default_factory=set)
     findings: list[Finding] = field(default_factory=list)
 
+    @cached_property
+    def names(self) -> set[str]:
+        return {function.name for function in self.functions} | self.built_ins
+
 
 _bodies: WeakKeyDictionary[Function, Reach] = WeakKeyDictionary()
 
@@ -70,7 +76,7 @@ def _search(program: Program, function: Function) -> Reach:
     valued_blocks: set[Node] = set()  # as in ({ ...; value; })
     untouched: set[Node] = set()  # objects of which only the address is taken
     for node in function.tree.walk():
-        if node.kind == K.UNARY_OPERATOR and node.operator == ADDRESS_OF:
+        if node.operator == "&x":
             untouched.update(node.children)
         elif node in untouched and node.kind in (K.PAREN_EXPR, K.MEMBER_REF_EXPR):
             untouched.update(child for child in node.children if not child.is_pointer)
@@ -99,7 +105,7 @@ def _statements(node: Node) -> list[Node]:
 
 
 def _call(program: Program, node: Node, result_unused: bool, found: Reach) -> Iterator[Finding]:
-    callee, name = node.cursor.referenced, node.cursor.spelling
+    callee, name = node.referenced, node.cursor.spelling
     if callee is None or callee.kind != K.FUNCTION_DECL:
         yield _at(node.cursor, "makes a call that cannot be followed", certain=False)
     elif defined := program.definition(callee):
@@ -114,6 +120,8 @@ def _call(program: Program, node: Node, result_unused: bool, found: Reach) -> It
         if builtin_functions.COMMUTING_ATOMIC.fullmatch(name):
             if not result_unused:
                 yield _at(node.cursor, f"depends on the order of work-items: uses the result of {name}")
+            elif node.is_float:
+                yield _at(node.cursor, f"depends on the order of work-items: calls {name} on floats")
         elif builtin_functions.GROUP.fullmatch(name):
             yield _at(node.cursor, f"calls {name}")
         elif builtin_functions.ORDERED.fullmatch(name):
@@ -130,7 +138,7 @@ def _observations(node: Node) -> Iterator[Finding]:
         if any(child.kind == K.UNEXPOSED_ATTR for child in node.children):
             yield from _attributes(cursor)
     elif node.kind == K.DECL_REF_EXPR:
-        variable = cursor.referenced
+        variable = node.referenced
         if variable is not None and variable.kind == K.VAR_DECL and _is_shared_variable(variable):
             yield _at(cursor, f"depends on the order of work-items: shares the variable {variable.spelling}")
     elif node.kind == K.CSTYLE_CAST_EXPR:
@@ -158,10 +166,14 @@ def _cast(node: Node) -> Iterator[Finding]:
 
 
 def _is_shared_variable(variable: Cursor) -> bool:
-    """A variable of the whole program that work-items can write."""
+    """A variable of the whole program that work-items can write, or that may lead to one."""
     declared = variable.type.get_canonical()
-    own_qualifiers = declared.spelling.rpartition("*")[2]
-    return "__global" in own_qualifiers and not re.search(r"\bconst\b", own_qualifiers)
+    *pointees, own = declared.spelling.split("*")
+    if not re.search(r"\b__(global|constant)\b", own):
+        return False
+    if re.search(r"\b(const|__constant)\b", own):
+        return holds_pointer(declared) and (not pointees or not all("__constant" in each for each in pointees))
+    return True
 
 
 def _attributes(declaration: Cursor) -> Iterator[Finding]:

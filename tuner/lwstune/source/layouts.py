@@ -2,10 +2,10 @@
 
 import re
 
-from clang.cindex import Cursor, Type, TypeKind
+from clang.cindex import Cursor, CursorKind, Type, TypeKind
 
-from lwstune.source.facts import Field, Kind, Layout, Parameter
-from lwstune.source.syntax import ARRAYS, type_kind
+from lwstune.source.facts import Field, Kind, Layout, Parameter, Use
+from lwstune.source.syntax import ARRAYS, Function, type_kind
 
 _SIGNED = {TypeKind.CHAR_S, TypeKind.SCHAR, TypeKind.SHORT, TypeKind.INT, TypeKind.LONG, TypeKind.LONGLONG}
 _UNSIGNED = {TypeKind.BOOL, TypeKind.CHAR_U, TypeKind.UCHAR, TypeKind.USHORT, TypeKind.UINT, TypeKind.ULONG}
@@ -28,7 +28,28 @@ def read_parameter(cursor: Cursor) -> Parameter:
     fields = _fields(declared, 0)
     layout = Layout(declared.get_size(), tuple(fields), type_kind(declared) == TypeKind.RECORD) if fields else None
     type_name = re.sub(r"\b(__\w+|const|volatile|restrict)\b ?", "", cursor.type.spelling).strip()
-    return Parameter(cursor.spelling, kind, type_name, layout)
+    is_read_only = re.search(r"\b__(constant|read_only)\b", spelling)
+    return Parameter(cursor.spelling, kind, type_name, layout, Use(written=not is_read_only))
+
+
+def private_bytes(function: Function) -> int:
+    """Of its arrays and structs, as if all were alive at once."""
+    kinds = (CursorKind.VAR_DECL, CursorKind.PARM_DECL, CursorKind.COMPOUND_LITERAL_EXPR, CursorKind.CALL_EXPR)
+    nodes = [node for node in function.tree.walk() if node.kind in kinds]
+    types = [
+        node.cursor.type.get_canonical()
+        for node in nodes
+        if node.type_kind == TypeKind.RECORD or (node.type_kind in ARRAYS and node.kind != CursorKind.PARM_DECL)
+    ]
+    shared = re.compile(r"\b__(local|constant|global)\b")
+    return sum(max(each.get_size(), 0) for each in types if not shared.search(each.spelling.rpartition("*")[2]))
+
+
+def holds_pointer(declared: Type) -> bool:
+    declared = declared.get_canonical()
+    if (kind := type_kind(declared)) == TypeKind.RECORD:
+        return any(holds_pointer(member.type) for member in declared.get_fields())
+    return holds_pointer(declared.element_type) if kind in ARRAYS else bool(kind == TypeKind.POINTER)
 
 
 def _fields(declared: Type, offset: int) -> list[Field] | None:

@@ -30,6 +30,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "clang_PrintingPolicy_setProperty": (None, c_void_p, c_int, c_uint),
     "clang_PrintingPolicy_dispose": (None, c_void_p),
     "clang_getCursorPrettyPrinted": (_String, Cursor, c_void_p),
+    "clang_Cursor_getVarDeclInitializer": (Cursor, Cursor),
     "clang_Cursor_Evaluate": (c_void_p, Cursor),
     "clang_EvalResult_getKind": (c_int, c_void_p),
     "clang_EvalResult_getAsLongLong": (c_longlong, c_void_p),

@@ -1,5 +1,6 @@
 """A program's syntax tree, from libclang. Offsets count the bytes of the source in UTF-8."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -20,7 +21,9 @@ from lwstune.source import libclang
 from lwstune.source.markers import UNNAMED
 from lwstune.source.prelude import prelude
 
-ADDRESS_OF = 5  # of CXUnaryOperatorKind
+VECTORS = (TypeKind.EXTVECTOR, TypeKind.VECTOR)
+LOOPS = (CursorKind.FOR_STMT, CursorKind.WHILE_STMT, CursorKind.DO_STMT)
+STEPS = {"x++": "+", "x--": "-", "++x": "+", "--x": "-"}
 ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
 
 _MAIN, _PRELUDE = "/lwstune/main.cl", "/lwstune/prelude.h"
@@ -29,6 +32,12 @@ _FLAGS = (
     *("-x", "cl", "-nostdinc", "-cl-no-stdinc", "-Xclang", "-fdeclare-opencl-builtins", "-include", _PRELUDE),
     *("-ferror-limit=0", "-fno-spell-checking", "-Wno-everything", "-Werror=unknown-attributes"),
 )
+# In the order of CXUnaryOperatorKind and CXBinaryOperatorKind.
+_UNARY = dict(enumerate([*STEPS, "&x", "*x", "+x", "-x", "~x", "!x"], 1))
+_BINARY = dict(
+    enumerate(re.split(" ", "* / % + - << >> <=> < > <= >= == != & ^ | && || = *= /= %= += -= <<= >>= &= ^= |= ,"), 3)
+)
+_LANE = re.compile(rb"\.(?:([xyzw])|s([0-3]))")
 _KINDS = {kind.value: kind for kind in CursorKind.get_all_kinds()}
 _TYPE_KINDS = {kind.value: kind for kind in vars(TypeKind).values() if isinstance(kind, TypeKind)}
 
@@ -43,13 +52,22 @@ class Dialect:
     single_precision: bool = False  # 0.5 is a float
 
 
-@dataclass(eq=False, slots=True)
+class CannotFollow(Exception):
+    """The code does something that an analysis has no rule for."""
+
+
+@dataclass(eq=False)
 class Node:
     cursor: Cursor
     kind: CursorKind | None  # None: one that the binding does not know
+    operator: str = ""  # such as "+=", or "-x" for one with a single operand
     children: list["Node"] = field(default_factory=list)
 
-    @property
+    @cached_property
+    def referenced(self) -> Cursor:
+        return self.cursor.referenced
+
+    @cached_property
     def type_kind(self) -> TypeKind | None:
         """Behind any typedefs. None for one that the binding does not know."""
         return type_kind(self.cursor.type)
@@ -59,11 +77,38 @@ class Node:
         return bool(self.type_kind == TypeKind.POINTER)
 
     @property
-    def operator(self) -> int:
-        """A CXUnaryOperatorKind or a CXBinaryOperatorKind."""
-        if self.kind == CursorKind.UNARY_OPERATOR:
-            return int(libclang.library().clang_getCursorUnaryOperatorKind(self.cursor))
-        return int(libclang.library().clang_getCursorBinaryOperatorKind(self.cursor))
+    def is_float(self) -> bool:
+        """Also if it is a vector of floats."""
+        kind = self.type_kind
+        kind = type_kind(self.cursor.type.get_canonical().element_type) if kind in VECTORS else kind
+        return kind in (TypeKind.HALF, TypeKind.FLOAT, TypeKind.DOUBLE)
+
+    @property
+    def points(self) -> bool:
+        """Also if it is a parameter that is written as an array."""
+        return self.is_pointer or self.type_kind in ARRAYS
+
+    @property
+    def assigns(self) -> bool:
+        return self.kind == CursorKind.COMPOUND_ASSIGNMENT_OPERATOR or self.operator == "=" or self.operator in STEPS
+
+    @property
+    def bare(self) -> "Node":
+        """Without parentheses."""
+        return self.children[0].bare if self.kind == CursorKind.PAREN_EXPR else self
+
+    @property
+    def selects_through_pointer(self) -> bool:
+        """For an unexposed expression: whether it may be such as `p->x`, where p points to a vector."""
+        operand = self.children[0]
+        if not operand.points or self.points:
+            return False
+        declared = operand.cursor.type.get_canonical()
+        return type_kind(declared.get_pointee() if operand.is_pointer else declared.element_type) in VECTORS
+
+    @property
+    def is_initialized(self) -> bool:
+        return bool(libclang.library().clang_Cursor_getVarDeclInitializer(self.cursor).data[1])
 
     def walk(self) -> Iterator["Node"]:
         """This node and all below it, in the order of the text."""
@@ -77,12 +122,21 @@ def type_kind(declared: Type) -> TypeKind | None:
     return _TYPE_KINDS.get(declared.get_canonical()._kind_id)
 
 
+def _node(cursor: Cursor) -> Node:
+    kind = _KINDS.get(cursor._kind_id)
+    if kind == CursorKind.UNARY_OPERATOR:
+        return Node(cursor, kind, _UNARY.get(libclang.library().clang_getCursorUnaryOperatorKind(cursor), "other"))
+    if kind in (CursorKind.BINARY_OPERATOR, CursorKind.COMPOUND_ASSIGNMENT_OPERATOR):
+        return Node(cursor, kind, _BINARY[libclang.library().clang_getCursorBinaryOperatorKind(cursor)])
+    return Node(cursor, kind)
+
+
 def tree(cursor: Cursor) -> Node:
     root = Node(cursor, cursor.kind)
     waiting = [root]
     while waiting:
         node = waiting.pop()
-        node.children = [Node(child, _KINDS.get(child._kind_id)) for child in libclang.children(node.cursor)]
+        node.children = list(map(_node, libclang.children(node.cursor)))
         waiting += node.children
     return root
 
@@ -112,7 +166,7 @@ class Program:
     """One parse of a self-contained text. It serves all its kernels, on one thread at a time."""
 
     def __init__(self, text: bytes, dialect: Dialect) -> None:
-        self.dialect = dialect
+        self.dialect, self._text = dialect, text
         self.unit = _parse(text, dialect)
         self.functions: dict[int, Function] = {}  # by libclang.identity
         self.declarations: dict[str, list[Cursor]] = {}  # of functions, prototypes too
@@ -143,6 +197,20 @@ class Program:
                     seen.add(libclang.identity(named))
                     spans.append(_span(named))
         return spans
+
+    def around(self, node: Node) -> Function:
+        offset = node.cursor.location.offset
+        found = [each for each in self.functions.values() if each.span[0] <= offset <= each.span[1]]
+        if len(found) != 1:
+            raise CannotFollow
+        return found[0]
+
+    def lane(self, node: Node) -> int | None:
+        """The lane that an expression such as `at.y` picks from a variable, if no macro is in the way."""
+        start, end = _span(node.cursor)
+        name, text = node.children[0].cursor.spelling.encode(), self._text[start:end]
+        match = _LANE.fullmatch(text, len(name)) if name and text.startswith(name) else None
+        return None if match is None else int(match[2]) if match[2] else b"xyzw".index(match[1])
 
     def place(self, offset: int) -> str:
         """Such as "blur.cl:12"."""

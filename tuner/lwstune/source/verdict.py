@@ -7,10 +7,11 @@ from functools import lru_cache
 
 from lwstune.source.conditionals import Conditionals, Doubt, Questions, scan
 from lwstune.source.directives import option_definitions
-from lwstune.source.facts import Analysis, Macro, Parameter, Target
-from lwstune.source.flow import argument_uses
-from lwstune.source.grouping import reach
-from lwstune.source.layouts import read_parameter
+from lwstune.source.facts import Analysis, Macro, Parameter, Races, Target
+from lwstune.source.flow import Flows, follow
+from lwstune.source.grouping import Reach, reach
+from lwstune.source.layouts import private_bytes, read_parameter
+from lwstune.source.races import access_marks, find_races
 from lwstune.source.syntax import Dialect, Function, Program, predefined_macros
 
 _STANDARDS = ("CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0")
@@ -29,9 +30,43 @@ def judge(
     text, program = read(source, options, target, known)
     conditionals = _conditionals(program, text, options, tuple(known.values()))
     analysis, doubt = _judge(program, conditionals, kernel)
+    everything = tuple(known[name] for name in sorted(known))
+    analysis = replace(analysis, premises=everything)
     if analysis.judged and not doubt:
+        if known:
+            needed = _needed(program, text, options, kernel, known)
+            other = read(source, options, target, needed)[1]
+            premises = tuple(needed[name] for name in sorted(needed))
+            same = other is program or _judge(other, _conditionals(other, text, options, premises), kernel) == (
+                replace(analysis, premises=()),
+                None,
+            )
+            analysis = replace(analysis, premises=premises if same else everything)
         return analysis, {}
     return analysis, conditionals.questions() | (doubt.questions if doubt else {})
+
+
+def _needed(
+    program: Program, text: bytes, options: tuple[str, ...], kernel: str, known: Mapping[str, Macro]
+) -> dict[str, Macro]:
+    """The answers without which the kernel's text would be in doubt."""
+    found = reach(program, find_kernels(program, kernel)[0])
+    needed: dict[str, Macro] = {}
+    while doubt := _doubt(program, _conditionals(program, text, options, tuple(needed.values())), found):
+        more = {
+            name: known[name] if by_value else replace(known[name], value=None)
+            for name, by_value in doubt.causes.items()
+            if name in known and (by_value or name not in needed)
+        }
+        if more.items() <= needed.items():
+            return dict(known)
+        needed |= more
+    return needed
+
+
+def _doubt(program: Program, conditionals: Conditionals, found: Reach) -> Doubt | None:
+    unrelated = [function.body_span for function in program.functions.values() if function.name not in found.names]
+    return conditionals.doubt(unrelated, found.names)
 
 
 def read(source: str, options: tuple[str, ...], target: Target, known: Mapping[str, Macro]) -> tuple[bytes, Program]:
@@ -67,7 +102,7 @@ def parse(text: bytes, dialect: Dialect) -> Program:
     return Program(text, dialect)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=32)
 def _conditionals(program: Program, text: bytes, options: tuple[str, ...], known: tuple[Macro, ...]) -> Conditionals:
     macros = {macro.name: macro for macro in known}
     return Conditionals(scan(text), option_definitions(options), macros, program.skipped)
@@ -98,20 +133,30 @@ def _judge(program: Program, conditionals: Conditionals, name: str) -> tuple[Ana
         return Analysis(False, False, f"does not parse: {errors[0]}" if errors else f"has no kernel {name}"), None
     found = reach(program, kernels[0])
     # A function with an error is not called in the tree, or may lose a call to another of its name.
-    called = {function.name for function in found.functions} | found.built_ins
-    errors += [error.message for error in program.errors if error.function and error.function.name in called]
-    unrelated = [function.body_span for function in program.functions.values() if function.name not in called]
-    doubt = conditionals.doubt(unrelated, called)
+    errors += [error.message for error in program.errors if error.function and error.function.name in found.names]
+    doubt = _doubt(program, conditionals, found)
     doubts = [f"does not parse: {error}" for error in errors]
     doubts += [f"{doubt.what} at {program.place(doubt.offset)}"] if doubt else []
     parameters = _parameters(program, conditionals, kernels[0], sure=not doubts)
-    if parameters is not None and not doubts and all(finding.certain for finding in found.findings):
-        uses = argument_uses(program, found.functions, parameters)
-        parameters = tuple(replace(parameter, use=use) for parameter, use in zip(parameters, uses, strict=True))
     certain = [finding.reason for finding in found.findings if finding.certain]
     reasons = certain + doubts + [finding.reason for finding in found.findings]
     judged = bool(certain) or not reasons
-    return Analysis(not reasons, judged, "".join(reasons[:1]), parameters, frozenset(found.built_ins)), doubt
+    flows, races = Flows([]), Races()
+    if parameters is not None:
+        if not doubts and all(finding.certain for finding in found.findings):
+            flows = follow(program, found.functions, parameters)
+            parameters = tuple(replace(each, use=use) for each, use in zip(parameters, flows.uses, strict=True))
+        races = Races(access=access_marks(parameters)) if reasons else find_races(program, kernels[0], parameters)
+    return Analysis(
+        group_blind=not reasons,
+        judged=judged,
+        reason="".join(reasons[:1]),
+        parameters=parameters,
+        built_ins=frozenset(found.built_ins),
+        races=races,
+        deciding=flows.deciding_in_a_race if races.reason else flows.deciding,
+        private_bytes=sum(map(private_bytes, found.functions)),
+    ), doubt
 
 
 def _parameters(

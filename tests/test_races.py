@@ -1,0 +1,160 @@
+"""Data races, deciding scalars, premises and private memory, as the analysis finds them."""
+
+import pytest
+
+from lwstune.source.analysis import analyse
+from lwstune.source.facts import Bound, Macro, Target
+
+HELPERS = """typedef struct { float a, b[3]; } pair;
+int at(int x, int y, int pitch) { return y * pitch + x; }
+void put(global float *to, int i, float value) { to[i] = value; }
+void bump(int *i) { *i /= 2; }
+"""
+FLAT = {axis: Bound(axis, None, 1) for axis in range(3)}
+LINE, PLANE = {FLAT[1], FLAT[2]}, {FLAT[2]}
+W, H = 2, 3  # the positions of those arguments
+
+
+def analysed(body, options=()):
+    head = "kernel void k(global const float *in, global float *out, int w, int h, float t, write_only image2d_t image)"
+    ids = "int x = get_global_id(0), y = get_global_id(1), z = get_global_id(2);"
+    return analyse(f"{HELPERS}{head} {{ {ids}\n{body} }}", options, "k")
+
+
+@pytest.mark.parametrize(
+    ("body", "bounds", "access"),
+    [
+        ("out[x] = in[x];", LINE, "aA----"),
+        ("out[x] = in[(int)in[x]] + in[x + 1];", LINE, ".A----"),
+        ("out[x] *= 2;", LINE, "-A----"),
+        ("out[w - 1 - x] = in[x];", LINE, ".A----"),
+        ("out[y * w + x + h] = 1;", {Bound(0, W), *PLANE}, "-A----"),
+        ("out[y * (w + 2) + x] = 1;", {Bound(0, W), *PLANE}, "-A----"),
+        ("if (x >= w || y >= h) return; out[y * w + x] = in[y * w + x];", PLANE, "aA----"),
+        ("if (x < w && y < h) out[y * w + x] = in[x * h + y];", PLANE, ".A----"),
+        ("if (x < w || y < h) out[y * w + x] = 1;", {Bound(0, W), *PLANE}, "-A----"),
+        ("if (x <= w) out[y * w + x] = 1;", {Bound(0, W), *PLANE}, "-A----"),
+        ("if (x < w - 1u) out[y * w + x] = 1;", {Bound(0, W), *PLANE}, "-A----"),
+        ("out[y * get_global_size(0) + x] = 1;", PLANE, "-A----"),
+        ("out[x * 1024 + y] = 1;", {Bound(1, None, 1024), *PLANE}, "-A----"),
+        ("out[(z * h + y) * w + x] = 1;", {Bound(0, W), Bound(1, H)}, "-A----"),
+        ("out[4 * x] = out[4 * x + 3];", LINE, "-A----"),
+        ("for (int j = 0; j < 4; j++) out[(x << 2) + j] = 1;", LINE, "-A----"),
+        ("for (int j = 0; j < w; j++) out[x * w + j] += 1;", LINE, "-A----"),
+        ("for (int j = 0; j < h; j++) out[j * w + x] += 1;", {Bound(0, W), *LINE}, "-A----"),
+        ("for (int i = x; i < w; i += get_global_size(0)) out[i] = in[i];", LINE, "aA----"),
+        ("if (x < w) { out[x] = 1; out[x + w] = 2; }", LINE, "-A----"),
+        ("vstore4(vload4(x, in), x, out);", LINE, "aA----"),
+        ("vstore3(vload4(x, in).xyz, x, out);", LINE, ".A----"),
+        ("((global float4 *)out)[x].y = out[4 * x + 1];", LINE, "-A----"),
+        ("((global pair *)out)[x].a = 1;", LINE, "-A----"),
+        ("put(out + h / 2, at(x, y, w), 1);", {Bound(0, W), *PLANE}, "-A----"),
+        ("global float *row = &out[mad24(y, w, 0)]; row += x; *row = 1;", {Bound(0, W), *PLANE}, "-A----"),
+        ("float own[4]; for (int j = 0; j < 4; j++) own[j] = in[j]; out[x] = own[y];", LINE, ".A----"),
+        ("switch (w) { case 0: out[x] = 1; break; default: out[x] = 2; }", LINE, "-A----"),
+        ("write_imagef(image, (int2)(x, y), 1);", PLANE, "-----A"),
+        ("int2 p = (int2)(x, y); if (p.x < w) write_imagef(image, p, 1), out[p.y * w + p.x] = 1;", PLANE, "-A---B"),
+        ("atomic_inc((global int *)out + (int)in[x]); atomic_sub((global int *)out, 2);", set(), ".*----"),
+    ],
+)
+def test_work_items_that_keep_to_their_own_elements_do_not_race(body, bounds, access):
+    races = analysed(body).races
+    assert (races.reason, set(races.bounds), races.access) == ("", bounds, access)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "out[x] = out[x + 1];",
+        "out[(int)in[x]] = x;",
+        "out[0] = x;",
+        "out[x / 2] = x;",
+        "out[(uchar)x] = x;",
+        "short i = x; out[i] = x;",
+        "out[x * 65536u * 65536u] = x;",
+        "out[x * w] = x;",
+        "out[x + y] = x;",
+        "out[x * y] = x;",
+        "out[4 * x] = out[4 * x + 4];",
+        "for (int j = 0; j <= 4; j++) out[4 * x + j] = x;",
+        "for (int j = 0; j < 4; j++) { j++; out[4 * x + j] = out[4 * x]; }",
+        "for (int j = 0; j < 4; j--) out[4 * x + j] = x;",
+        "int j = 0; do out[4 * x + j] = x; while (j++ < 4);",
+        "for (int j = 0; j < h; j++) { out[x] = j; x /= 2; }",
+        "int j = 0; for (; j < 4; j++); out[4 * x + j] = out[4 * x];",
+        "if (y) x = 0; out[x] = y;",
+        "w && (x = 0); out[x] = y;",
+        "switch (w) { case 0: x = 0; case 1: out[x] = y; }",
+        "bump(&x); out[x] = y;",
+        "vstore4(x, 0, out + 3 * x);",
+        "((global char *)out)[x] = out[x];",
+        "((global float4 *)(out + x))->y = x;",
+        "out[x] = ((global float4 *)out)->y;",
+        "((global pair *)out)[x].b[y] = x;",
+        "global const float *p = w ? in : out; out[x] = p[x + 1];",
+        "fract(t, out);",
+        "atomic_inc((global int *)out); atomic_max((global int *)out, x);",
+        "atomic_inc((global int *)out); out[x + 1] = out[0];",
+        "write_imagef(image, (int2)(x / 2, 0), 1);",
+        "int2 p = (int2)(x, y); p.x = 0; write_imagef(image, p, 1);",
+        "int2 p = (int2)(0, x); write_imagef(image, p.xx, 1);",
+    ],
+)
+def test_a_possible_race_is_named_with_its_parameter_and_line(body):
+    analysis = analysed(body)
+    assert analysis.group_blind
+    assert analysis.races.reason.endswith(" image at line 6" if "image" in body else " out at line 6")
+    assert "*" in analysis.races.access
+
+
+def test_what_is_written_is_told_for_kernels_that_are_not_blind_or_not_followed():
+    assert analysed("out[get_local_id(0)] = in[x];").races.access == ".*----"
+    lost = analysed("again: out[x--] = 1; if (x > 0) goto again;").races
+    assert lost.reason and lost.access == "**---*"
+
+
+@pytest.mark.parametrize(
+    ("body", "deciding"),
+    [
+        ("out[x] = t * get_local_id(0) + t;", ()),
+        ("out[x] = in[x] + w; write_imagef(image, (int2)(x, y), get_local_id(0));", ()),
+        ("if (w < 2) out[x] = get_local_id(0);", (W,)),
+        ("out[x + h] = get_local_id(0);", (H,)),
+        ("out[x] = in[x] + (w & 4) * get_local_id(0);", (W,)),
+        ("out[x] = in[x] + w * get_local_id(0);", (W,)),
+        ("out[x] = (t > 9) * get_local_id(0);", (4,)),
+        ("out[x] = (int)t * get_local_id(0);", (4,)),
+        ("out[x] = fmax(t, get_local_id(0));", (4,)),
+        ("local int s[9]; s[x] = 1; out[x] = s[0] * h;", (H,)),
+        ("float v = out[x + 1]; barrier(CLK_GLOBAL_MEM_FENCE); out[x] = v * w;", (W,)),
+        ("out[x] = in[x] * w;", ()),
+    ],
+)
+def test_scalars_that_could_hide_a_wrong_size_are_deciding(body, deciding):
+    assert analysed(body).deciding == deciding
+
+
+def test_premises_are_just_the_answers_that_the_kernel_rests_on():
+    source = """
+        #ifdef cl_khr_fp64
+        #pragma OPENCL EXTENSION cl_khr_fp64 : enable
+        #endif
+        kernel void plain(global int *out) { out[get_global_id(0)] = 1; }
+        kernel void k(global int *out) {
+        #if defined TILES || !defined FAST || LEVEL < 2
+            barrier(CLK_LOCAL_MEM_FENCE);
+        #endif
+        }"""
+    answers = Macro("cl_khr_fp64", True, 1), Macro("FAST", True, 1), Macro("LEVEL", True, 3), Macro("TILES", False)
+    assert analyse(source, (), "plain", Target(macros=answers)).premises == ()
+    analysis = analyse(source, (), "k", Target(macros=answers))
+    assert analysis.group_blind and analysis.premises == (Macro("FAST", True), *answers[2:])
+    assert analyse(source, (), "k", Target(macros=analysis.premises)) == analysis
+
+
+def test_private_bytes_count_the_arrays_of_all_that_is_called():
+    source = """
+        float f(int i) { float own[1000]; own[i] = 1; return own[0]; }
+        float unused(int i) { float own[50]; return own[i]; }
+        kernel void k(global float *out) { local int s[64]; struct { int a[6]; } t; out[0] = f(t.a[0]); }"""
+    assert analyse(source, (), "k").private_bytes == 4024
