@@ -1,5 +1,6 @@
 // Somebody else's layer: it prints the local size of each launch that passes through it.
 #include <stdio.h>
+#include <string.h>
 
 #include "common/opencl.h"
 
@@ -20,7 +21,7 @@ cl_int clGetLayerInfo(cl_uint name, size_t size, cl_uint *value, size_t *size_ou
 }
 
 cl_int clInitLayer(cl_uint count, const Dispatch *given, cl_uint *count_out, const Dispatch **table_out) {
-    beneath = *given;
+    memcpy(&beneath, given, count * sizeof(void *) < sizeof beneath ? count * sizeof(void *) : sizeof beneath);
     table.clEnqueueNDRangeKernel = enqueue;
     *count_out = sizeof table / sizeof(void *);
     *table_out = &table;
