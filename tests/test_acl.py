@@ -26,7 +26,7 @@ REAL_2019 = "depthwise_convolution_3x3_f32_150_150_32_150_150;1;6;2\n"
 
 def acl_rows(tmp_path, contents):
     path = tmp_path / "acl_tuner.csv"
-    path.write_bytes(contents.encode())
+    path.write_bytes(contents.encode(errors="surrogateescape"))
     return list(exchange.read(path))
 
 
@@ -60,15 +60,32 @@ def test_every_era_of_acl_file_survives_a_round_trip(cli, tmp_path, text):
         "Tuned on the board, March 2024;;;\n\nlws\na;1;2;3",
         "Results 26.12.2026\nTuning results;2024;;\nACL sizes for g71_MP8\nlws\na;1;2;3",
         "wbsm and lws notes\nlws\na;1;2;3",
+        "lws\nSizes for the board;;;\n;;;\na;1;2;3",
+        "Gr\udcf6\udcdfen, in Latin-1\r;lws\r;a;1;2;3",
     ],
 )
 def test_acl_files_as_people_save_them(tmp_path, text):
     assert [(row.key, row.local_size, row.headed) for row in acl_rows(tmp_path, text)] == [("a", (1, 2, 3), True)]
 
 
+@pytest.mark.parametrize("above", ["", "acl_tuner.csv, March;;;\n", "# wbsm is off; 1;2;3\n" * 20, '"# a, b"\nTitle\n'])
+@pytest.mark.parametrize(
+    "row", ["a;4;128;1", ";a;4;128;1", ",,a,4.0,128.00,1.0", "a;4,0;1,28E+02;1E+00", "\ta\t4\t128\t1"]
+)
+def test_a_file_with_no_header_reads_like_the_clean_one(tmp_path, above, row):
+    rows = acl_rows(tmp_path, f"{above}{row}\n# b;1;1;1\n{row.replace('a', 'Total')}\n")
+    assert [(row.key, row.local_size, row.wbsm, row.headed) for row in rows] == [("a", (4, 128, 1), None, False)]
+
+
 @pytest.mark.parametrize(
     "text",
     [
+        "a;1.000;1;1",
+        "a;1,000;1;1",
+        "a;1.02E+03;1;1",
+        "caf\udce9;1;2;3",
+        "a\0;\0001\0;\0002\0;\0003\0",
+        ";conv_a;;;\n;conv_b;1;2;3",
         "a 1 2 3\nb;1;2;3",
         "a;4;;2;1",
         "lws\nconv_a;;;\nconv_b;1;2;3",

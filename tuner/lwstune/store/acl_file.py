@@ -3,7 +3,9 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, takewhile
+from decimal import Decimal
+from itertools import chain, dropwhile, islice, repeat, takewhile
+from operator import not_
 from typing import TextIO
 
 from lwstune.errors import InputError
@@ -16,10 +18,13 @@ Lines = list[tuple[int, str]]
 
 _DELIMITERS = ";\t,"
 _LINES_ABOVE_THE_ROWS = 10
-_INTEGER = re.compile(r"[+-]?[0-9]{1,9}")
+_NUMBER = re.compile(r"[+-]?[0-9]{1,9}([.,](?![0-9]{3}$)[0-9]+)?([eE][+-]?0?[0-9])?")  # 1.000 may be a thousand
 _HEADER = re.compile(r"(?<![a-z])(lws|wbsm)(?![a-z])", re.IGNORECASE)
-# A first word with an underscore, as keys have; a single word before a number cell; or three last numbers.
-_DAMAGED_ROW = re.compile(r'^\W*[^\W_]*_|^[^\s;,]*[;,\t]+"?\d|([^\w/:.-]+\d+){3}\W*$')
+# A first cell that is like a key; a single word before a number cell; or three last numbers.
+_DAMAGED_ROW = re.compile(
+    r'^\W*[^\W_]*_\w*( Gen_\w+)?[ \d"]*([;,\t]|$)|^[;,\t]*[^\s;,]*[;,\t]+"?\d+"?([;,\t]|$)|([^\w/:.-]+\d+){3}\W*$'
+)
+_REMARK = re.compile(r'[\s;,"]*(#|total"?[;,\t])', re.IGNORECASE)
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
 
 
@@ -30,7 +35,7 @@ def is_plain_key(key: str) -> bool:
 
 def parse(file: InputFile) -> Iterator[AclRow]:
     """Of a repeated key the first row counts, as in ACL."""
-    lines = file.numbered_lines(MAX_LINE)
+    lines = (pair for pair in file.numbered_lines(MAX_LINE) if not _REMARK.match(pair[1]))
     start = list(islice(lines, _LINES_ABOVE_THE_ROWS + 1))
     if start and (hint := _SEPARATOR_HINT.match(start[0][1])):
         delimiter, start = hint[1], start[1:]
@@ -57,33 +62,43 @@ def parse(file: InputFile) -> Iterator[AclRow]:
 def _split_off_heading(start: Lines, delimiter: str) -> tuple[str, Lines]:
     """The header if there is one, and the lines that must be rows. A damaged first row must not pass for a title."""
     above = [line for _, line in takewhile(lambda pair: not _looks_like_a_row(pair[1], delimiter), start)]
-    if headers := [index for index, line in enumerate(above) if _HEADER.search(line)]:
-        return above[headers[-1]], start[headers[-1] + 1 :]
-    only_titles = len(above) < len(start) and not any(_DAMAGED_ROW.search(line) for line in above)
-    return "", start[len(above) :] if only_titles else start
+    after = max((index + 1 for index, line in enumerate(above) if _HEADER.search(line)), default=0)
+    only_titles = len(above) < len(start) and not any(_DAMAGED_ROW.search(line) for line in above[after:])
+    return above[after - 1] if after else "", start[len(above) if only_titles else after :]
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True))]
+    """Without the empty columns before a key. Before a number, it is the key that is missing."""
+    cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True))]
+    filled = list(dropwhile(not_, cells))
+    return cells if filled and _NUMBER.fullmatch(filled[0]) else filled
 
 
 def _looks_like_a_row(line: str, delimiter: str) -> bool:
-    return sum(bool(_INTEGER.fullmatch(cell.strip().strip('"'))) for cell in line.split(delimiter)[1:]) >= 2
+    return sum(bool(_NUMBER.fullmatch(cell.strip().strip('"'))) for cell in line.split(delimiter)[1:]) >= 2
 
 
 def _numbers(cells: list[str], with_wbsm: bool, delimiter: str) -> list[int]:
+    if "\\x" in cells[0]:
+        raise ValueError("the key is not UTF-8 text")
     if not is_plain_key(cells[0]):
         raise ValueError(
             "the key is empty, starts with = + - or @, or holds a quote, a semicolon or a control character"
         )
     names = ["x", "y", "z", *["wbsm"] * with_wbsm]
-    for name, cell in zip(names, [*cells[1:], *[""] * len(names)], strict=False):
-        if not _INTEGER.fullmatch(cell):
-            raise ValueError(f"{name} is {cell[:20]!r}, not a whole number" if cell else f"{name} is missing")
     # ACL ignores further cells, but between commas 1,024 would read as two.
-    if delimiter == "," and any(map(_INTEGER.fullmatch, cells[1 + len(names) :])):
+    if delimiter == "," and any(map(_NUMBER.fullmatch, cells[1 + len(names) :])):
         raise ValueError("there are too many numbers")
-    return [int(cell) for cell in cells[1 : 1 + len(names)]]
+    return list(map(_whole_number, names, chain(cells[1:], repeat(""))))
+
+
+def _whole_number(name: str, cell: str) -> int:
+    """4.0 and 1.28E+02 are whole. 1.02E+03 has lost its last digit."""
+    if _NUMBER.fullmatch(cell):
+        number = Decimal(cell.replace(",", "."))
+        if number == int(number) and int(number.as_tuple().exponent) <= 0 and abs(number) < 1e9:
+            return int(number)
+    raise ValueError(f"{name} is {cell[:20]!r}, not a whole number written in full" if cell else f"{name} is missing")
 
 
 def write(rows: Sequence[AclRow], file: TextIO) -> None:
