@@ -38,9 +38,7 @@ _LONGEST_REASON = 400  # characters
 
 
 def build_failure(error: BuildError) -> Failure:
-    """With the start of the compiler's log, which follows pyopencl's own lines."""
-    log = str(error).rpartition(">:\n")[2].partition("(options:")[0]
-    return Failure("build_failed", " ".join(log.split())[:_LONGEST_REASON])
+    return Failure("build_failed", " ".join(error.args[0].split())[:_LONGEST_REASON])
 
 
 @dataclass(frozen=True)

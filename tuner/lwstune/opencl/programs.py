@@ -24,7 +24,10 @@ from lwstune.workload.sizes import Limits, device_limits
 
 
 class BuildError(LwstuneError):
-    """The message holds the compiler's log."""
+    """Its one argument is the compiler's log."""
+
+    def __str__(self) -> str:
+        return f"the build failed:\n{self.args[0]}"
 
 
 class CompileContext:
@@ -36,7 +39,7 @@ class CompileContext:
     def __init__(self, context: cl.Context, capacity: int = 1024, binary_cache: bool = False) -> None:
         self.context = context
         self._capacity = capacity
-        self._cache_dir: Any = None if binary_cache else False
+        self._binary_cache = binary_cache
         self._programs: OrderedDict[tuple[str, tuple[str, ...]], cl.Program] = OrderedDict()
         self._building = threading.Lock()
 
@@ -67,19 +70,21 @@ class CompileContext:
         return kernel  # type: ignore[no-any-return]
 
     def _build(self, source: str, options: tuple[str, ...]) -> cl.Program:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", cl.CompilerWarning)  # NVIDIA's log is never empty
-                if (binary := binary_of(source)) is not None:
-                    devices = self.context.devices
-                    program = cl.Program(self.context, devices, [binary] * len(devices))
-                    program.build(list(options))
-                    return program
+        devices, binary, log = self.context.devices, binary_of(source), ""
+        # NVIDIA's log is never empty, and pyopencl warns of that.
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                if binary is not None:
+                    return cl.Program(self.context, devices, [binary] * len(devices)).build(list(options))
                 program = cl.Program(self.context, source)
-                program.build([*options, "-cl-kernel-arg-info"], cache_dir=self._cache_dir)
-                return program
-        except cl.Error as error:
-            raise BuildError(f"the build failed:\n{error}") from None
+                if not self._binary_cache:
+                    _ = program.int_ptr  # once it has a handle, pyopencl builds just that, and so its log is kept
+                return program.build([*options, "-cl-kernel-arg-info"])
+            except cl.Error as error:
+                if binary is None:
+                    with suppress(cl.Error):
+                        log = program.get_build_info(devices[0], cl.program_build_info.LOG).strip()
+                raise BuildError(log or str(error)) from None
 
 
 @lru_cache(maxsize=8)
