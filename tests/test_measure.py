@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 
 from lwstune import InputError, Tunings
@@ -251,3 +252,14 @@ def test_a_new_driver_and_a_cold_cache_are_measured_again(session, store, tmp_pa
         ("cached", "warm"),
         ("tuned", "cold"),
     ]
+
+
+def test_the_child_is_not_served_counted_or_recorded_with_its_parent(monkeypatch):
+    names = {"LWSTUNE_PLAN", "LWSTUNE_LEARN", "LWSTUNE_JOURNAL", "LWSTUNE_RECORD"}
+    for name in names:
+        monkeypatch.setenv(name, "/absent")
+    before = set(psutil.Process().children())
+    with DeviceSession() as session:
+        session.devices()
+        (started,) = set(psutil.Process().children()) - before
+        assert not names & started.environ().keys() and "LWSTUNE_DB" in started.environ()

@@ -36,6 +36,7 @@ from lwstune.measure.protocol import (
 from lwstune.source.access_pattern import as_built_on, stages_on
 from lwstune.source.facts import Analysis
 from lwstune.source.variants import Template
+from lwstune.textfile import decode
 from lwstune.workload.config import Config, Parameters
 from lwstune.workload.problem import Workload
 
@@ -44,6 +45,8 @@ LOOK_AHEAD = 100  # workloads
 _PROGRAMS_AHEAD = 10  # well under what the child keeps
 _REMEMBERED_PROGRAMS = 256
 _POLL_S = 0.02
+# A program under `run` may tune. Given these, the C library would change or count the launches that are measured.
+_LIBRARY_SETTINGS = ("LWSTUNE_PLAN", "LWSTUNE_LEARN", "LWSTUNE_JOURNAL", "LWSTUNE_RECORD")
 
 
 class ChildLost(Exception):
@@ -77,7 +80,7 @@ class Child:
                 stderr=self._log,
                 pass_fds=(theirs.fileno(), shared.fileno()),
                 start_new_session=True,
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1", "LWSTUNE_HOOK": ""},
+                env={k: v for k, v in os.environ.items() if k not in _LIBRARY_SETTINGS} | {"OPENBLAS_NUM_THREADS": "1"},
             )
         self._resources.enter_context(self._process)
         self._resources.callback(self._process.kill)
@@ -125,7 +128,7 @@ class Child:
     def _last_words(self) -> str:
         status = self._process.wait()
         self._log.seek(max(self._log.seek(0, os.SEEK_END) - 400, 0))
-        lines = [line for line in self._log.read().decode(errors="replace").splitlines() if "generated." not in line]
+        lines = [line for line in decode(self._log.read()).splitlines() if "generated." not in line]
         ending = f"the process died ({signal.strsignal(-status)})" if status < 0 else "the driver failed"
         return ": ".join([ending, *lines[-1:]])
 
