@@ -171,3 +171,19 @@ def test_any_entry_loads_or_is_refused_cleanly(tmp_path_factory, op, keys, argum
         assert str(error).startswith("here: ")
     else:
         assert workload.launch.key
+
+
+@pytest.mark.parametrize(
+    ("first_line", "program"),
+    [(b"\xef\xbb\xbf# Zo\xeb", ""), (b"# Recorded by lwstune, in order", "The recorded program")],
+)
+def test_a_first_line_in_any_encoding_tells_whether_a_suite_was_recorded(tmp_path, first_line, program):
+    (tmp_path / "k.cl").write_text("kernel void k() {}")
+    entry = b'\r[[workload]]\r\nsource = "k.cl"\nkernel = "k"\nglobal_size = [8]\n'
+
+    def programs(text):
+        (tmp_path / "s.toml").write_bytes(text)
+        return [workload.program for workload in load_suites([str(tmp_path / "s.toml")])]
+
+    assert programs(first_line + entry) == [program]
+    assert programs(first_line + entry + b'program = "app"' + entry) == ["app", ""]  # a person added the second

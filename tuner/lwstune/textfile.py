@@ -14,25 +14,26 @@ from lwstune.errors import CannotRun, InputError, LwstuneError
 DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
-@contextmanager
-def open_text(path: Path, max_bytes: int) -> Iterator[TextIO]:
-    """Open UTF-8 text, with or without a BOM and with any line ending."""
-    try:
-        if path.stat().st_size > max_bytes:
-            raise InputError(f"{path}: over the limit of {max_bytes >> 20} MiB; split it")
-        with path.open(encoding="utf-8-sig") as file:
-            yield file
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; check the path") from None
+def decode(raw: bytes) -> str:
+    """The one way from bytes to text: UTF-8 without its BOM, and any other byte as an escape such as \\xe9.
+
+    An escape is harmless in a comment or a title, and in a C literal it stands for the same byte.
+    """
+    return raw.decode("utf-8-sig", "backslashreplace")
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    with open_text(path, max_bytes) as file:
-        if len(text := file.read(max_bytes + 1)) > max_bytes:  # a pipe has no size to refuse it by
-            raise InputError(f"{path}: over the limit of {max_bytes >> 20} MiB; split it")
-        return text
+    """With any line ending."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(max_bytes + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; check the path") from None
+    if len(raw) > max_bytes:
+        raise InputError(f"{path}: over the limit of {max_bytes >> 20} MiB; split it")
+    if b"\0" in raw:  # as in UTF-16
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8")
+    return decode(b"\n".join(raw.splitlines()))
 
 
 def portable_name(path: Path) -> str:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from lwstune.capture import native
 from lwstune.capture.summary import read_summary
 from lwstune.measure.devices import DeviceInfo
+from lwstune.textfile import decode
 
 TRIALS = ("build", "launch", "clock", "non-uniform groups", "analysis", "multiply", "reshape", "Winograd", "loader")
 _TRIALS_S, _LAYER_S = 45, 10
@@ -60,7 +61,7 @@ def _run(
     command = [sys.executable, "-P", "-m", "lwstune.doctor.trials", *map(str, device.address), *trials]
     try:
         done = subprocess.run(command, env=environment, capture_output=True, timeout=seconds, check=False)
-        printed, last_words = done.stdout, done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        printed, last_words = done.stdout, decode(done.stderr).strip().rpartition("\n")[2]
         ending = f"the process died with status {done.returncode}: {last_words}"
     except subprocess.TimeoutExpired as late:
         printed, ending = late.stdout or b"", f"it did not finish within {seconds:g} s"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lwstune.errors import InputError
 from lwstune.source.directives import Directive, find_directives, without_comments
+from lwstune.textfile import decode
 
 MAX_SOURCE_BYTES = 16 << 20
 
@@ -34,8 +35,7 @@ class SourceFile:
 
 
 def source_file(raw: bytes, path: Path | None = None, from_disk: bool = True) -> SourceFile:
-    # An escape is harmless in a comment, and in a literal it stands for the same byte.
-    text = raw.decode("utf-8-sig", errors="backslashreplace").replace("\r\n", "\n")
+    text = decode(raw).replace("\r\n", "\n")
     return SourceFile(text.replace("\r", "\n") if from_disk else text, sha256(raw).hexdigest(), path)
 
 

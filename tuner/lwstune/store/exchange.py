@@ -42,13 +42,13 @@ def read(path: Path) -> Iterator[Entry]:
 def _parse(file: InputFile) -> Iterator[Entry]:
     """The entries of an export, another database or an ACL file, told apart by how they begin."""
     start = file.start()
-    if start.startswith(b"SQLite format 3"):
+    if start.startswith("SQLite format 3"):
         with read_store(file.path) as other:
             for entry in entries(other, Selection()):
                 if isinstance(entry, Tuning) and not entry.withdrawn:
                     jsonl.refuse_unfit(entry, f"{file}: {entry.config_id}", "remove it there with `lwstune prune`")
                 yield entry
-    elif start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+    elif any(line.lstrip().startswith("{") for line in start.splitlines()):
         yield from jsonl.parse(file)
     else:
         yield from acl_file.parse(file)

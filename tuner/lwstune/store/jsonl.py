@@ -37,7 +37,7 @@ def parse(file: InputFile) -> Iterator[Entry]:
     decoder: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
     header = None
     for number, line in file.numbered_lines(MAX_LINE):
-        line = line.strip().removeprefix("\ufeff")
+        line = line.strip()
         try:
             # A later header is where two files were joined.
             if header is None or line.startswith('{"format"'):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lwstune.errors import InputError
-from lwstune.textfile import write_error
+from lwstune.textfile import decode, write_error
 from lwstune.workload.results import TIMESTAMP_FORMAT
 
 MAX_FILE_BYTES = 2 << 30
@@ -27,23 +27,22 @@ class InputFile(NamedTuple):
     def saved_at(self) -> str:
         return datetime.fromtimestamp(self.path.stat().st_mtime, UTC).strftime(TIMESTAMP_FORMAT)
 
-    def start(self) -> bytes:
+    def start(self) -> str:
         with self.path.open("rb") as file:
-            return file.read(1024)
+            return decode(file.read(1024))
 
     def numbered_lines(self, max_line: int) -> Iterator[tuple[int, str]]:
-        """The lines that are not blank. They are UTF-8, with or without a BOM and with any line ending."""
-        try:
-            with self.path.open(encoding="utf-8-sig") as file:
-                for number, line in enumerate(iter(lambda: file.readline(max_line + 1), ""), 1):
-                    if len(line) > max_line:
-                        raise InputError(
-                            f"{self}: line {number}: over the limit of {max_line} characters; check the file's format"
-                        )
-                    if line.strip():
-                        yield number, line.rstrip("\n")
-        except UnicodeDecodeError:
-            raise InputError(f"{self}: not UTF-8 text; save it as UTF-8") from None
+        """The lines that are not blank. Each is decoded by itself, as files that were joined have a BOM each."""
+        with self.path.open(encoding="latin-1") as file:  # bytes, split at any line ending
+            for number, raw in enumerate(iter(lambda: file.readline(max_line + 1), ""), 1):
+                if "\0" in raw:  # as in UTF-16
+                    raise InputError(f"{self}: line {number}: not UTF-8 text; save it as UTF-8")
+                if len(raw) > max_line:
+                    raise InputError(
+                        f"{self}: line {number}: over the limit of {max_line} characters; check the file's format"
+                    )
+                if (line := decode(raw.encode("latin-1"))).strip():
+                    yield number, line.rstrip("\n")
 
 
 @contextmanager

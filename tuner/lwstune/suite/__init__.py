@@ -12,6 +12,7 @@ from lwstune.suite.built_in import built_in_workloads
 from lwstune.suite.fields import lower_keys
 from lwstune.suite.own_kernel import own_workloads
 from lwstune.textfile import read_text
+from lwstune.workload.gains import UNNAMED_PROGRAM
 from lwstune.workload.problem import Workload
 
 MAX_SUITE_BYTES = 8 << 20
@@ -46,6 +47,9 @@ def _load(name: str) -> list[Workload]:
         raise InputError(f"{name}: `workload` must be a list of tables; write [[workload]], with two brackets")
     if not entries:
         raise InputError(f"{name}: has no workloads; add a [[workload]] entry")
+    # The first recordings name no program, and an entry with none passes for one that a person wrote.
+    if text.startswith("# Recorded by lwstune") and not any("program" in entry for entry in entries):
+        entries = [entry if "op" in entry else entry | {"program": UNNAMED_PROGRAM} for entry in entries]
     return [
         replace(w, inputs=(str(path), *w.inputs))
         for number, entry in enumerate(entries, 1)
