@@ -20,6 +20,8 @@ from lwstune.source.includes import resolve_includes
 from lwstune.suite import load_suites
 from support import write_suite
 
+CL2 = ("-cl-std=CL2.0",)
+
 
 def kernel(body, before="", parameters="global int *y"):
     return f"{before}\nkernel void k({parameters}) {{\nint i = get_global_id(0);\n{body}\n}}\n"
@@ -45,6 +47,26 @@ def kernel(body, before="", parameters="global int *y"):
         (kernel('printf("%d", i);'), "calls printf"),
         (kernel("y[i] = last; last = i;", "global int last;"), "shares the variable last"),
         (kernel("y[i] = (size_t)&i;"), "takes a private address"),
+        (kernel("y[i] = as_ulong(&i);"), "takes a private address"),
+        (kernel("size_t at = &i; y[i] = at;"), "takes a private address"),
+        (kernel("float2 v = 0; y[i] = as_ulong(&v);"), "takes a private address"),
+        (kernel("int t[2] = {0}; y[i] = f(t);", "int f(int t[]) { return (size_t)t; }"), "takes a private address"),
+        (kernel("y[i] = *now;", "global int last; global int *const now = &last;"), "shares the variable now"),
+        (kernel("y[i] = *now;", "global int last; const global int *constant now = &last;"), "shares the variable"),
+        (
+            kernel("y[i] = *each[0];", "global int last; global int *const each[] = { &last };"),
+            "shares the variable each",
+        ),
+        (kernel("y[i] = *s.p;", "global int last; constant struct { global int *p; } s = { &last };"), "shares the"),
+        (kernel("static global int count; y[i] = count++;"), "shares the variable count"),
+        (kernel("y[i] = atomic_load((global atomic_int *)y);"), "calls atomic_load"),
+        (kernel("atomic_store((global atomic_int *)y, i);"), "calls atomic_store"),
+        (kernel("volatile int *p = y; while (!*p);"), "uses volatile global memory"),
+        (kernel("y[i] = to_local((int *)y) != 0;"), "local"),
+        (kernel("y[i] = get_enqueued_local_size(0);"), "calls get_enqueued_local_size"),
+        (kernel("y[i] = sub_group_shuffle(i, 0);"), "calls sub_group_shuffle"),
+        (kernel("", "__attribute__((intel_reqd_sub_group_size(8)))"), "has intel_reqd_sub_group_size"),
+        (kernel("enqueue_kernel(get_default_queue(), 0, ndrange_1D(1), ^{ y[0] = 1; });"), "calls enqueue_kernel"),
     ],
 )
 def test_what_can_see_the_group_is_named(source, reason):
@@ -59,6 +81,24 @@ def test_what_can_see_the_group_is_named(source, reason):
         (kernel("y[i] = lane();", "int lane(void);"), (), "calls lane, which is declared but not defined"),
         (kernel("y[i] = clz(1, 2);", 'int clz(int, int) __asm__("_Z12get_local_idj");'), (), "not defined"),
         (kernel("y[i] = __builtin_readcyclecounter();"), (), "unknown function"),
+        (kernel("y[i] = arm_get_core_id();"), (), "does not parse"),
+        (kernel("y[i] = qcom_get_physical_sub_group_id();"), (), "does not parse"),
+        (kernel("y[i] = clock_read_device();"), (), "does not parse"),
+        (kernel("read_pipe(p, y + i);", "", "global int *y, read_only pipe int p"), CL2, "unknown function read_pipe"),
+        (kernel("y[i] = f();", "int (^const f)(void) = ^{ return (int)get_local_id(0); };"), CL2, "cannot be followed"),
+        (kernel("y[i] = __atomic_fetch_add(y, 1, 0);"), (), "one of the compiler's own operations"),
+        (kernel("__opencl_atomic_store((global atomic_int *)y, i, 0, 2);"), CL2, "one of the compiler's own"),
+        (kernel("y[i] = f();", "[[gnu::weak]] int f(void) { return 1; }"), (), "has the attribute weak"),
+        (kernel("union { int *p; ulong n; } u = { &i }; y[i] = u.n;"), (), "keeps a pointer in a union"),
+        (kernel("int *p = &i; y[i] = *(ulong *)&p;"), (), "may take a pointer for a number"),
+        (kernel("y[i] = &i - (int *)0;"), (), "takes a private address"),
+        (kernel("*(i ? y : (global int *)(size_t)y[0]) = 1;"), (), "makes a pointer from a number"),
+        (kernel("**(global int *global *)y = 1;"), (), "or a number for a pointer"),
+        (
+            kernel("y[i].p[0] = 1;", "struct s { global int *p; };", "global struct s *y"),
+            CL2,
+            "is handed pointers in y",
+        ),
         (kernel("y[i] = ;"), (), "does not parse: expected expression at line 4"),
         (kernel("y[i] = f(1);", "int f(vendor_t x) { return get_local_id(0); }"), (), "does not parse"),
         (kernel("", '#include "absent.h"'), (), "does not parse"),
@@ -88,6 +128,14 @@ def test_what_cannot_be_judged_is_not_blind(queue, source, options, reason):
         kernel("y[i] = 1;", "#ifdef __AMDGCN__\n#define LANES 64\n#endif"),
         kernel("#if TILED\nbarrier(1);\n#endif", "#define TILED 0"),
         kernel("#if 0\n#ifdef __AMDGCN__\nbarrier(1);\n#endif\n#endif"),
+        kernel(
+            "y[i] = *at + t[i] + s.n;", "constant int t[] = {1}, *constant at = t; const struct { int n; } s = {2};"
+        ),
+        kernel(
+            "box b = { .p = y }; const box *c = &b; if (c != NULL) c->p[i] = 1;",
+            "typedef struct { global int *p; } box;",
+        ),
+        kernel("int2 v = 0, *p = &v; bool has = p; y[i] = p->x + has + (y + i - y);"),
         kernel("if (i & 1) atomic_add(&y[i & 3], 2);", "", "volatile global int *y"),
     ],
 )

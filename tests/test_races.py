@@ -50,7 +50,9 @@ def analysed(body, options=()):
         ("((global pair *)out)[x].a = 1;", LINE, "-A----"),
         ("put(out + h / 2, at(x, y, w), 1);", {Bound(0, W), *PLANE}, "-A----"),
         ("global float *row = &out[mad24(y, w, 0)]; row += x; *row = 1;", {Bound(0, W), *PLANE}, "-A----"),
-        ("float own[4]; for (int j = 0; j < 4; j++) own[j] = in[j]; out[x] = own[y];", LINE, ".A----"),
+        ("float own[4] = {0}; for (int j = 0; j < 4; j++) own[j] = in[j]; out[x] = own[y];", LINE, ".A----"),
+        ("int j; float v; if (w) v = 1; else v = t; for (j = 0; j < h; j++) v += j; out[x] = v;", LINE, "-A----"),
+        ("out[x] = mad(in[x], t, sqrt(t)) / w;", LINE, "aA----"),
         ("switch (w) { case 0: out[x] = 1; break; default: out[x] = 2; }", LINE, "-A----"),
         ("write_imagef(image, (int2)(x, y), 1);", PLANE, "-----A"),
         ("int2 p = (int2)(x, y); if (p.x < w) write_imagef(image, p, 1), out[p.y * w + p.x] = 1;", PLANE, "-A---B"),
@@ -94,6 +96,7 @@ def test_work_items_that_keep_to_their_own_elements_do_not_race(body, bounds, ac
         "global const float *p = w ? in : out; out[x] = p[x + 1];",
         "fract(t, out);",
         "atomic_inc((global int *)out); atomic_max((global int *)out, x);",
+        "atomic_min((global int *)out, -x); atomic_min((global uint *)out, x);",
         "atomic_inc((global int *)out); out[x + 1] = out[0];",
         "write_imagef(image, (int2)(x / 2, 0), 1);",
         "int2 p = (int2)(x, y); p.x = 0; write_imagef(image, p, 1);",
@@ -105,6 +108,50 @@ def test_a_possible_race_is_named_with_its_parameter_and_line(body):
     assert analysis.group_blind
     assert analysis.races.reason.endswith(" image at line 6" if "image" in body else " out at line 6")
     assert "*" in analysis.races.access
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "float v[4]; v[y] = 1; out[x] = v[0];",
+        "float v; if (w) v = 1; out[x] = v;",
+        "float v; for (int j = 0; j < w; j++) v = j; out[x] = v;",
+        "for (int j = 0; j < w; j++) { float v; if (j == 0) v = 1; out[x] += v; }",
+        "float2 v; v.x = 1; out[x] = v.y;",
+        "pair v; v.a = 1; out[x] = v.b[0];",
+        "int v; bump(&v);",
+        "switch (w) { case 0:; float v = 1; case 1: out[x] = v; }",
+    ],
+)
+def test_private_memory_that_may_be_unset_calls_for_a_check(body):
+    assert analysed(body).races.reason == "v may hold what another work-item left at line 6"
+
+
+def test_a_function_that_may_return_nothing_calls_for_a_check():
+    source = "int f(int i) { if (i) return 1; } kernel void k(global int *out) { out[get_global_id(0)] = f(2); }"
+    assert analyse(source, (), "k").races.reason.startswith("f may hold")
+
+
+@pytest.mark.parametrize(
+    ("value", "options", "cause"),
+    [
+        ("rsqrt(t)", (), "rsqrt"),
+        ("native_divide(in[x], t)", (), "native_divide"),
+        ("in[x] / t", ("-cl-fast-relaxed-math",), "-cl-fast-relaxed-math"),
+        ("fmax(in[x / w], t)", ("-cl-fast-relaxed-math",), ""),
+    ],
+)
+def test_floats_that_a_size_may_round_otherwise_call_for_a_check(value, options, cause):
+    analysis = analysed(f"out[x] = {value};", options)
+    assert analysis.group_blind and analysis.races.reason.partition(" may round otherwise")[0] == cause
+
+
+def test_two_images_are_never_in_step():
+    source = """kernel void k(read_only image2d_t in, write_only image2d_t out) {
+        int2 at = (int2)(get_global_id(0), get_global_id(1));
+        write_imagef(out, at, read_imagef(in, at));
+    }"""
+    assert analyse(source, (), "k").races.access == ".A"
 
 
 def test_what_is_written_is_told_for_kernels_that_are_not_blind_or_not_followed():
@@ -127,6 +174,7 @@ def test_what_is_written_is_told_for_kernels_that_are_not_blind_or_not_followed(
         ("out[x] = fmax(t, get_local_id(0));", (4,)),
         ("local int s[9]; s[x] = 1; out[x] = s[0] * h;", (H,)),
         ("float v = out[x + 1]; barrier(CLK_GLOBAL_MEM_FENCE); out[x] = v * w;", (W,)),
+        ("out[x / 2] = x * w;", (W,)),
         ("out[x] = in[x] * w;", ()),
     ],
 )

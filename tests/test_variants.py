@@ -61,7 +61,7 @@ def test_a_variant_states_its_conditions():
         ("#undef get_global_size", BODY, LEVERS, "macro called get_global_size"),
         ("", "{ out[0] = in[n]; }", ["items"], "reads no id"),
         ("", "{ atomic_add(out, in[get_global_id(0)] + n); }", ["restrict"], "calls atomic_add"),
-        ("", "{ out[get_global_id(0)] = *(global int *)(size_t)n + in[0]; }", ["restrict"], "could not be followed"),
+        ("", "{ if (n) goto end; out[get_global_id(0)] = in[0]; end:; }", ["restrict"], "could not be followed"),
         (
             "#define CALL(f, x) f(x)\nint id(int d) { return get_global_id(d); }",
             "{ out[CALL(id, 0)] = in[n]; }",

@@ -6,26 +6,32 @@ _WIDTH = "(2|3|4|8|16)?"
 _ROUNDING = "(_rt[eznp])?"
 _ARITHMETIC = """
 get_global_id get_global_size get_global_offset get_global_linear_id get_work_dim
-acos acosh acospi asin asinh asinpi atan atan2 atanh atanpi atan2pi cbrt ceil copysign cos cosh cospi erf erfc exp exp2
-exp10 expm1 fabs fdim floor fma fmax fmin fmod hypot ilogb ldexp lgamma log log2 log10 log1p logb mad maxmag minmag nan
-nextafter pow pown powr remainder rint rootn round rsqrt sin sinh sinpi sqrt tan tanh tanpi tgamma trunc
+ceil copysign fabs fdim floor fma fmax fmin fmod ilogb ldexp logb mad maxmag minmag nan nextafter remainder rint round
+sqrt trunc
 abs abs_diff add_sat hadd rhadd clamp clz ctz mad_hi mad_sat max min mul_hi rotate sub_sat upsample popcount mad24 mul24
-degrees mix radians step smoothstep sign cross dot distance length normalize fast_distance fast_length fast_normalize
+degrees mix radians step smoothstep sign cross dot
 isequal isnotequal isgreater isgreaterequal isless islessequal islessgreater isfinite isinf isnan isnormal isordered
 isunordered signbit any all bitselect select shuffle shuffle2 prefetch
 bitfield_insert bitfield_extract_signed bitfield_extract_unsigned bit_reverse dot_acc_sat
 get_image_(width|height|depth|channel_data_type|channel_order|dim|array_size|num_samples|num_mip_levels)
-(half|native)_(cos|divide|exp|exp2|exp10|log|log2|log10|powr|recip|rsqrt|sin|sqrt|tan)
 __builtin_(inff?|nanf?|huge_valf?|expect|prefetch|clzl?|ctzl?|popcountl?|bswap(16|32|64)|rotate(left|right)(8|16|32|64))
+"""
+_APPROXIMATE = """
+a?(cos|sin|tan)(h|pi)? atan2(pi)? cbrt erfc? (exp|log)(2|10)? expm1 log1p hypot [lt]gamma pow[nr]? rootn rsqrt
+(fast_)?(distance|length|normalize) (half|native)_(cos|divide|(exp|log)(2|10)?|powr|recip|r?sqrt|sin|tan)
 """
 _CONVERSION = f"convert_(u?(char|short|int|long)|half|float|double){_WIDTH}(_sat)?{_ROUNDING}"
 
 # These compute a value from their arguments, and touch no memory.
-PURE = re.compile("|".join([*_ARITHMETIC.split(), _CONVERSION]))
+PURE = re.compile("|".join([*_ARITHMETIC.split(), *_APPROXIMATE.split(), _CONVERSION]))
+# A CPU driver may compute these in one way for a vector of work-items, and in another for those that are left over.
+APPROXIMATE = re.compile("|".join([*_APPROXIMATE.split(), "lgamma_r", "sincos"]))
 # No range of one argument's values hides the others.
 SMOOTH = re.compile(rf"mad|fma|dot|(half_|native_)?(r?sqrt|sin|cos|divide|recip)|convert_(float|double){_WIDTH}")
 # These also write a second result through their last argument.
 TWO_RESULTS = re.compile("fract|frexp|lgamma_r|modf|remquo|sincos")
+# Of those two kinds, all that do more than pick among their arguments. Any with a float as its result may round.
+COMPUTING = re.compile(f"(?!(select|bitselect|shuffle2?|f?m(ax|in)|clamp|fabs)$)({PURE.pattern}|{TWO_RESULTS.pattern})")
 LOAD = re.compile(f"vload(a?_half)?{_WIDTH}")
 STORE = re.compile(f"vstore(a?_half)?{_WIDTH}{_ROUNDING}")
 IMAGE_READ = re.compile("read_image(f|i|ui|h)")

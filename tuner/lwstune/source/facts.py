@@ -88,9 +88,19 @@ class Races:
     buffer. Any other sharing of memory with a written parameter may race.
     """
 
-    reason: str = "it was not searched for races"  # where it may race at any shape, with no memory shared; or empty
+    # Where it may race at any shape, with no memory shared, or where the size may decide how it rounds; or empty.
+    reason: str = "it was not searched for races"
     bounds: tuple[Bound, ...] = ()  # past any of these it may race
     access: str = ""  # empty if the parameters are in doubt
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """What a compiler may be told of a launch. With more, it could work out floats in advance, and round otherwise."""
+
+    has_arithmetic: bool = True  # on floats
+    safe_integers: tuple[int, ...] = ()  # the positions of those arguments
+    safe_global_size: bool = False
 
 
 @dataclass(frozen=True)
@@ -105,3 +115,4 @@ class Analysis:
     deciding: tuple[int, ...] | None = None
     premises: tuple[Macro, ...] = ()  # the compiler's answers that all this rests on
     private_bytes: int = 0  # at most, for each work-item, in the arrays and structs of all that it can call
+    rounding: Rounding = Rounding()

@@ -9,20 +9,21 @@ from typing import NamedTuple
 from clang.cindex import Cursor, CursorKind, TypeKind
 
 from lwstune.source import builtin_functions, libclang
-from lwstune.source.facts import Parameter, Use
+from lwstune.source.facts import Parameter, Rounding, Use
 from lwstune.source.flow_graph import NOTHING, FlowGraph, Value
 from lwstune.source.prelude import SAMPLER_ADDRESS_BITS
 from lwstune.source.syntax import ARRAYS, LOOPS, STEPS, VECTORS, CannotFollow, Function, Node, Program, tree
 
 K = CursorKind
 _COMPARISONS = ("<", ">", "<=", ">=", "==", "!=")
-_UNCLAMPED, _GROUP, _MEMORY = "a sampler that may not clamp", "the group", "what another work-item may have written"
+_UNCLAMPED, _GROUP, _SIZE = "a sampler that may not clamp", "the group", "the global size"
 
 
 class Flows(NamedTuple):
     uses: list[Use]
     deciding: tuple[int, ...] | None = None
     deciding_in_a_race: tuple[int, ...] | None = None  # if the order of work-items may decide what they read
+    rounding: Rounding = Rounding()
 
 
 @dataclass
@@ -53,7 +54,10 @@ class _Flow:
         self._steering: set[int] = set()
         self._branching: set[int] = set()
         self._switching: set[int] = set()  # what is compared, masked, rounded and so on
-        self._products: list[Value] = []
+        self._scaling: set[int] = set()
+        self._made_floats: set[int] = set()  # from integers
+        self._operands: list[Value] = []  # of the operations that a compiler may fuse or approximate
+        self._size = frozenset([self._graph.cell(_SIZE)])
         self._group = frozenset([self._graph.cell(_GROUP)])
         self._sampled: list[tuple[Value, Value]] = []
         self._frames = {function: _Frame(self._graph.cell(), self._graph.cell()) for function in functions}
@@ -67,9 +71,17 @@ class _Flow:
         for index, (cursor, parameter) in enumerate(zip(kernel.cursor.get_arguments(), parameters, strict=True)):
             contents.append(graph.cell(_UNCLAMPED if parameter.kind == "sampler" else index))
             by_value = parameter.kind in ("scalar", "sampler")
-            if not by_value:
-                graph.copy(contents[-1], self._group if parameter.kind == "local" else frozenset([graph.cell(_MEMORY)]))
+            graph.copy(contents[-1], self._group if parameter.kind == "local" else NOTHING)
             graph.copy(self._variable(cursor), frozenset(contents[-1:]) if by_value else graph.address(contents[-1]))
+        scalars = {at: each for at, each in enumerate(parameters) if each.kind == "scalar"}
+        integers = {at for at, each in scalars.items() if not (each.dtype or "").startswith("f")}
+        # No compiler knows what a buffer holds, even if it knows the index.
+        graph.solve(unknown=[cell for at, cell in enumerate(contents) if at not in scalars])
+        unknown = set(range(len(parameters))) - integers
+        folded = graph.marks(self._made_floats).union(
+            *(marks for marks in map(graph.marks, self._operands) if marks.isdisjoint(unknown))
+        )
+        rounding = Rounding(True, tuple(sorted(integers - folded)), _SIZE not in folded)
         graph.solve()
         if not all(map(graph.addresses, self._read | self._written)):
             raise CannotFollow  # a pointer that was made from a number, or loaded from a buffer
@@ -82,12 +94,10 @@ class _Flow:
             Use(cell in read or each.kind in ("scalar", "sampler"), cell in written, i in steering, i in branching)
             for i, (cell, each) in enumerate(zip(contents, parameters, strict=True))
         ]
-        scalars = {at: each for at, each in enumerate(parameters) if each.kind == "scalar"}
-        integers = {at for at, each in scalars.items() if not (each.dtype or "").startswith("f")}
         switching = steering | branching | graph.marks(self._switching) | (integers & graph.companions(_GROUP))
-        scaling = set().union(*(marks for marks in map(graph.marks, self._products) if _MEMORY in marks)) & integers
+        scaling = graph.marks(self._scaling) & integers
         deciding = [tuple(at for at in scalars if at in marks) for marks in (switching, switching | scaling)]
-        return Flows(uses, *deciding)
+        return Flows(uses, deciding[0], deciding[1], rounding)
 
     def _value(self, node: Node) -> Value:
         """Note what a statement or an expression does, and give what its result may derive from."""
@@ -110,7 +120,7 @@ class _Flow:
             return self._choice(children[0], children[1:], breakable=kind == K.SWITCH_STMT)
         if kind in (K.VAR_DECL, K.PARM_DECL):
             self._depths[cell := self._variable(node.cursor)] = len(self._frame.conditions)
-            is_local = kind == K.VAR_DECL and "__local" in node.cursor.type.get_canonical().spelling
+            is_local = kind == K.VAR_DECL and "__local" in node.type.spelling
             self._graph.copy(cell, self._values(children) | (self._group if is_local else NOTHING))
         elif kind in LOOPS:
             self._loop(node)
@@ -125,11 +135,13 @@ class _Flow:
     def _cast(self, node: Node) -> Value:
         operand = node.children[-1]
         value = self._value(operand)
-        if node.type_kind != operand.type_kind and not node.points:
+        if (node.type_kind != operand.type_kind or node.type_kind in VECTORS) and not node.points:
             if operand.points:  # CPU drivers lay private memory out by local id
                 return value | self._group
             if operand.is_float and not node.is_float:
                 self._switching |= value
+            elif node.is_float and not operand.is_float:
+                self._made_floats |= value
         return value
 
     def _values(self, nodes: Sequence[Node]) -> Value:
@@ -139,7 +151,7 @@ class _Flow:
         key = libclang.identity(declaration)
         if key not in self._variables:
             self._variables[key] = cell = self._graph.cell()
-            if declaration.kind == K.VAR_DECL and declaration.semantic_parent.kind == K.TRANSLATION_UNIT:
+            if libclang.is_program_variable(declaration):
                 if "__global" in declaration.type.get_canonical().spelling:
                     raise CannotFollow  # it may hold a pointer from another launch
                 if "sampler_t" in declaration.type.get_canonical().spelling or "*" in declaration.type.spelling:
@@ -217,13 +229,17 @@ class _Flow:
             self._store(pointer := self._place(left), value)
             if operator == "=":
                 return value
+            other = self._load(pointer)
             if not left.is_float and right.is_float:
                 self._switching |= value
-            value = self._load(pointer) | value
+                self._made_floats |= other
         else:
-            value |= self._value(left)
+            other = self._value(left)
+        if operator[0] in "*/" and (left.is_float or right.is_float):
+            self._operands += [value, other]
+        value |= other
         if operator[0] in "*/" and not divides:
-            self._products.append(value)
+            self._scaling |= value
         elif operator[0] not in "+-,":
             self._switching |= value
         return self._graph.number(value) if operator in _COMPARISONS else value
@@ -273,21 +289,27 @@ class _Flow:
         if callee is None or callee.kind != K.FUNCTION_DECL:
             raise CannotFollow
         if (function := self._program.definition(callee)) is None:
-            return self._built_in(callee.spelling, node.children[1:], values)
+            return self._built_in(callee.spelling, node, values)
         for parameter, value in zip(function.cursor.get_arguments(), values, strict=False):
             self._graph.copy(self._variable(parameter), value)
         frame = self._frames[function]
         self._graph.influence(frame.running, frozenset([self._frame.running, *self._frame.conditions]))
         return frozenset([frame.result])
 
-    def _built_in(self, name: str, arguments: Sequence[Node], values: Sequence[Value]) -> Value:
-        everything = NOTHING.union(*values)
+    def _built_in(self, name: str, call: Node, values: Sequence[Value]) -> Value:
+        arguments, everything = call.children[1:], NOTHING.union(*values)
+        if call.is_float and builtin_functions.COMPUTING.fullmatch(name):
+            for argument, value in zip(arguments, values, strict=True):
+                self._operands += [value] * argument.is_float
+                self._made_floats |= NOTHING if argument.is_float or argument.points else value
         if builtin_functions.PURE.fullmatch(name):
             if builtin_functions.SMOOTH.fullmatch(name):
-                self._products.append(everything)
+                self._scaling |= everything
             else:
                 self._switching |= everything
-            return NOTHING if name.startswith("get_image_") else everything
+            if name.startswith("get_image_"):
+                return NOTHING
+            return everything | self._size if name == "get_global_size" else everything
         if builtin_functions.LOAD.fullmatch(name):
             return self._load(everything)
         if builtin_functions.IMAGE_READ.fullmatch(name) and arguments[1].type_kind == TypeKind.OCLSAMPLER:
@@ -312,7 +334,7 @@ class _Flow:
         pointers = [
             value
             for argument, value in zip(arguments, values, strict=True)
-            if argument.points or "image" in argument.cursor.type.get_canonical().spelling
+            if argument.points or "image" in argument.type.spelling
         ]
         if name == "printf":
             pointers = []

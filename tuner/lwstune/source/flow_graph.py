@@ -4,7 +4,7 @@ A cell stands for a variable, a buffer's contents or a partial result. It holds 
 and marks for the data that it may derive from.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 
 Value = frozenset[int]  # the cells whose labels an expression may carry
@@ -57,7 +57,6 @@ class FlowGraph:
             return frozenset([cell])
         if pointer not in self._loads:
             self._loads[pointer] = self.cell()
-            self.influence(self._loads[pointer], pointer)
         return frozenset([self._loads[pointer]])
 
     def store(self, pointer: Value, value: Value) -> None:
@@ -66,8 +65,11 @@ class FlowGraph:
             self.influence(cell, pointer)
         self.copy(cell, value)
 
-    def solve(self) -> None:
-        """Spread addresses, which turns loads and stores into copies, and then spread marks."""
+    def solve(self, unknown: Collection[int] = ()) -> None:
+        """Spread addresses, which turns loads and stores into copies, and then spread marks.
+
+        What is loaded gets the marks of its address, but for loads from `unknown` cells. A later call may name fewer.
+        """
         known = -1
         while known != len(self._copies):
             known = len(self._copies)
@@ -76,6 +78,9 @@ class FlowGraph:
                 self.copy(cell, frozenset(self.addresses(pointer)))
             for pointer, cell in self._stores:
                 self._copies.update((target, cell) for target in self.addresses(pointer))
+        for pointer, cell in self._loads.items():
+            if self.addresses(pointer).difference(unknown):
+                self.influence(cell, pointer)
         _spread(self._marks, self._copies | self._influences)
 
     def addresses(self, value: Iterable[int]) -> set[int]:

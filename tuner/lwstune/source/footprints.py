@@ -21,15 +21,19 @@ from lwstune.source.indices import (
     either,
     is_wide,
     moved,
-    pointee,
 )
+from lwstune.source.layouts import unqualified
 from lwstune.source.polynomials import Polynomial, Symbol, number, variable
-from lwstune.source.syntax import ARRAYS, LOOPS, STEPS, VECTORS, CannotFollow, Function, Node, Program
+from lwstune.source.syntax import ARRAYS, LOOPS, PRIVATE, STEPS, VECTORS, CannotFollow, Function, Node, Program, pointee
 
 K = CursorKind
 _MOST_CALLS = 2000
 _LABELS = (K.CASE_STMT, K.DEFAULT_STMT)
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
+
+
+class MayBeUnset(Exception):
+    """Private memory that a work-item has not written holds what another one left there. It names the place."""
 
 
 class Access(NamedTuple):
@@ -44,7 +48,7 @@ class Access(NamedTuple):
 
 @dataclass
 class _State:
-    values: dict[int, Value]  # by the identity of a variable
+    values: dict[int, Value]  # of the variables that are sure to have one, by identity
     negatives: frozenset[Polynomial] = frozenset()
     reached: bool = True
 
@@ -53,12 +57,13 @@ class _State:
 
 
 def accesses(program: Program, kernel: Function, parameters: Sequence[Parameter]) -> list[Access]:
+    """Raises CannotFollow or MayBeUnset."""
     run = _Run(program)
     arguments: list[Value] = []
     for position, (cursor, each) in enumerate(zip(kernel.cursor.get_arguments(), parameters, strict=True)):
         if each.kind != "scalar":
             arguments.append(Pointer(position, Polynomial()))
-        elif each.layout and is_wide(cursor.type) and each.layout.fields[0].count == 1:
+        elif each.layout and is_wide(libclang.canonical_type(cursor)) and each.layout.fields[0].count == 1:
             arguments.append(variable(Symbol("argument", position)))
         else:
             arguments.append(None)
@@ -78,12 +83,14 @@ class _Run:
         self._calls += 1
         if self._calls > _MOST_CALLS:
             raise CannotFollow
-        self._escaped |= {_variable(node.children[0]) for node in function.tree.walk() if node.operator == "&x"}
+        self._escaped |= {_variable(node.children[0]) for node in function.nodes if node.operator == "&x"}
         caller, results = self._state, self._results
         self._state, self._results = _State({}, caller.negatives), []
         for cursor, value in zip(function.cursor.get_arguments(), arguments, strict=False):
             self._state.values[libclang.identity(cursor)] = value
         self._values([node for node in function.tree.children if node.kind == K.COMPOUND_STMT])
+        if self._state.reached and function.cursor.result_type.get_canonical().kind != TypeKind.VOID:
+            raise MayBeUnset(function.cursor)
         returned, self._state, self._results = self._results, caller, results
         return returned[0] if len(set(returned)) == 1 else None
 
@@ -120,25 +127,29 @@ class _Run:
         kind, last = node.kind, parts[-1] if parts else None
         if kind == K.PAREN_EXPR:
             return last
-        if kind == K.VAR_DECL:  # an array's last part may be its length, and that of `typeof(x) y` is x
-            self._state.values[libclang.identity(node.cursor)] = last if last and node.is_initialized else None
+        if kind == K.VAR_DECL:
+            self._state.values.pop(key := libclang.identity(node.cursor), None)
+            if node.is_initialized:
+                self._state.values[key] = last
         elif kind in (K.CSTYLE_CAST_EXPR, K.COMPOUND_LITERAL_EXPR):
-            return last and self._arithmetic.converted(last, node.cursor.type)
+            return last and self._arithmetic.converted(last, node.type)
         elif kind == K.INIT_LIST_EXPR and any(parts) and node.type_kind in VECTORS:
             lanes = Lanes(tuple(part if isinstance(part, Polynomial) else None for part in parts))
-            return self._arithmetic.converted(lanes, node.cursor.type)
+            return self._arithmetic.converted(lanes, node.type)
         elif kind in (K.RETURN_STMT, K.BREAK_STMT, K.CONTINUE_STMT):
             self._results += [last] * (kind == K.RETURN_STMT)
             self._state.reached = False
         return None
 
     def _named(self, node: Node) -> Value:
-        key = libclang.identity(node.referenced)
-        if key in self._state.values and (value := self._state.values[key]) is not None:
-            return None if key in self._escaped else value
-        if node.type_kind in ARRAYS and node.referenced.kind == K.VAR_DECL:
+        declaration = node.referenced
+        key = libclang.identity(declaration)
+        is_set = key in self._state.values
+        if not is_set and declaration.kind == K.VAR_DECL and not libclang.is_program_variable(declaration):
+            raise MayBeUnset(node.cursor)
+        if node.type_kind in ARRAYS and declaration.kind == K.VAR_DECL:
             return OWN
-        return None if key in self._state.values else _constant(node)
+        return _constant(node) if not is_set else None if key in self._escaped else self._state.values[key]
 
     def _implicit(self, node: Node) -> Value:
         """A conversion, or some lanes of a vector: libclang does not say which."""
@@ -152,11 +163,11 @@ class _Run:
             is_plain = operand.kind == K.DECL_REF_EXPR and node.referenced is not None
             if not is_plain and _may_swizzle(self._program.around(node), len(value.values)):
                 return None
-        if isinstance(value, Pointer) and "image" in node.cursor.type.get_canonical().spelling:
+        if isinstance(value, Pointer) and "image" in node.type.spelling:
             return value
-        if isinstance(value, Polynomial) and node.type_kind in VECTORS and operand.cursor.type.get_size() == 8:
+        if isinstance(value, Polynomial) and node.type_kind in VECTORS and operand.type.get_size() == 8:
             return None  # it may be as_int2
-        return value and self._arithmetic.converted(value, node.cursor.type)
+        return value and self._arithmetic.converted(value, node.type)
 
     def _operation(self, node: Node) -> Value:
         operator, first, last = node.operator, node.children[0], node.children[-1]
@@ -172,7 +183,7 @@ class _Run:
         if not any(values) or operator in _NEGATED or operator in ("!x", "~x", "other"):
             return None
         left, right = (Polynomial(), values[0]) if operator == "-x" else values
-        return self._arithmetic.binary(operator.removesuffix("x"), left, right, node.cursor.type)
+        return self._arithmetic.binary(operator.removesuffix("x"), left, right, node.type)
 
     def _assignment(self, node: Node) -> Value:
         operator, target = node.operator, node.children[0]
@@ -181,9 +192,9 @@ class _Run:
             self._touch(target, writes=True)
             self._state.values[_variable(target)] = None
             return None
-        before = self._named(target.bare)
+        before = None if operator == "=" else self._named(target.bare)
         if operator != "=" and (before or value):
-            value = self._arithmetic.binary(STEPS.get(operator, operator[:-1]), before, value, target.cursor.type)
+            value = self._arithmetic.binary(STEPS.get(operator, operator[:-1]), before, value, target.type)
             value = value if before else None
         self._state.values[_variable(target)] = value
         return before if operator.startswith("x") else value
@@ -195,7 +206,7 @@ class _Run:
             return moved(self._value(node.children[0]), Polynomial(), 1), None
         if node.kind == K.ARRAY_SUBSCRIPT_EXPR and node.children[0].type_kind not in VECTORS:
             base, index = self._values(node.children)[:: -1 if node.children[1].is_pointer else 1]
-            return OWN if base is OWN else moved(base, index, node.cursor.type.get_size()), None
+            return OWN if base is OWN else moved(base, index, node.type.get_size()), None
         if node.kind in (K.ARRAY_SUBSCRIPT_EXPR, K.MEMBER_REF_EXPR, K.UNEXPOSED_EXPR) and node.children:
             whole = node.children[0]
             self._values(node.children[1:])
@@ -203,8 +214,8 @@ class _Run:
                 return moved(self._value(whole), Polynomial(), 1), whole
             pointer, outer = self._place(whole)
             return pointer, outer or whole
-        if node.kind != K.DECL_REF_EXPR:
-            self._value(node) if node.kind != K.MEMBER_REF_EXPR else None
+        if node.kind != K.MEMBER_REF_EXPR:
+            self._value(node)
         return OWN, None
 
     def _pointer_to(self, node: Node) -> Pointer | None:
@@ -214,8 +225,8 @@ class _Run:
     def _touch(self, node: Node, writes: bool) -> Value:
         pointer, whole = self._place(node)
         if pointer != OWN:
-            touched = pointee(whole.cursor.type) if whole and whole.points else (whole or node).cursor.type
-            if pointer or "__private" not in touched.get_canonical().spelling.rpartition("*")[2]:
+            touched = pointee(whole.type) if whole and whole.points else (whole or node).type
+            if pointer or touched.get_address_space() != PRIVATE:
                 self._note(node, pointer, touched.get_size(), writes)
         return None
 
@@ -231,24 +242,24 @@ class _Run:
             return self.function(function, values)
         name = node.cursor.spelling
         if builtin_functions.PURE.fullmatch(name):
-            return self._arithmetic.call(name, values, node.cursor.type) if all(values) else None
+            return self._arithmetic.call(name, values, node.type) if all(values) else None
         if "_image" in name:
             writes, image, at = name.startswith("write"), values[0], values[1]
             index = at.values[:3] if isinstance(at, Lanes) else (at if isinstance(at, Polynomial) else None,)
             index = index if len(values) == 2 + writes else (None,)  # a sampler may clamp, or a level be given
-            is_3d = re.search(r"image(3d|2d_array)", arguments[0].cursor.type.get_canonical().spelling)
+            is_3d = re.search(r"image(3d|2d_array)", arguments[0].type.spelling)
             position = image.position if isinstance(image, Pointer) else None
             self.found.append(Access(position, index[: 3 if is_3d else 2], 1, writes, self._state.negatives, node))
         elif vector := re.fullmatch(r"v(load|store)(a?)\D*(\d*)\D*", name):
-            size, width = pointee(arguments[-1].cursor.type).get_size(), int(vector[3] or 1)
+            size, width = pointee(arguments[-1].type).get_size(), int(vector[3] or 1)
             size *= 4 if vector[2] and width == 3 else width
             self._note(node, moved(values[-1], values[-2], size), size, vector[1] == "store")
         else:
             for argument, value in zip(arguments, values, strict=True):
                 if argument.points:
-                    of = pointee(argument.cursor.type)
+                    of = pointee(argument.type)
                     atomic = builtin_functions.COMMUTING_ATOMIC.fullmatch(name)
-                    family = re.sub("sub|inc|dec", "add", f"{atomic[3]} {of.spelling.split()[-1]}") if atomic else ""
+                    family = re.sub("sub|inc|dec", "add", f"{atomic[3]} {unqualified(of)}") if atomic else ""
                     self._note(node, value, of.get_size(), True, family)
         return None
 
@@ -318,7 +329,7 @@ class _Run:
     def _any_round(self, before: _State, changes: dict[int, list[Node]]) -> _State:
         """The state after any number of those assignments. A variable that only takes even steps is followed."""
         self._state = state = before.copy()
-        state.values |= dict.fromkeys(changes)
+        state.values |= dict.fromkeys(changes.keys() & state.values.keys())
         later = {}
         for key, nodes in changes.items():
             if value := None if key in self._escaped else before.values.get(key):
@@ -335,16 +346,20 @@ class _Run:
         step: Value = ONE
         if node.operator not in STEPS:
             found, state, self._state = len(self.found), self._state, self._state.copy()
-            step, self._state = self._value(node.children[1]), state
+            try:
+                step = self._value(node.children[1])
+            except MayBeUnset:  # a variable that the loop has yet to set
+                step = None
+            self._state = state
             del self.found[found:]
         steps = step * self._arithmetic.count() if isinstance(step, Polynomial) and not step.varies else None
-        return self._arithmetic.binary(sign, value, steps, target.cursor.type)
+        return self._arithmetic.binary(sign, value, steps, target.type)
 
 
 def _joined(first: _State, second: _State) -> _State:
     if not (first.reached and second.reached):
         return first if first.reached else second
-    values = {key: either(value, second.values.get(key)) for key, value in first.values.items()}
+    values = {key: either(value, second.values[key]) for key, value in first.values.items() if key in second.values}
     return _State(values, first.negatives & second.negatives)
 
 

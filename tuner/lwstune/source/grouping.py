@@ -9,8 +9,19 @@ from weakref import WeakKeyDictionary
 from clang.cindex import Cursor, CursorKind, TypeKind
 
 from lwstune.source import builtin_functions, libclang
-from lwstune.source.layouts import holds_pointer
-from lwstune.source.syntax import Function, Node, Program, place
+from lwstune.source.layouts import holds_pointer, unqualified
+from lwstune.source.syntax import (
+    CONSTANT,
+    GENERIC,
+    GLOBAL,
+    LOCAL,
+    Function,
+    Node,
+    Program,
+    place,
+    pointed_space,
+    pointee,
+)
 
 K = CursorKind
 _HARMLESS_KINDS = {
@@ -21,17 +32,17 @@ _HARMLESS_KINDS = {
     *(K.COMPOUND_LITERAL_EXPR, K.CXX_UNARY_EXPR, K.StmtExpr, K.GENERIC_SELECTION_EXPR, K.TYPE_REF, K.MEMBER_REF),
     *(K.TYPEDEF_DECL, K.STRUCT_DECL, K.UNION_DECL, K.FIELD_DECL, K.ENUM_DECL, K.ENUM_CONSTANT_DECL, K.STATIC_ASSERT),
     *(K.ALIGNED_ATTR, K.PACKED_ATTR, K.CONST_ATTR, K.PURE_ATTR, K.CONVERGENT_ATTR, K.WARN_UNUSED_RESULT_ATTR),
-    # Implicit casts, vector components and loop hints. Other attributes are judged with their declaration.
-    *(K.UNEXPOSED_EXPR, K.UNEXPOSED_STMT, K.UNEXPOSED_ATTR),
+    # Loop hints. Other attributes are judged with their declaration.
+    *(K.UNEXPOSED_STMT, K.UNEXPOSED_ATTR),
 }
+_FUNCTIONS = (TypeKind.FUNCTIONPROTO, TypeKind.FUNCTIONNOPROTO, TypeKind.UNEXPOSED)
 _ACCESSES = {K.UNARY_OPERATOR, K.ARRAY_SUBSCRIPT_EXPR, K.MEMBER_REF_EXPR}
 _HARMLESS_ATTRIBUTES = {
     *("always_inline", "noinline", "overloadable", "unused", "used", "aligned", "packed", "const", "pure", "nonnull"),
     *("vec_type_hint", "work_group_size_hint", "ext_vector_type", "nosvm", "warn_unused_result", "convergent"),
 }
-_ATTRIBUTE = re.compile(r"__attribute__\(\(_*(\w+?)_*\b|\b(asm)\b")
+_ATTRIBUTE = re.compile(r"(?:__attribute__\(\(|\[\[(?:\w+::)?)_*(\w+?)_*\b|\b(asm)\b")
 _LOCAL = re.compile(r"\b__local\b")
-_SHARED = re.compile(r"\b__(global|generic)\b")
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,7 @@ class Reach:
     functions: list[Function] = field(default_factory=list)
     built_ins: set[str] = field(default_factory=set)
     findings: list[Finding] = field(default_factory=list)
+    arithmetic: list[Node] = field(default_factory=list)  # each operation that may round a float
 
     @cached_property
     def names(self) -> set[str]:
@@ -58,6 +70,10 @@ _bodies: WeakKeyDictionary[Function, Reach] = WeakKeyDictionary()
 
 def reach(program: Program, kernel: Function) -> Reach:
     total = Reach([kernel])
+    for parameter in (node for node in kernel.tree.children if node.kind == K.PARM_DECL):
+        # As in shared virtual memory. No check could copy, or compare, what such pointers lead to.
+        if holds_pointer(pointee(parameter.type) if parameter.points else parameter.type):
+            total.findings.append(_at(parameter.cursor, f"is handed pointers in {parameter.cursor.spelling}", False))
     for function in total.functions:  # which grows
         if function not in _bodies:
             _bodies[function] = _search(program, function)
@@ -65,6 +81,7 @@ def reach(program: Program, kernel: Function) -> Reach:
         total.functions += [callee for callee in dict.fromkeys(own.functions) if callee not in total.functions]
         total.built_ins |= own.built_ins
         total.findings += own.findings
+        total.arithmetic += own.arithmetic
     return total
 
 
@@ -75,7 +92,14 @@ def _search(program: Program, function: Function) -> Reach:
     unused_results: set[Node] = set()
     valued_blocks: set[Node] = set()  # as in ({ ...; value; })
     untouched: set[Node] = set()  # objects of which only the address is taken
-    for node in function.tree.walk():
+    designated: set[Node] = set()  # as in { .field = value }
+    for node in function.nodes[1:]:
+        if node.kind == K.INIT_LIST_EXPR:
+            designated.update(each for each in node.children if each.type_kind == TypeKind.VOID)
+        if node.type_kind == TypeKind.RECORD and holds_pointer(node.type, in_union=True):
+            found.findings.append(_at(node.cursor, "keeps a pointer in a union", certain=False))
+        if _rounds(node):
+            found.arithmetic.append(node)
         if node.operator == "&x":
             untouched.update(node.children)
         elif node in untouched and node.kind in (K.PAREN_EXPR, K.MEMBER_REF_EXPR):
@@ -88,9 +112,17 @@ def _search(program: Program, function: Function) -> Reach:
             found.findings += _call(program, node, node in unused_results, found)
         elif node.kind in _ACCESSES:
             found.findings += () if node in untouched else _access(node)
-        elif node.kind not in _HARMLESS_KINDS and node is not function.tree:
+        elif node.kind not in _HARMLESS_KINDS and node not in designated:
             found.findings += _observations(node)
+        elif node.operator == "-" and node.children[1].points:
+            found.findings += _address_as_number(node.children[1], certain=False)
     return found
+
+
+def _rounds(node: Node) -> bool:
+    if node.kind != K.CALL_EXPR:
+        return node.operator.rstrip("=") in ("+", "-", "*", "/") and any(each.is_float for each in node.children)
+    return node.is_float and bool(builtin_functions.COMPUTING.fullmatch(node.cursor.spelling))
 
 
 def _statements(node: Node) -> list[Node]:
@@ -133,16 +165,19 @@ def _call(program: Program, node: Node, result_unused: bool, found: Reach) -> It
 def _observations(node: Node) -> Iterator[Finding]:
     cursor = node.cursor
     if node.kind in (K.VAR_DECL, K.PARM_DECL):
-        if _LOCAL.search(cursor.type.get_canonical().spelling):
+        if _LOCAL.search(node.type.spelling):
             yield _at(cursor, f"uses local memory ({cursor.spelling})")
         if any(child.kind == K.UNEXPOSED_ATTR for child in node.children):
             yield from _attributes(cursor)
     elif node.kind == K.DECL_REF_EXPR:
         variable = node.referenced
-        if variable is not None and variable.kind == K.VAR_DECL and _is_shared_variable(variable):
+        if variable is not None and libclang.is_program_variable(variable) and _is_shared_variable(variable):
             yield _at(cursor, f"depends on the order of work-items: shares the variable {variable.spelling}")
-    elif node.kind == K.CSTYLE_CAST_EXPR:
-        yield from _cast(node)
+    elif node.kind == K.CSTYLE_CAST_EXPR or (node.kind == K.UNEXPOSED_EXPR and len(node.children) == 1):
+        yield from _conversion(node, node.children[-1])  # or some lanes of a vector
+    elif node.kind == K.UNEXPOSED_EXPR:
+        if any(child.points for child in node.children):  # such as __atomic_fetch_add, which libclang shows as no call
+            yield _at(cursor, "passes a pointer to one of the compiler's own operations", certain=False)
     elif node.kind in (K.ASM_STMT, K.MS_ASM_STMT):
         yield _at(cursor, "has inline assembly")
     else:
@@ -150,30 +185,52 @@ def _observations(node: Node) -> Iterator[Finding]:
 
 
 def _access(node: Node) -> Iterator[Finding]:
-    accessed = node.cursor.type.get_canonical()
-    if accessed.is_volatile_qualified() and _SHARED.search(accessed.spelling.rpartition("*")[2]):
+    if node.type.is_volatile_qualified() and node.type.get_address_space() in (GLOBAL, GENERIC):
         yield _at(node.cursor, "depends on the order of work-items: uses volatile global memory")
 
 
-def _cast(node: Node) -> Iterator[Finding]:
-    if node.is_pointer:
-        if _LOCAL.search(node.cursor.type.get_canonical().spelling):
-            yield _at(node.cursor, "uses local memory")
-    elif (operand := node.children[-1]).is_pointer and node.type_kind != TypeKind.VOID:
-        pointee = operand.cursor.type.get_canonical().get_pointee().spelling
-        if not re.search(r"\b__(global|constant)\b", pointee):  # CPU drivers lay private memory out by local id
-            yield _at(node.cursor, "takes a private address as a number")
+def _conversion(node: Node, operand: Node) -> Iterator[Finding]:
+    if not node.points:
+        if operand.points and node.type_kind not in (TypeKind.VOID, TypeKind.BOOL):
+            is_lane = (
+                node.kind == K.UNEXPOSED_EXPR
+                and node.selects_through_pointer
+                and node.cursor.extent.start == operand.cursor.extent.start
+            )
+            yield from () if is_lane else _address_as_number(operand, certain=True)
+    elif pointed_space(node.type) == LOCAL:
+        yield _at(node.cursor, "uses local memory")
+    elif operand.points:
+        before, after = pointee(operand.type), pointee(node.type)
+        reinterprets = (holds_pointer(before) or holds_pointer(after)) and unqualified(before) != unqualified(after)
+        if reinterprets and not _is_null(operand):
+            yield _at(node.cursor, "may take a pointer for a number, or a number for a pointer,", certain=False)
+    elif operand.type_kind not in _FUNCTIONS and not (_is_null(operand) or _has_address(operand)):
+        yield _at(node.cursor, "makes a pointer from a number", certain=False)
+
+
+def _is_null(node: Node) -> bool:
+    is_cast = node.points and node.kind in (K.PAREN_EXPR, K.CSTYLE_CAST_EXPR, K.UNEXPOSED_EXPR) and node.children
+    return _is_null(node.children[-1]) if is_cast else libclang.integer_value(node.cursor) == 0
+
+
+def _has_address(number: Node) -> bool:
+    return any(each.kind == K.CSTYLE_CAST_EXPR and each.children[-1].points > each.points for each in number.walk())
+
+
+def _address_as_number(pointer: Node, certain: bool) -> Iterator[Finding]:
+    if pointed_space(pointer.type) not in (GLOBAL, CONSTANT):  # CPU drivers lay private memory out by local id
+        yield _at(pointer.cursor, "takes a private address as a number", certain)
 
 
 def _is_shared_variable(variable: Cursor) -> bool:
-    """A variable of the whole program that work-items can write, or that may lead to one."""
-    declared = variable.type.get_canonical()
-    *pointees, own = declared.spelling.split("*")
-    if not re.search(r"\b__(global|constant)\b", own):
-        return False
-    if re.search(r"\b(const|__constant)\b", own):
-        return holds_pointer(declared) and (not pointees or not all("__constant" in each for each in pointees))
-    return True
+    """Whether work-items can write this variable of the whole program, or one that it may lead to."""
+    declared = libclang.canonical_type(variable)
+    if not (declared.is_const_qualified() or declared.get_address_space() == CONSTANT):
+        return True
+    while declared.kind == TypeKind.POINTER and pointed_space(declared) == CONSTANT:
+        declared = declared.get_pointee()
+    return holds_pointer(declared)
 
 
 def _attributes(declaration: Cursor) -> Iterator[Finding]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from clang.cindex import Type, TypeKind
 
 from lwstune.source.polynomials import Polynomial, Symbol, number, variable
-from lwstune.source.syntax import ARRAYS, VECTORS, type_kind
+from lwstune.source.syntax import ARRAYS, VECTORS, pointee, type_kind
 
 UNSIGNED = (TypeKind.UINT, TypeKind.ULONG)
 _WIDE = (TypeKind.INT, TypeKind.LONG, *UNSIGNED)
@@ -36,13 +36,7 @@ OWN = Pointer(-1, None)  # into a work-item's own memory, or the program's const
 def is_wide(declared: Type) -> bool:
     """Whether it is an integer of 32 bits or more, or a vector of those."""
     kind = type_kind(declared)
-    return is_wide(declared.get_canonical().element_type) if kind in VECTORS else kind in _WIDE
-
-
-def pointee(declared: Type) -> Type:
-    """libclang gives a parameter that is written as an array that type, although it is a pointer."""
-    declared = declared.get_canonical()
-    return declared.element_type if type_kind(declared) in ARRAYS else declared.get_pointee()
+    return is_wide(declared.element_type) if kind in VECTORS else kind in _WIDE
 
 
 def moved(pointer: Value, steps: Value, size: int) -> Pointer | None:
@@ -84,7 +78,7 @@ class Arithmetic:
             return None
         if kind not in VECTORS:
             return value if isinstance(value, Polynomial) else None
-        width = to.get_canonical().element_count
+        width = to.element_count
         return (
             Lanes((value,) * width) if isinstance(value, Polynomial) else value if len(value.values) == width else None
         )

@@ -40,7 +40,7 @@ def pass_item(program: Program, text: bytes, kernel: Function) -> bytes:
 def _calls(program: Program, callees: Sequence[Function]) -> Iterator[tuple[Cursor, list[Cursor]]]:
     """Also from functions that the kernel never reaches, as those must still compile."""
     for function in program.functions.values():
-        for node in function.tree.walk():
+        for node in function.nodes:
             called = node.cursor.referenced if node.kind == CursorKind.CALL_EXPR else None
             if called is not None and program.definition(called) in callees:
                 yield node.children[0].cursor, [argument.cursor for argument in node.children[1:]]

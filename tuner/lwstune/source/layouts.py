@@ -5,13 +5,14 @@ import re
 from clang.cindex import Cursor, CursorKind, Type, TypeKind
 
 from lwstune.source.facts import Field, Kind, Layout, Parameter, Use
-from lwstune.source.syntax import ARRAYS, Function, type_kind
+from lwstune.source.syntax import ARRAYS, CONSTANT, GLOBAL, LOCAL, Function, pointee, type_kind
 
 _SIGNED = {TypeKind.CHAR_S, TypeKind.SCHAR, TypeKind.SHORT, TypeKind.INT, TypeKind.LONG, TypeKind.LONGLONG}
 _UNSIGNED = {TypeKind.BOOL, TypeKind.CHAR_U, TypeKind.UCHAR, TypeKind.USHORT, TypeKind.UINT, TypeKind.ULONG}
 _FLOATS = {TypeKind.HALF, TypeKind.FLOAT, TypeKind.DOUBLE}
 _SEQUENCES = {TypeKind.CONSTANTARRAY, TypeKind.EXTVECTOR, TypeKind.VECTOR}
 _MAX_FIELDS = 4096
+_QUALIFIER = re.compile(r"\b(__\w+|const|volatile|restrict)\b ?")
 
 
 def read_parameter(cursor: Cursor) -> Parameter:
@@ -19,7 +20,7 @@ def read_parameter(cursor: Cursor) -> Parameter:
     spelling = declared.spelling
     kind: Kind = "scalar"
     if type_kind(declared) == TypeKind.POINTER or type_kind(declared) in ARRAYS:
-        declared = declared.element_type if type_kind(declared) in ARRAYS else declared.get_pointee()
+        declared = pointee(declared)
         kind = "local" if re.search(r"\b__local\b", spelling) else "buffer"
     elif re.search(r"\bimage[123]d\w*_t$", spelling):
         kind = "image"
@@ -27,7 +28,7 @@ def read_parameter(cursor: Cursor) -> Parameter:
         kind = "sampler"
     fields = _fields(declared, 0)
     layout = Layout(declared.get_size(), tuple(fields), type_kind(declared) == TypeKind.RECORD) if fields else None
-    type_name = re.sub(r"\b(__\w+|const|volatile|restrict)\b ?", "", cursor.type.spelling).strip()
+    type_name = unqualified(cursor.type)
     is_read_only = re.search(r"\b__(constant|read_only)\b", spelling)
     return Parameter(cursor.spelling, kind, type_name, layout, Use(written=not is_read_only))
 
@@ -35,21 +36,27 @@ def read_parameter(cursor: Cursor) -> Parameter:
 def private_bytes(function: Function) -> int:
     """Of its arrays and structs, as if all were alive at once."""
     kinds = (CursorKind.VAR_DECL, CursorKind.PARM_DECL, CursorKind.COMPOUND_LITERAL_EXPR, CursorKind.CALL_EXPR)
-    nodes = [node for node in function.tree.walk() if node.kind in kinds]
+    nodes = [node for node in function.nodes if node.kind in kinds]
     types = [
-        node.cursor.type.get_canonical()
+        node.type
         for node in nodes
         if node.type_kind == TypeKind.RECORD or (node.type_kind in ARRAYS and node.kind != CursorKind.PARM_DECL)
     ]
-    shared = re.compile(r"\b__(local|constant|global)\b")
-    return sum(max(each.get_size(), 0) for each in types if not shared.search(each.spelling.rpartition("*")[2]))
+    return sum(max(each.get_size(), 0) for each in types if each.get_address_space() not in (GLOBAL, LOCAL, CONSTANT))
 
 
-def holds_pointer(declared: Type) -> bool:
+def holds_pointer(declared: Type, in_union: bool = False) -> bool:
     declared = declared.get_canonical()
     if (kind := type_kind(declared)) == TypeKind.RECORD:
-        return any(holds_pointer(member.type) for member in declared.get_fields())
-    return holds_pointer(declared.element_type) if kind in ARRAYS else bool(kind == TypeKind.POINTER)
+        in_union &= declared.get_declaration().kind != CursorKind.UNION_DECL
+        return any(holds_pointer(member.type, in_union) for member in declared.get_fields())
+    if kind in ARRAYS:
+        return holds_pointer(declared.element_type, in_union)
+    return kind == TypeKind.POINTER and not in_union
+
+
+def unqualified(declared: Type) -> str:
+    return " ".join(_QUALIFIER.sub("", declared.spelling).split())
 
 
 def _fields(declared: Type, offset: int) -> list[Field] | None:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from clang import cindex
-from clang.cindex import Cursor, SourceLocation, SourceRange, TranslationUnit
+from clang.cindex import Cursor, SourceLocation, SourceRange, TranslationUnit, Type
 
 _TERSE_OUTPUT = 17  # of CXPrintingPolicyProperty
 _INTEGER_RESULT = 1  # of CXEvalResultKind
@@ -23,6 +23,9 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "clang_visitChildren": (c_uint, Cursor, _Visitor, ctypes.py_object),
     "clang_getCursorBinaryOperatorKind": (c_int, Cursor),
     "clang_getCursorUnaryOperatorKind": (c_int, Cursor),
+    "clang_getCursorType": (Type, Cursor),
+    "clang_getCanonicalType": (Type, Type),
+    "clang_Cursor_hasVarDeclGlobalStorage": (c_int, Cursor),
     "clang_getAllSkippedRanges": (POINTER(_Ranges), TranslationUnit),
     "clang_disposeSourceRangeList": (None, POINTER(_Ranges)),
     "clang_getPresumedLocation": (None, SourceLocation, POINTER(_String), POINTER(c_uint), POINTER(c_uint)),
@@ -63,6 +66,18 @@ def children(cursor: Cursor) -> list[Cursor]:
     for child in found:
         child._tu = cursor._tu
     return found
+
+
+def canonical_type(cursor: Cursor) -> Type:
+    """As `cursor.type.get_canonical()`, likewise."""
+    found = library().clang_getCanonicalType(library().clang_getCursorType(cursor))
+    found._tu = cursor._tu
+    return found
+
+
+def is_program_variable(declaration: Cursor) -> bool:
+    """Whether it is a variable that all work-items share, also if a function declares it."""
+    return bool(library().clang_Cursor_hasVarDeclGlobalStorage(declaration) == 1)
 
 
 def identity(declaration: Cursor) -> int:

@@ -9,6 +9,7 @@ from itertools import pairwise
 from lwstune.errors import InputError
 
 POCL = "Portable Computing Language"
+FAST_MATH = frozenset({"-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations"})
 _OPTION = re.compile(r'(?:-[DUI]\s+)?(?:[^\s"]|"[^"]*"|")+')
 
 

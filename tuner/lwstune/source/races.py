@@ -10,7 +10,7 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from lwstune.source.facts import Bound, Parameter, Races
-from lwstune.source.footprints import Access, accesses
+from lwstune.source.footprints import Access, MayBeUnset, accesses
 from lwstune.source.indices import ONE
 from lwstune.source.polynomials import Polynomial, Product, Symbol, number, total, variable
 from lwstune.source.syntax import CannotFollow, Function, Program, place
@@ -41,6 +41,9 @@ def find_races(program: Program, kernel: Function, parameters: Sequence[Paramete
         found = accesses(program, kernel, parameters)
     except (CannotFollow, RecursionError):
         return Races(f"its indices cannot be followed at {place(kernel.cursor.location)}", (), marks)
+    except MayBeUnset as unset:
+        (cursor,) = unset.args
+        return Races(f"{cursor.spelling} may hold what another work-item left at {place(cursor.location)}", (), marks)
     if lost := next((each for each in found if each.position is None and each.writes), None):
         return Races(f"writes through a pointer that cannot be followed at {_place(lost)}", (), marks)
     touches = {
@@ -68,8 +71,9 @@ def find_races(program: Program, kernel: Function, parameters: Sequence[Paramete
     for position in owners + [at for at, mark in enumerate(marks) if mark == "." and touches[at]]:
         own = touches[position]
         for letter, family in zip(ascii_lowercase, [*families, []], strict=False):
-            is_alike = parameters[(family or own)[0].position or 0].kind == parameters[position].kind
-            needed = _apart(family + own) if is_alike and (family or position in owners) else None
+            # Two images can lie in the same memory, and still have other pitches or formats.
+            are_buffers = all(parameters[each.position or 0].kind == "buffer" for each in family[:1] + own[:1])
+            needed = _apart(family + own) if (are_buffers if family else position in owners) else None
             if needed is not None and needed <= bounds:
                 families += [family] * (not family)
                 family += own

@@ -135,7 +135,7 @@ def _check(template: Template, recipe: Recipe, original: Program, kernel: Functi
     if list(map(_as_written, functions)) != list(map(_as_written, reach(original, kernel).functions)):
         raise LeftAlone("its macros would give other code once it is rewritten")
     for function in functions:
-        for node in function.tree.walk():
+        for node in function.nodes:
             if node.kind == CursorKind.CALL_EXPR and not _is_served(program, node, template, recipe):
                 raise LeftAlone(f"the call of {node.cursor.spelling} at {place(node.cursor.location)} is out of reach")
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, cached_property
 
 from clang.cindex import (
@@ -25,6 +25,7 @@ VECTORS = (TypeKind.EXTVECTOR, TypeKind.VECTOR)
 LOOPS = (CursorKind.FOR_STMT, CursorKind.WHILE_STMT, CursorKind.DO_STMT)
 STEPS = {"x++": "+", "x--": "-", "++x": "+", "--x": "-"}
 ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
+GLOBAL, LOCAL, CONSTANT, PRIVATE, GENERIC = range(1, 6)  # as `get_address_space` numbers them
 
 _MAIN, _PRELUDE = "/lwstune/main.cl", "/lwstune/prelude.h"
 _OPEN_NO_HEADERS = 0x400  # CXTranslationUnit_SingleFileParse
@@ -56,21 +57,23 @@ class CannotFollow(Exception):
     """The code does something that an analysis has no rule for."""
 
 
-@dataclass(eq=False)
 class Node:
-    cursor: Cursor
-    kind: CursorKind | None  # None: one that the binding does not know
-    operator: str = ""  # such as "+=", or "-x" for one with a single operand
-    children: list["Node"] = field(default_factory=list)
+    __slots__ = ("children", "cursor", "kind", "operator", "type", "type_kind")
 
-    @cached_property
+    def __init__(self, cursor: Cursor) -> None:
+        self.cursor, self.type = cursor, libclang.canonical_type(cursor)
+        # Either is None if the binding does not know it.
+        self.kind, self.type_kind = _KINDS.get(cursor._kind_id), _TYPE_KINDS.get(self.type._kind_id)
+        self.children: list[Node] = []
+        self.operator = ""  # such as "+=", or "-x" for one with a single operand
+        if self.kind == CursorKind.UNARY_OPERATOR:
+            self.operator = _UNARY.get(libclang.library().clang_getCursorUnaryOperatorKind(cursor), "other")
+        elif self.kind in (CursorKind.BINARY_OPERATOR, CursorKind.COMPOUND_ASSIGNMENT_OPERATOR):
+            self.operator = _BINARY[libclang.library().clang_getCursorBinaryOperatorKind(cursor)]
+
+    @property
     def referenced(self) -> Cursor:
         return self.cursor.referenced
-
-    @cached_property
-    def type_kind(self) -> TypeKind | None:
-        """Behind any typedefs. None for one that the binding does not know."""
-        return type_kind(self.cursor.type)
 
     @property
     def is_pointer(self) -> bool:
@@ -79,8 +82,7 @@ class Node:
     @property
     def is_float(self) -> bool:
         """Also if it is a vector of floats."""
-        kind = self.type_kind
-        kind = type_kind(self.cursor.type.get_canonical().element_type) if kind in VECTORS else kind
+        kind = type_kind(self.type.element_type) if self.type_kind in VECTORS else self.type_kind
         return kind in (TypeKind.HALF, TypeKind.FLOAT, TypeKind.DOUBLE)
 
     @property
@@ -101,10 +103,7 @@ class Node:
     def selects_through_pointer(self) -> bool:
         """For an unexposed expression: whether it may be such as `p->x`, where p points to a vector."""
         operand = self.children[0]
-        if not operand.points or self.points:
-            return False
-        declared = operand.cursor.type.get_canonical()
-        return type_kind(declared.get_pointee() if operand.is_pointer else declared.element_type) in VECTORS
+        return operand.points and not self.points and type_kind(pointee(operand.type)) in VECTORS
 
     @property
     def is_initialized(self) -> bool:
@@ -119,24 +118,25 @@ class Node:
 
 
 def type_kind(declared: Type) -> TypeKind | None:
-    return _TYPE_KINDS.get(declared.get_canonical()._kind_id)
+    return _TYPE_KINDS.get(libclang.library().clang_getCanonicalType(declared)._kind_id)
 
 
-def _node(cursor: Cursor) -> Node:
-    kind = _KINDS.get(cursor._kind_id)
-    if kind == CursorKind.UNARY_OPERATOR:
-        return Node(cursor, kind, _UNARY.get(libclang.library().clang_getCursorUnaryOperatorKind(cursor), "other"))
-    if kind in (CursorKind.BINARY_OPERATOR, CursorKind.COMPOUND_ASSIGNMENT_OPERATOR):
-        return Node(cursor, kind, _BINARY[libclang.library().clang_getCursorBinaryOperatorKind(cursor)])
-    return Node(cursor, kind)
+def pointee(declared: Type) -> Type:
+    """libclang gives a parameter that is written as an array that type, although it is a pointer."""
+    return declared.element_type if type_kind(declared) in ARRAYS else declared.get_pointee()
+
+
+def pointed_space(declared: Type) -> int:
+    """For a canonical type. That of an array holds the qualifiers of its elements."""
+    return int((declared if type_kind(declared) in ARRAYS else declared.get_pointee()).get_address_space())
 
 
 def tree(cursor: Cursor) -> Node:
-    root = Node(cursor, cursor.kind)
+    root = Node(cursor)
     waiting = [root]
     while waiting:
         node = waiting.pop()
-        node.children = list(map(_node, libclang.children(node.cursor)))
+        node.children = list(map(Node, libclang.children(node.cursor)))
         waiting += node.children
     return root
 
@@ -153,6 +153,10 @@ class Function:
     @cached_property
     def tree(self) -> Node:
         return tree(self.cursor)
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return list(self.tree.walk())
 
 
 @dataclass(frozen=True)

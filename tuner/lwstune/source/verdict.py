@@ -5,14 +5,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 
+from lwstune.source import builtin_functions
 from lwstune.source.conditionals import Conditionals, Doubt, Questions, scan
 from lwstune.source.directives import option_definitions
-from lwstune.source.facts import Analysis, Macro, Parameter, Races, Target
+from lwstune.source.facts import Analysis, Macro, Parameter, Races, Rounding, Target
 from lwstune.source.flow import Flows, follow
 from lwstune.source.grouping import Reach, reach
 from lwstune.source.layouts import private_bytes, read_parameter
+from lwstune.source.options import FAST_MATH
 from lwstune.source.races import access_marks, find_races
-from lwstune.source.syntax import Dialect, Function, Program, predefined_macros
+from lwstune.source.syntax import Dialect, Function, Program, place, predefined_macros
 
 _STANDARDS = ("CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0")
 # Options that cannot change what the text means, beyond the macros that they set. Drivers differ on ' and \ in a -D.
@@ -29,7 +31,7 @@ def judge(
         return Analysis(False, False, f"the option {odd or f'-cl-std={standard}'} is not understood"), {}
     text, program = read(source, options, target, known)
     conditionals = _conditionals(program, text, options, tuple(known.values()))
-    analysis, doubt = _judge(program, conditionals, kernel)
+    analysis, doubt = _judge(program, conditionals, kernel, options)
     everything = tuple(known[name] for name in sorted(known))
     analysis = replace(analysis, premises=everything)
     if analysis.judged and not doubt:
@@ -37,7 +39,9 @@ def judge(
             needed = _needed(program, text, options, kernel, known)
             other = read(source, options, target, needed)[1]
             premises = tuple(needed[name] for name in sorted(needed))
-            same = other is program or _judge(other, _conditionals(other, text, options, premises), kernel) == (
+            same = other is program or _judge(
+                other, _conditionals(other, text, options, premises), kernel, options
+            ) == (
                 replace(analysis, premises=()),
                 None,
             )
@@ -126,7 +130,9 @@ def _directives(options: tuple[str, ...], standard: str, address_bits: int, know
     return "\n".join([*lines, ""])
 
 
-def _judge(program: Program, conditionals: Conditionals, name: str) -> tuple[Analysis, Doubt | None]:
+def _judge(
+    program: Program, conditionals: Conditionals, name: str, options: tuple[str, ...]
+) -> tuple[Analysis, Doubt | None]:
     kernels = find_kernels(program, name)
     errors = [error.message for error in program.errors if not error.function or error.function in kernels]
     if len(kernels) != 1:
@@ -146,7 +152,11 @@ def _judge(program: Program, conditionals: Conditionals, name: str) -> tuple[Ana
         if not doubts and all(finding.certain for finding in found.findings):
             flows = follow(program, found.functions, parameters)
             parameters = tuple(replace(each, use=use) for each, use in zip(parameters, flows.uses, strict=True))
-        races = Races(access=access_marks(parameters)) if reasons else find_races(program, kernels[0], parameters)
+        races = Races(access=access_marks(parameters))
+        if not reasons:
+            rounds = _why_size_may_round(found, options)
+            races = replace(races, reason=rounds) if rounds else find_races(program, kernels[0], parameters)
+    rounding = flows.rounding if found.arithmetic else Rounding(False, tuple(range(len(parameters or ()))), True)
     return Analysis(
         group_blind=not reasons,
         judged=judged,
@@ -156,7 +166,17 @@ def _judge(program: Program, conditionals: Conditionals, name: str) -> tuple[Ana
         races=races,
         deciding=flows.deciding_in_a_race if races.reason else flows.deciding,
         private_bytes=sum(map(private_bytes, found.functions)),
+        rounding=rounding,
     ), doubt
+
+
+def _why_size_may_round(found: Reach, options: tuple[str, ...]) -> str:
+    """The size decides which work-items a CPU driver runs as one vector, and which alone."""
+    fast = min(FAST_MATH.intersection(options), default="")
+    for cursor in (node.cursor for node in found.arithmetic):
+        if cause := fast or (builtin_functions.APPROXIMATE.fullmatch(cursor.spelling) and cursor.spelling):
+            return f"{cause} may round otherwise at another size at {place(cursor.location)}"
+    return ""
 
 
 def _parameters(
