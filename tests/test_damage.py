@@ -38,18 +38,20 @@ class DiesLater(DeviceSession):
         self.left = None
         super().close()
 
-    def _send(self, request, timeout, deadline):
+    def _send(self, request, *limits):
         if self.left == 0:
             self.close()
             raise ChildLost("crashed", "the process died (Aborted)", protocol.NO_TRIAL)
-        reply = super()._send(request, timeout, deadline)
-        trials = getattr(request, "trials", [getattr(request, "trial", None)])
+        reply = super()._send(request, *limits)
+        trials = (
+            request.arguments[0] if request.method == "time" else request.arguments[:1] * (request.method == "verify")
+        )
         if self.left is not None:
             self.left -= 1
-        elif any(trial and trial.config.local_size == (1,) for trial in trials):
+        elif any(trial.config.local_size == (1,) for trial in trials):
             self.left = 1
-        if self.left is not None and isinstance(reply, protocol.Timed):
-            return protocol.Timed([100] * len(reply.samples), reply.wall_clock)
+        if self.left is not None and request.method == "time":
+            return [100] * len(reply[0]), reply[1]
         return reply
 
 

@@ -162,7 +162,7 @@ class InProcess(DeviceSession):
         self.use(device)
         self.handler = child.RequestHandler(lambda index: None, verify=None)
 
-    def _send(self, request, timeout, deadline):
+    def _send(self, request, *limits):
         return self.handler.handle(request)
 
 

@@ -3,20 +3,18 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from lwstune.capture.launches import Recorded
 from lwstune.errors import LwstuneError
 from lwstune.measure.devices import choose
 from lwstune.measure.lock import exclusive
-from lwstune.measure.protocol import CheckClock
-from lwstune.measure.runner import time_default
+from lwstune.measure.runner import SamplesVoid, WorkloadRunner
 from lwstune.measure.session import ChildLost, DeviceSession
 from lwstune.suite import load_entry
 
 Notify = Callable[[str], None]
-
-_CLOCK_CHECK_S = 30
 
 
 def events_lie(launches: Sequence[Recorded]) -> bool:
@@ -26,7 +24,7 @@ def events_lie(launches: Sequence[Recorded]) -> bool:
         for device in session.devices():
             if device.id in used:
                 session.use(device)
-                if session.ask(CheckClock(), timeout=_CLOCK_CHECK_S):
+                if session.child.why_events_lie():
                     return True
     return False
 
@@ -41,7 +39,9 @@ def replayed_times(
         for index, (recorded, table) in enumerate(zip(launches, tables, strict=True)):
             device = next((d for d in devices if d.id in recorded.devices), None) or choose(devices, None)
             session.use(device)
-            with exclusive(device, notify), suppress(LwstuneError):
+            with exclusive(device, notify), suppress(LwstuneError, SamplesVoid):
                 (workload,) = load_entry(table, folder, "")
-                times[index] = recorded.count * time_default(session, workload)
+                runner = WorkloadRunner(session, workload)
+                samples = runner.time([runner.default] * 3)
+                times[index] = recorded.count * median(ns if isinstance(ns, int) else 0 for ns in samples)
     return times

@@ -10,7 +10,7 @@ from lwstune.check.sampling import TrialSampler
 from lwstune.check.variants import judge_variant_speed, variant_is_right
 from lwstune.errors import CannotRun, LwstuneError
 from lwstune.measure.launch import default_config
-from lwstune.measure.protocol import CodeComparison, Trial
+from lwstune.measure.protocol import YARDSTICK, CodeComparison, Trial
 from lwstune.measure.runner import WorkloadRunner
 from lwstune.measure.session import DeviceSession
 from lwstune.workload.problem import Workload
@@ -204,8 +204,7 @@ class Inquiry:
         now = self.sampler.taken.get(subject, [])
         for _ in range(2):  # the second is to confirm
             now = now or list(self.sampler.sample([subject], 12)[subject])
-            yardstick = self.runner.yardstick()
-            finding.yardstick_ratio = median(self.sampler.sample([yardstick], 8)[yardstick]) / stored.yardstick_ns
+            finding.yardstick_ratio = median(self.sampler.sample([YARDSTICK], 8)[YARDSTICK]) / stored.yardstick_ns
             finding.time_ratio = median(now) / stored.time_ns
             if quantiles(now)[0] / slow_then <= (1 + limit) * max(finding.yardstick_ratio, 1):
                 break

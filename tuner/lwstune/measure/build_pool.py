@@ -1,17 +1,16 @@
 """Building programs on many cores. Each builder is a process, as drivers build one program at a time in each."""
 
-import math
 import os
 import threading
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
 
 from lwstune.errors import LwstuneError
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.launch import Refused, program_for
-from lwstune.measure.protocol import Compile, StartCompiler
-from lwstune.measure.session import Child, ChildLost, DeviceSession
+from lwstune.measure.session import Child, ChildLost, DeviceSession, handler_behind
 from lwstune.source.access_pattern import as_built_on
 from lwstune.workload.config import Config
 from lwstune.workload.problem import Workload
@@ -112,7 +111,7 @@ class BuildPool:
         with suppress(OSError, ChildLost):
             self._children.append(child := Child())
             if not self._closed:
-                child.ask(StartCompiler(self._device.address), math.inf, math.inf)
+                handler_behind(child.ask).start_compiler(self._device.address)
                 self._own.child = child
 
     def _build(self, build: Config) -> Built:
@@ -123,7 +122,9 @@ class BuildPool:
         start, timeout = time.monotonic(), self._timeout
         self._busy.add(child)
         try:
-            reply = child.ask(Compile(*program_for(self._workload, build)), math.inf, start + timeout)
+            reply = handler_behind(partial(child.ask, deadline=start + timeout)).compile(
+                *program_for(self._workload, build)
+            )
         except (ChildLost, TimeoutError) as lost:
             child.kill()
             self._own.lost, reply = True, Failure("build_failed", f"while building, {lost}")

@@ -14,19 +14,20 @@ from typing import Any
 import pyopencl as cl
 
 from lwstune.errors import LwstuneError
-from lwstune.measure import protocol
 from lwstune.measure.device_queue import DeviceQueue
-from lwstune.measure.devices import describe
+from lwstune.measure.devices import DeviceInfo, describe
 from lwstune.measure.launcher import build_failure
 from lwstune.measure.loaded import LoadedWorkload
 from lwstune.measure.memory import Allocator
-from lwstune.measure.protocol import PROGRESS, MemoryDamaged, Outputs, Verifier
+from lwstune.measure.protocol import PROGRESS, Loaded, MemoryDamaged, Outputs, Request, Setup, Verifier
 from lwstune.measure.signature import check_arguments
 from lwstune.opencl.programs import BuildError, CompileContext, analyse_on, template_on
 from lwstune.source.access_pattern import as_built_on
 from lwstune.source.analysis import analyse
+from lwstune.source.facts import Analysis
 from lwstune.source.options import POCL
-from lwstune.workload.config import build_options
+from lwstune.source.variants import Template
+from lwstune.workload.problem import Workload
 from lwstune.workload.results import Failure
 
 
@@ -57,62 +58,27 @@ class RequestHandler:
         self._builder = ThreadPoolExecutor(1)
         self._loaded: LoadedWorkload | None = None
 
-    def handle(self, request: protocol.Request[Any]) -> object:
-        match request:
-            case protocol.ListDevices():
-                return [describe(device, address) for address, device in self._devices.items()]
-            case protocol.Open(address):
-                self._device_queue = DeviceQueue(self._devices[address])
-                self._allocator = Allocator(self._device_queue)
-                _ = self._device_queue.round_trip_ns
-            case protocol.CheckClock():
-                return self._device_queue.why_events_lie
-            case protocol.StartCompiler(address):
-                self._compiler = CompileContext(cl.Context([self._devices[address]]), capacity=1)
-            case protocol.Compile(source, options):
-                return self._compile(source, options)
-            case protocol.BuildAhead(programs):
-                self._build_ahead(programs)
-            case protocol.CheckSignature(workload):
-                workload = as_built_on(self._device_queue.device, workload)
-                if _apart_from_host(self._device_queue.device):  # loads the parser while the driver builds
-                    self._builder.submit(analyse, "kernel void k() {}", (), "k")
-                kernel = self._device_queue.programs.kernel(workload.source, workload.default_options, workload.kernel)
-                check_arguments(kernel, workload)
-            case protocol.Analyse(workload, parameters):
-                options = workload.options + build_options(parameters)
-                return analyse_on(self._device_queue.queue.context, workload.source, options, workload.kernel)
-            case protocol.MakeTemplate(workload):
-                return template_on(self._device_queue.queue.context, workload.source, workload.options, workload.kernel)
-            case protocol.Load():
-                self._device_queue.queue.finish()
-                self._loaded = None  # free the last one's memory first
-                self._loaded = LoadedWorkload(self._allocator, request, self._mark, self._verify)
-                return self._loaded.describe()
-            case _:
-                return self._handle_loaded(request)
-        return None
+    def handle(self, request: Request) -> object:
+        """Any method that is not this class's is one of the workload that was loaded last."""
+        return getattr(self if hasattr(self, request.method) else self._loaded, request.method)(*request.arguments)
 
-    def _handle_loaded(self, request: protocol.Request[Any]) -> object:
-        assert self._loaded is not None
-        match request:
-            case protocol.Time(trials, seconds, one_by_one):
-                return self._loaded.time(trials, seconds, one_by_one)
-            case protocol.Verify(trial):
-                return self._loaded.verify(trial)
-            case protocol.AddTestData():
-                return self._loaded.add_test_data()
-            case protocol.AddBuild(build, binary):
-                return self._loaded.add_build(build, binary)
-            case protocol.BuildVariant(trial):
-                return self._loaded.build_variant(trial)
-            case protocol.AddYardstick():
-                return self._loaded.add_yardstick()
-            case protocol.CompareWithBaseline(analysis):
-                return self._loaded.compare_with_baseline(analysis)
-        raise TypeError(request)
+    def devices(self) -> list[DeviceInfo]:
+        return [describe(device, address) for address, device in self._devices.items()]
 
-    def _compile(self, source: str, options: tuple[str, ...]) -> bytes | Failure:
+    def open(self, address: tuple[int, int]) -> None:
+        """Take the device, and launch once: some runtimes build without complaint and abort at their first launch."""
+        self._device_queue = DeviceQueue(self._devices[address])
+        self._allocator = Allocator(self._device_queue)
+        _ = self._device_queue.round_trip_ns
+
+    def why_events_lie(self) -> str:
+        return self._device_queue.why_events_lie
+
+    def start_compiler(self, address: tuple[int, int]) -> None:
+        """In place of `open`, for a child that only builds."""
+        self._compiler = CompileContext(cl.Context([self._devices[address]]), capacity=1)
+
+    def compile(self, source: str, options: tuple[str, ...]) -> bytes | Failure:
         try:
             program = self._compiler.program(source, options)
         except BuildError as error:
@@ -120,10 +86,31 @@ class RequestHandler:
         # For a binary, PoCL also compiles code for any local size, which never runs. Its disk cache holds the build.
         return b"" if program.devices[0].platform.name == POCL else bytes(program.binaries[0])
 
-    def _build_ahead(self, programs: Sequence[tuple[str, tuple[str, ...]]]) -> None:
+    def build_ahead(self, programs: Sequence[tuple[str, tuple[str, ...]]]) -> None:
         if _apart_from_host(self._device_queue.device):
             for source, options in programs:  # a failure is met again, and reported, in its workload's turn
                 self._builder.submit(self._device_queue.programs.program, source, options)
+
+    def check_signature(self, workload: Workload) -> None:
+        """Raises InputError if the arguments do not fit the kernel's parameters."""
+        workload = as_built_on(self._device_queue.device, workload)
+        if _apart_from_host(self._device_queue.device):  # loads the parser while the driver builds
+            self._builder.submit(analyse, "kernel void k() {}", (), "k")
+        kernel = self._device_queue.programs.kernel(workload.source, workload.default_options, workload.kernel)
+        check_arguments(kernel, workload)
+
+    def analyse(self, source: str, options: tuple[str, ...], kernel: str) -> Analysis:
+        return analyse_on(self._device_queue.queue.context, source, options, kernel)
+
+    def template(self, workload: Workload) -> Template:
+        return template_on(self._device_queue.queue.context, workload.source, workload.options, workload.kernel)
+
+    def load(self, setup: Setup, wall_clock: bool) -> Loaded:
+        """Set a workload up, and run it at today's size."""
+        self._device_queue.queue.finish()
+        self._loaded = None  # free the last one's memory first
+        self._loaded = LoadedWorkload(self._allocator, setup, wall_clock, self._mark, self._verify)
+        return self._loaded.describe()
 
 
 def _exit_with_parent() -> None:

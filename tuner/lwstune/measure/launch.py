@@ -9,7 +9,7 @@ from lwstune.workload.config import Config, build_options
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
 from lwstune.workload.recipe import Recipe
-from lwstune.workload.results import Failure
+from lwstune.workload.results import Failure, Status
 from lwstune.workload.sizes import Limits, round_up
 from lwstune.workload.space import DividesByZero, Excluded, Geometry
 
@@ -17,21 +17,13 @@ from lwstune.workload.space import DividesByZero, Excluded, Geometry
 class Refused(Exception):
     """This config cannot be launched, though others may be."""
 
-    @property
-    def failure(self) -> Failure:
-        return Failure("refused", str(self))
-
-
-class NotBuilt(Refused):
-    @property
-    def failure(self) -> Failure:
-        return Failure("build_failed", str(self))
+    def __init__(self, reason: str, status: Status = "refused") -> None:
+        super().__init__(reason)
+        self.failure = Failure(status, reason)
 
 
 @dataclass(frozen=True)
 class ConcreteLaunch:
-    source: str
-    options: tuple[str, ...]
     global_size: Size
     local_size: Size | None
     global_offset: Size | None = None
@@ -92,15 +84,8 @@ def concrete_launch(workload: Workload, config: Config) -> ConcreteLaunch:
             if not 0 < values[index] <= arg.nbytes:
                 raise Refused(f"args[{index}]: would have {values[index]} bytes, and may have 1 to {arg.nbytes}")
             used_bytes.append((arg.memory, values[index]))
-    return ConcreteLaunch(
-        *program_for(workload, config),
-        geometry.global_size,
-        size,
-        workload.global_offset,
-        tuple(local_bytes),
-        tuple(scalars),
-        tuple(used_bytes),
-    )
+    following = tuple(local_bytes), tuple(scalars), tuple(used_bytes)
+    return ConcreteLaunch(geometry.global_size, size, workload.global_offset, *following)
 
 
 def _local_bytes(local: Local, size: Size | None) -> int:

@@ -11,7 +11,6 @@ from lwstune.errors import InputError, LwstuneError
 from lwstune.measure.data_sets import DataSet
 from lwstune.measure.launch import (
     ConcreteLaunch,
-    NotBuilt,
     Refused,
     concrete_launch,
     default_config,
@@ -20,7 +19,7 @@ from lwstune.measure.launch import (
     variant_as_workload,
 )
 from lwstune.measure.memory import Allocator, Block, make_image
-from lwstune.measure.protocol import Code, Trial
+from lwstune.measure.protocol import YARDSTICK, Code, Trial
 from lwstune.measure.roles import Roles
 from lwstune.measure.signature import check_arguments
 from lwstune.opencl.programs import BuildError, Parameter, kernel_limits, parameters, template_on
@@ -80,10 +79,10 @@ class Launcher:
         }
         return make_image(self.device_queue.queue.context, image, accesses)
 
-    def add(self, code: Code, workload: Workload) -> Trial:
-        """Returns the trial of that version as its program launches it."""
-        self._workloads[code] = as_built_on(self.device_queue.device, workload)
-        return self.default_trial(code)
+    def add_baseline(self, workload: Workload) -> Trial:
+        """Returns its trial as its program launches it."""
+        self._workloads["baseline"] = as_built_on(self.device_queue.device, workload)
+        return self.default_trial("baseline")
 
     def add_partial(self, whole: Trial, global_size: Size) -> Trial:
         """The same launch over fewer work-items."""
@@ -91,35 +90,29 @@ class Launcher:
         self._workloads["partial"] = replace(self.workload, global_size=global_size, space=space)
         return Trial("partial", whole.config)
 
-    def add_build(self, build: Config, binary: bytes) -> Limits:
+    def build(self, trial: Trial, binary: bytes) -> Limits:
         """Raises Refused."""
-        bound = self._bound("subject", *program_for(self.workload, build), binary)
+        bound = self._bound(trial.code, self._version(trial), trial.config, binary)
         return kernel_limits(bound.kernel, self.device_queue.device)
-
-    def limits_of(self, trial: Trial) -> Limits:
-        """Of its build. Raises Refused."""
-        return kernel_limits(self._prepared(trial)[1].kernel, self.device_queue.device)
 
     def concrete(self, trial: Trial) -> ConcreteLaunch:
         return self._prepared(trial)[0]
 
-    def add_yardstick(self) -> Trial:
+    def add_yardstick(self) -> None:
         kernel, device = self.device_queue.yardstick, self.device_queue.device
-        width = min(256, kernel_limits(kernel, device).max_items)
-        trial = Trial("yardstick", Config((width,)))
-        if trial not in self._launches:
+        if YARDSTICK not in self._launches:
+            width = min(256, kernel_limits(kernel, device).max_items)
             nbytes = min(self.workload.bytes_moved // 2, device.max_mem_alloc_size, device.global_mem_size // 8)
             items = max(nbytes // 16 // width, 1) * width
             buffers = [self._allocator.take(16 * items) for _ in range(2)]
             for index, buffer in enumerate(buffers):
                 cl.enqueue_fill_buffer(self.device_queue.queue, buffer, b"\x5a" * 16, 0, 16 * items)
                 kernel.set_arg(index, buffer)
-            self._launches[trial] = ConcreteLaunch("", (), (items,), (width,)), _BoundKernel(kernel, [*buffers], 0)
-        return trial
+            self._launches[YARDSTICK] = ConcreteLaunch((items,), (width,)), _BoundKernel(kernel, [*buffers], 0)
 
     def limits(self, code: Code) -> Limits:
         workload = self._workloads[code]
-        bound = self._bound(code, workload.source, workload.default_options)
+        bound = self._bound(code, workload, Config(None, workload.default_parameters))
         device = self.device_queue.device
         if workload.space:
             # NVIDIA reports less for a kernel than it runs. A size that the user spelled out is left to the launch.
@@ -176,15 +169,17 @@ class Launcher:
         except cl.Error as error:
             raise Refused(str(error)) from None
 
+    def _version(self, trial: Trial) -> Workload:
+        workload = self._workloads[trial.code]
+        if not trial.config.specialization:
+            return workload
+        template = template_on(self.device_queue.queue.context, workload.source, workload.options, workload.kernel)
+        return variant_as_workload(workload, Recipe.read(trial.config.specialization), template)
+
     def _prepared(self, trial: Trial) -> tuple[ConcreteLaunch, _BoundKernel]:
         if (prepared := self._launches.get(trial)) is None:
-            workload = self._workloads[trial.code]
-            if trial.config.specialization:
-                context = self.device_queue.queue.context
-                template = template_on(context, workload.source, workload.options, workload.kernel)
-                workload = variant_as_workload(workload, Recipe.read(trial.config.specialization), template)
-            launch = concrete_launch(workload, trial.config)
-            bound = self._bound(trial.code, launch.source, launch.options, name=workload.kernel)
+            version = self._version(trial)
+            launch, bound = concrete_launch(version, trial.config), self._bound(trial.code, version, trial.config)
             needed = bound.fixed_local_bytes + sum(nbytes for _, nbytes in launch.local_bytes)
             free = self._local_mem_size
             # PoCL aborts instead of refusing. NVIDIA runs a kernel that declares more than the device reports.
@@ -193,16 +188,15 @@ class Launcher:
             prepared = self._launches[trial] = launch, bound
         return prepared
 
-    def _bound(
-        self, code: Code, source: str, options: tuple[str, ...], binary: bytes = b"", name: str = ""
-    ) -> _BoundKernel:
+    def _bound(self, code: Code, version: Workload, config: Config, binary: bytes = b"") -> _BoundKernel:
         """What is wrong with the default's build fails the workload. With any other it raises Refused."""
+        source, options = program_for(version, config)
         if (code, source, options) not in self._kernels:
             workload = self._workloads[code]
             is_default = (source, options) == (workload.source, workload.default_options)
             try:
                 kernel = self._from_binary(binary, options) or self.device_queue.programs.kernel(
-                    source, options, name or workload.kernel
+                    source, options, version.kernel
                 )
                 if code == "baseline" or kernel.num_args != len(workload.args):
                     check_arguments(kernel, workload)
@@ -212,7 +206,7 @@ class Launcher:
                 if is_default:
                     raise
                 if isinstance(error, BuildError):
-                    raise NotBuilt(build_failure(error).reason) from None
+                    raise Refused(build_failure(error).reason, "build_failed") from None
                 raise Refused(str(error)) from None
         return self._kernels[code, source, options]
 

@@ -21,13 +21,13 @@ from lwstune.measure.launch import Refused
 from lwstune.measure.launcher import Launcher
 from lwstune.measure.memory import Allocator, Block
 from lwstune.measure.outputs import Reference
-from lwstune.measure.protocol import Code, CodeComparison, Load, Loaded, Timed, Trial, Verdict, Verifier
+from lwstune.measure.protocol import YARDSTICK, Code, CodeComparison, Loaded, Sample, Setup, Trial, Verifier
 from lwstune.measure.roles import Role, Roles, either, find_roles
 from lwstune.measure.timing import Stopwatch
 from lwstune.source.facts import Analysis, Use
 from lwstune.source.loading import load_failure
 from lwstune.workload.arguments import Buffer, Image
-from lwstune.workload.config import Config, Specialization
+from lwstune.workload.config import Specialization
 from lwstune.workload.results import Failure
 from lwstune.workload.sizes import Limits
 
@@ -35,15 +35,16 @@ _DRIVERS_OWN_LOCAL_BYTES = 1  # NVIDIA reports this much for a kernel that has n
 
 
 class LoadedWorkload:
-    def __init__(self, allocator: Allocator, request: Load, mark: Callable[[int], None], verify: Verifier) -> None:
-        self._verify = verify if request.workload.caller_verifies else None
-        self._workload, self._analysis, self._baseline = request.workload, request.analysis, request.baseline
-        self._cold = request.cold
+    def __init__(
+        self, allocator: Allocator, setup: Setup, wall_clock: bool, mark: Callable[[int], None], verify: Verifier
+    ) -> None:
+        self._workload, self._analysis, self._baseline, self._cold = setup
+        self._verify = verify if self._workload.caller_verifies else None
         self._launcher = Launcher(allocator, self._workload, find_roles(self._workload, self._analysis))
-        self._stopwatch = Stopwatch(self._launcher, mark, request.wall_clock)
+        self._stopwatch = Stopwatch(self._launcher, mark, wall_clock)
         self._default = self._launcher.default_trial("subject")
         if self._baseline is not None:
-            self._launcher.add("baseline", self._baseline)
+            self._launcher.add_baseline(self._baseline)
         try:
             self._given = self._reference(self._default, starting_data(self._workload, self._launcher.roles))
             if self._given.cumulative or self._cold:
@@ -53,7 +54,7 @@ class LoadedWorkload:
             raise LwstuneError(f"the launch at today's size was refused: {refusal}") from None
         self._on_test_data: list[Reference] = []
         self._right_recipes: set[Specialization] = {()}
-        self._ready_to_time = True
+        self._has_test_data, self._ready_to_time = False, True
         if not self._given.verify_accepts_itself():
             raise LwstuneError("`verify` returned False for the default's own output; mend it, or change the default")
 
@@ -67,27 +68,23 @@ class LoadedWorkload:
             wall_clock=self._stopwatch.wall_clock,
         )
 
-    def add_build(self, build: Config, binary: bytes) -> Limits | Failure:
+    def build(self, trial: Trial, binary: bytes) -> Limits | Failure:
+        """If the binary is empty or the driver refuses it, the source is built."""
         try:
-            return self._launcher.add_build(build, binary)
+            return self._launcher.build(trial, binary)
         except Refused as refusal:
             return refusal.failure
 
-    def build_variant(self, trial: Trial) -> Limits | Failure:
-        try:
-            return self._launcher.limits_of(trial)
-        except Refused as refusal:
-            return refusal.failure
-
-    def add_yardstick(self) -> Trial:
-        return self._launcher.add_yardstick()
-
-    def time(self, trials: Sequence[Trial], seconds: float, one_by_one: bool) -> Timed:
+    def time(self, trials: Sequence[Trial], seconds: float, one_by_one: bool) -> tuple[list[Sample], bool]:
+        """The samples, and whether the wall clock is in use."""
+        if YARDSTICK in trials:
+            self._launcher.add_yardstick()
         self._restore_given_data()
-        return Timed(self._stopwatch.time(trials, seconds, one_by_one), self._stopwatch.wall_clock)
+        return self._stopwatch.time(trials, seconds, one_by_one), self._stopwatch.wall_clock
 
     def add_test_data(self) -> str:
         """Why a wrong size could pass even so. Empty if it could not, or if the analysis rules one out."""
+        self._has_test_data = True
         workload, roles = self._workload, self._launcher.roles
         if workload.built_in:  # all its buffers, the output too, hold random values already
             return ""
@@ -117,7 +114,10 @@ class LoadedWorkload:
             self._on_test_data += [each for each in extremes if each.verify_accepts_itself()]
         return reason
 
-    def verify(self, trial: Trial) -> Verdict:
+    def verify(self, trial: Trial, on_test_data: bool) -> tuple[Failure | None, bool]:
+        """What is wrong with its output, and whether the wall clock is in use."""
+        if on_test_data and not self._has_test_data:
+            self.add_test_data()
         self._ready_to_time = False
         try:
             references = [self._given, *self._on_test_data]
@@ -132,7 +132,7 @@ class LoadedWorkload:
             failure = Failure("wrong_output", problem) if problem else None
         except Refused as refusal:
             failure = refusal.failure
-        return Verdict(failure, self._stopwatch.wall_clock)
+        return failure, self._stopwatch.wall_clock
 
     def compare_with_baseline(self, analysis: Analysis) -> CodeComparison:
         """Each version runs at its own default size. Arguments that only today's has keep their given values."""
@@ -152,9 +152,8 @@ class LoadedWorkload:
             roles = _roles_of_both(self._launcher.roles, baseline_roles, shared)
             references += self._usable_references(old, quick_data(self._workload, roles))
         blocks = [self._launcher.blocks[number] for number in sorted(shared)]
-        for reference in references:
-            if problem := reference.mismatch(self._default, among=blocks):
-                return CodeComparison(difference=self._naming_data(problem, reference))
+        if problem := self._first_mismatch(self._default, references, among=blocks):
+            return CodeComparison(difference=problem)
         if not any(reference.written for reference in references):
             return CodeComparison(not_compared="the baseline's kernel changes no buffer on these data")
         for block in self._outputs():
@@ -189,14 +188,13 @@ class LoadedWorkload:
                 continue
         return references
 
-    def _first_mismatch(self, trial: Trial, references: Sequence[Reference]) -> str | None:
+    def _first_mismatch(
+        self, trial: Trial, references: Sequence[Reference], among: Sequence[Block] | None = None
+    ) -> str | None:
         for reference in references:
-            if problem := reference.mismatch(trial):
-                return self._naming_data(problem, reference)
+            if problem := reference.mismatch(trial, among):
+                return problem if reference.data == self._given.data else f"on test data, {problem}"
         return None
-
-    def _naming_data(self, problem: str, reference: Reference) -> str:
-        return problem if reference.data == self._given.data else f"on test data, {problem}"
 
     def _restore_given_data(self) -> None:
         if not self._ready_to_time:

@@ -3,17 +3,21 @@
 import math
 import time
 from collections.abc import Sequence
-from statistics import median
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, cast
 
 from lwstune.errors import LwstuneError
-from lwstune.measure import protocol
 from lwstune.measure.launch import default_config
-from lwstune.measure.protocol import NO_TRIAL, CodeComparison, Loaded, Reply, Request, Sample, Trial
-from lwstune.measure.session import ChildLost, DeviceSession
+from lwstune.measure.protocol import NO_TRIAL, CodeComparison, Loaded, Remote, Request, Sample, Setup, Trial
+from lwstune.measure.session import ChildLost, DeviceSession, handler_behind
 from lwstune.workload.config import Config
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Failure
 from lwstune.workload.sizes import Limits
+
+if TYPE_CHECKING:
+    from lwstune.measure.loaded import LoadedWorkload
 
 DEFAULT_TIMEOUT_S = 30.0
 
@@ -26,14 +30,13 @@ class ClockChanged(SamplesVoid):
     """Events turned out to lie. The wall clock has taken over."""
 
 
-def time_default(session: DeviceSession, workload: Workload, launches: int = 3) -> float:
-    """The median time of a launch at today's size, in ns. Raises LwstuneError if it cannot be launched."""
-    try:
-        runner = WorkloadRunner(session, workload)
-        samples = runner.time([runner.default] * launches)
-    except SamplesVoid as error:
-        raise LwstuneError(str(error)) from None
-    return median(ns if isinstance(ns, int) else 0 for ns in samples)
+@dataclass
+class _Past:
+    """Of the present child."""
+
+    inherited: bool  # it has run other workloads
+    has_run: set[Trial] = field(default_factory=set)
+    builds: dict[Config, Limits | Failure] = field(default_factory=dict)
 
 
 class WorkloadRunner:
@@ -48,30 +51,20 @@ class WorkloadRunner:
         baseline: Workload | None = None,
     ) -> None:
         self._session, self._workload, self._timeout = session, workload, timeout
-        self._cold, self._baseline = cold, baseline
         self.analysis = session.analyse(workload)  # before the load, so that it overlaps a build in the background
+        self._setup = Setup(workload, self.analysis, baseline, cold)
+        self._child = cast("LoadedWorkload", Remote(self._ask))
         self.wall_clock = False
         self.deadline = math.inf  # a launch still running at this time.monotonic() is abandoned
         self.died_unexplained = False  # once set, each new trial is first run in a child of its own
         self.failures: dict[Trial, Failure] = {}
         self._cleared: set[Trial] = set()  # did no harm in a child of their own
         self._sampled = False
-        self._wants_yardstick = False
         self._why_unverifiable: str | None = None  # None until the test data have been tried
         self._test_data_upset_it = False
-        # The state of the present child:
-        self._has_test_data = False
-        self._inherited = False  # it has run other workloads
-        self._has_run: set[Trial] = set()
-        self._builds: dict[Config, Limits | Failure] = {}
         self.loaded = self._load()
         self.limits = self.loaded.limits
         self.default = Trial("subject", default_config(workload, self.limits["subject"]))
-
-    @property
-    def _loaded(self) -> bool:
-        """The session forgets its loads when it loses its child, whoever was asking."""
-        return self._session.loads > 0
 
     def time(self, trials: Sequence[Trial], seconds: float = math.inf) -> list[Sample]:
         """A sample for each trial in order; fewer if the time runs out."""
@@ -106,7 +99,7 @@ class WorkloadRunner:
         try:
             return self._add_build(build)
         except ChildLost as lost:
-            if self._inherited or self._has_run - {self.default}:
+            if self._past.inherited or self._past.has_run - {self.default}:
                 self._blame(lost, [])  # an earlier launch may have done the harm
             return _failure(lost)
 
@@ -121,36 +114,26 @@ class WorkloadRunner:
         """Why `verify` could pass a wrong size of this kernel. Empty if there is evidence that it would not."""
         if self._why_unverifiable is None:
             try:
-                self._add_test_data()
+                self._why_unverifiable = self._child.add_test_data()
             except ChildLost as lost:
                 self._test_data_upset_it = True
                 upset = f"on test data {lost}, even at today's size; check the kernel's bounds"
                 self._why_unverifiable = "" if self.analysis.group_blind and not self._workload.beyond_proof else upset
-        return self._why_unverifiable or ""
+        return self._why_unverifiable
 
     def compare_with_baseline(self) -> CodeComparison:
-        assert self._baseline is not None
-        analysis = self._session.analyse(self._baseline)
+        assert self._setup.baseline is not None
+        analysis = self._session.analyse(self._setup.baseline)
         try:
-            return self._ask(protocol.CompareWithBaseline(analysis))
+            return self._child.compare_with_baseline(analysis)
         except ChildLost as lost:
             raise LwstuneError(f"while comparing the outputs, {lost}") from None
 
     def build_variant(self, trial: Trial) -> Limits | Failure:
         try:
-            return self._ask(protocol.BuildVariant(trial))
+            return self._child.build(trial, b"")
         except ChildLost as lost:
             return Failure("refused", f"while it was built, {lost}")
-
-    def yardstick(self) -> Trial:
-        """The trial of a plain copy of as many bytes as the workload moves."""
-        try:
-            trial = self._ask(protocol.AddYardstick())
-        except ChildLost as lost:
-            self._blame(lost, [])
-            raise
-        self._wants_yardstick = True
-        return trial
 
     def _time_survivors(self, trials: Sequence[Trial], end: float) -> list[Sample]:
         """Samples of the trials that have not failed, once the child gets through all of them."""
@@ -158,31 +141,29 @@ class WorkloadRunner:
         while live := [trial for trial in trials if trial not in self.failures]:
             try:
                 self._add_builds(live)
-                timed = self._ask(protocol.Time(live, end - time.monotonic(), one_by_one))
+                samples, wall_clock = self._child.time(live, end - time.monotonic(), one_by_one)
             except ChildLost as lost:
-                self._has_run.update(live if lost.trial == NO_TRIAL else live[: lost.trial])
+                self._past.has_run.update(live if lost.trial == NO_TRIAL else live[: lost.trial])
                 # A GPU reports a fault at whichever launch is awaited next, so it is run again to find the one.
                 if lost.cause == "crashed" and not (one_by_one or self.limits["subject"].is_cpu):
                     one_by_one = True
                 else:
                     self._blame(lost, live)
             else:
-                self._has_run.update(live)
-                self._follow_clock(timed.wall_clock)
-                return timed.samples
+                self._past.has_run.update(live)
+                self._follow_clock(wall_clock)
+                return samples
         return []
 
     def _verify(self, trial: Trial) -> Failure | None:
         self.why_unverifiable()
-        if not ((self._loaded and self._has_test_data) or self._test_data_upset_it):
-            self._add_test_data()
         self._add_builds([trial])
-        verdict = self._ask(protocol.Verify(trial))
-        self._has_run.add(trial)
-        if verdict.failure:
-            self.failures[trial] = verdict.failure
-        self._follow_clock(verdict.wall_clock)
-        return verdict.failure
+        failure, wall_clock = self._child.verify(trial, not self._test_data_upset_it)
+        self._past.has_run.add(trial)
+        if failure:
+            self.failures[trial] = failure
+        self._follow_clock(wall_clock)
+        return failure
 
     def _add_builds(self, trials: Sequence[Trial]) -> None:
         """A new child gets the binaries that there are, so that nothing is built twice."""
@@ -191,25 +172,20 @@ class WorkloadRunner:
                 self._add_build(build)
 
     def _add_build(self, build: Config) -> Limits | Failure:
-        if not self._loaded or build not in self._builds:
-            limits = self._ask(protocol.AddBuild(build, self._session.notes(self._workload).binaries.get(build, b"")))
-            self._builds[build] = limits
-        return self._builds[build]
-
-    def _add_test_data(self) -> None:
-        reason = self._ask(protocol.AddTestData())
-        self._has_test_data = True
-        if self._why_unverifiable is None:
-            self._why_unverifiable = reason
+        if not self._session.loads or build not in self._past.builds:
+            binary = self._session.notes(self._workload).binaries.get(build, b"")
+            limits = self._child.build(Trial("subject", build), binary)  # which may load, and so start a new past
+            self._past.builds[build] = limits
+        return self._past.builds[build]
 
     def _blame(self, lost: ChildLost, trials: Sequence[Trial]) -> None:
         """Record which trial cost the child. If none can be shown to have, nothing that it measured is kept."""
         running = trials[lost.trial] if lost.trial != NO_TRIAL else trials[0] if len(set(trials)) == 1 else None
-        earlier = {trial for trial in self._has_run if trial not in (running, self.default)}
+        earlier = {trial for trial in self._past.has_run if trial not in (running, self.default)}
         if running is not None:
             # Only on a CPU can a launch damage the child, so that it dies during another.
             at_once = lost.trial != NO_TRIAL and not self.limits["subject"].is_cpu
-            if lost.cause == "timeout" or at_once or not (earlier or self._inherited):
+            if lost.cause == "timeout" or at_once or not (earlier or self._past.inherited):
                 self.failures[running] = _failure(lost)
                 return
             self._cleared.discard(running)
@@ -233,10 +209,11 @@ class WorkloadRunner:
         try:
             if self._verify(trial) is not None:
                 return
-            if aftermath := self._ask(protocol.Verify(self.default)).failure:
+            if aftermath := self._child.verify(self.default, False)[0]:
                 self.failures[trial] = Failure("wrong_output", f"in the launch after it, {aftermath.reason}")
                 return
-            self._ask(self._load_request())  # frees and allocates, which a damaged heap does not survive
+            # Loading frees and allocates, which a damaged heap does not survive.
+            handler_behind(self._ask).load(self._setup, self.wall_clock)
             self._cleared.add(trial)
         except ChildLost as lost:
             self.failures[trial] = _failure(lost)
@@ -248,26 +225,21 @@ class WorkloadRunner:
         if changed and self._sampled:
             raise ClockChanged("the device's event times failed midway")
 
-    def _ask(self, request: Request[Reply]) -> Reply:
-        if not self._loaded:
+    def _ask(self, request: Request) -> object:
+        if not self._session.loads:  # it has lost its child, whoever was asking
             self._load()
         return self._session.ask(request, self._timeout, self.deadline)
 
-    def _load_request(self) -> protocol.Load:
-        return protocol.Load(self._workload, self.analysis, self._baseline, self._cold, self.wall_clock)
-
     def _load(self) -> Loaded:
         """Without this the workload cannot be measured at all, so a failure here is the workload's."""
+        child = handler_behind(partial(self._session.ask_afresh, timeout=self._timeout, deadline=self.deadline))
         try:
-            loaded = self._session.ask_afresh(self._load_request(), self._timeout, self.deadline)
-            if self._wants_yardstick:
-                self._session.ask(protocol.AddYardstick(), self._timeout, self.deadline)
+            loaded = child.load(self._setup, self.wall_clock)
         except ChildLost as lost:
             where = "while setting it up" if lost.trial == NO_TRIAL else "at today's size"
             what = f"the kernel {lost}" if lost.cause == "timeout" else lost
             raise LwstuneError(f"{where}, {what}") from None
-        self._has_test_data, self._has_run, self._builds = False, set(), {}
-        self._inherited = self._session.loads > 1
+        self._past = _Past(inherited=self._session.loads > 1)
         self._follow_clock(loaded.wall_clock)
         return loaded
 

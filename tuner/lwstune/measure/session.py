@@ -13,32 +13,19 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from multiprocessing import Pipe
 from threading import Thread
-from typing import Literal, Self, cast
+from typing import TYPE_CHECKING, Literal, Self, cast
 
 from lwstune.errors import CannotRun
 from lwstune.measure.devices import DeviceInfo
-from lwstune.measure.protocol import (
-    NO_TRIAL,
-    PROGRESS,
-    Analyse,
-    BuildAhead,
-    CheckSignature,
-    ListDevices,
-    Load,
-    MakeTemplate,
-    MemoryDamaged,
-    Open,
-    Outputs,
-    Reply,
-    Request,
-    Verifier,
-)
+from lwstune.measure.protocol import NO_TRIAL, PROGRESS, MemoryDamaged, Outputs, Remote, Request, Verifier
 from lwstune.source.access_pattern import as_built_on, stages_on
 from lwstune.source.facts import Analysis
-from lwstune.source.variants import Template
 from lwstune.textfile import decode
-from lwstune.workload.config import Config, Parameters
+from lwstune.workload.config import Config, Parameters, build_options
 from lwstune.workload.problem import Workload
+
+if TYPE_CHECKING:
+    from lwstune.measure.child import RequestHandler
 
 SETUP_TIMEOUT_S = 600.0  # for a build or a copy
 LOOK_AHEAD = 100  # workloads
@@ -60,6 +47,10 @@ class ChildLost(Exception):
 
 class VerifyRaised(Exception):
     """The caller's `verify` raised the error that is this one's cause."""
+
+
+def handler_behind(send: Callable[[Request], object]) -> "RequestHandler":
+    return cast("RequestHandler", Remote(send))
 
 
 class Child:
@@ -92,7 +83,9 @@ class Child:
         """From any thread. A request under way then raises ChildLost."""
         self._process.kill()
 
-    def ask(self, request: Request[Reply], timeout: float, deadline: float, verify: Verifier | None = None) -> Reply:
+    def ask(
+        self, request: Request, timeout: float = math.inf, deadline: float = math.inf, verify: Verifier | None = None
+    ) -> object:
         reply = self._exchange(request, timeout, deadline)
         while isinstance(reply, Outputs):
             assert verify is not None
@@ -101,7 +94,7 @@ class Child:
             except Exception as error:  # whatever the user's function raises must not pass for one of ours
                 raise VerifyRaised from error
             reply = self._exchange(agree, timeout, deadline)
-        return cast(Reply, reply)
+        return reply
 
     def _exchange(self, message: object, timeout: float, deadline: float) -> object:
         try:
@@ -154,6 +147,7 @@ class DeviceSession:
         self._deadline = math.inf
         self.device: DeviceInfo | None = None
         self.loads = 0  # workloads that the present child has been given
+        self.child = handler_behind(self.ask_afresh)
 
     def __enter__(self) -> Self:
         return self
@@ -174,7 +168,7 @@ class DeviceSession:
     @contextmanager
     def until(self, deadline: float) -> Iterator[None]:
         """Within it, whatever the child is still doing at this time.monotonic() is abandoned with a TimeoutError."""
-        outer, self._deadline = self._deadline, deadline
+        outer, self._deadline = self._deadline, min(deadline, self._deadline)
         try:
             yield
         finally:
@@ -187,7 +181,7 @@ class DeviceSession:
 
     def devices(self) -> list[DeviceInfo]:
         try:
-            return self._send(ListDevices(), math.inf, math.inf)
+            return handler_behind(self._send).devices()
         except ChildLost as lost:
             raise CannotRun(f"listing the OpenCL devices failed: {lost}; check the installed drivers") from None
 
@@ -203,7 +197,7 @@ class DeviceSession:
         if self._opened or self.device is None:
             return
         try:
-            self._send(Open(self.device.address), math.inf, math.inf)
+            handler_behind(self._send).open(self.device.address)
         except ChildLost as lost:
             raise CannotRun(f"{self.device.name} cannot launch a kernel: {lost}; check its driver") from None
         self._opened = True
@@ -212,11 +206,7 @@ class DeviceSession:
         """Let the child start on the next programs, where that cannot disturb timing."""
         built = (as_built_on(self.device, workload) for workload in workloads)
         programs = dict.fromkeys((workload.source, workload.default_options) for workload in built)
-        self.ask_afresh(BuildAhead(tuple(programs)[:_PROGRAMS_AHEAD]))
-
-    def check_signature(self, workload: Workload) -> None:
-        """Raises InputError if the arguments do not fit the kernel's parameters."""
-        self.ask_afresh(CheckSignature(workload))
+        self.child.build_ahead(tuple(programs)[:_PROGRAMS_AHEAD])
 
     def analyse(self, workload: Workload, parameters: Parameters = ()) -> Analysis:
         """With these parameters, or else the default ones."""
@@ -227,14 +217,12 @@ class DeviceSession:
         analyses, key = self.notes(workload).analyses, (workload.kernel, parameters or workload.default_parameters)
         if key not in analyses:
             try:
-                analyses[key] = self.ask_afresh(Analyse(workload, key[1]))
+                analyses[key] = self.child.analyse(
+                    workload.source, workload.options + build_options(key[1]), workload.kernel
+                )
             except ChildLost as lost:
                 analyses[key] = Analysis(False, False, f"could not be read: {lost}")
         return analyses[key]
-
-    def template(self, workload: Workload) -> Template:
-        """What the kernel's variants are made from."""
-        return self.ask_afresh(MakeTemplate(workload))
 
     def notes(self, workload: Workload) -> ProgramNotes:
         program = workload.source, workload.options
@@ -243,18 +231,18 @@ class DeviceSession:
             del self._notes[next(iter(self._notes))]
         return notes
 
-    def ask(self, request: Request[Reply], timeout: float = math.inf, deadline: float = math.inf) -> Reply:
+    def ask(self, request: Request, timeout: float = math.inf, deadline: float = math.inf) -> object:
         """`timeout` is for each launch, and `deadline` is as for `until`."""
         if time.monotonic() >= min(deadline, self._deadline):
             raise TimeoutError
         self.probe()
-        if isinstance(request, Load):
+        if request.method == "load":
             self.loads += 1
             while self._clean_ups:
                 self._clean_ups.pop().join()
         return self._send(request, timeout, deadline)
 
-    def ask_afresh(self, request: Request[Reply], timeout: float = math.inf, deadline: float = math.inf) -> Reply:
+    def ask_afresh(self, request: Request, timeout: float = math.inf, deadline: float = math.inf) -> object:
         """For a request that needs nothing loaded. If the child dies, perhaps of an earlier workload, ask a new one."""
         used = self.loads > 0
         try:
@@ -264,7 +252,7 @@ class DeviceSession:
                 raise
         return self.ask(request, timeout, deadline)
 
-    def _send(self, request: Request[Reply], timeout: float, deadline: float) -> Reply:
+    def _send(self, request: Request, timeout: float = math.inf, deadline: float = math.inf) -> object:
         self._child = self._child or Child()
         try:
             return self._child.ask(request, timeout, min(deadline, self._deadline), self._verify)

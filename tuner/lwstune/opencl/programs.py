@@ -69,14 +69,14 @@ class CompileContext:
         kernel._lwstune_owners = program, self.context  # Intel's runtime frees either as soon as nothing else holds it
         return kernel  # type: ignore[no-any-return]
 
-    def _build(self, source: str, options: tuple[str, ...]) -> cl.Program:
+    def _build(self, source: str, options: tuple[str, ...]) -> Any:
         devices, binary, log = self.context.devices, binary_of(source), ""
         # NVIDIA's log is never empty, and pyopencl warns of that.
         with warnings.catch_warnings(action="ignore"):
             try:
                 if binary is not None:
                     return cl.Program(self.context, devices, [binary] * len(devices)).build(list(options))
-                program = cl.Program(self.context, source)
+                program: Any = cl.Program(self.context, source)
                 if not self._binary_cache:
                     _ = program.int_ptr  # once it has a handle, pyopencl builds just that, and so its log is kept
                 return program.build([*options, "-cl-kernel-arg-info"])

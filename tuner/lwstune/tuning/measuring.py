@@ -13,7 +13,7 @@ from lwstune.errors import CannotRun, InputError, LwstuneError
 from lwstune.measure.build_pool import BuildPool
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.launch import concrete_launch, default_config
-from lwstune.measure.protocol import Trial
+from lwstune.measure.protocol import YARDSTICK, Trial
 from lwstune.measure.runner import ClockChanged, SamplesVoid, WorkloadRunner
 from lwstune.measure.session import ChildLost, DeviceSession
 from lwstune.search.exploration import Exploration
@@ -54,7 +54,7 @@ def check_signatures(session: DeviceSession, workloads: Sequence[Workload]) -> N
     for workload in workloads:
         try:
             if not workload.built_in:
-                session.check_signature(workload)
+                session.child.check_signature(workload)
         except InputError as error:
             raise InputError(f"{workload.label}: {error}") from None
         except CannotRun:
@@ -137,7 +137,7 @@ def _search(
 
 def _yardstick_ns(runner: WorkloadRunner) -> int | None:
     with suppress(ClockChanged, TimeoutError):
-        if samples := [ns for ns in runner.time([runner.yardstick()] * 8)[1:] if isinstance(ns, int)]:
+        if samples := [ns for ns in runner.time([YARDSTICK] * 8)[1:] if isinstance(ns, int)]:
             return round(median(samples))
     return None
 

@@ -58,7 +58,7 @@ def _specialize(
 ) -> Specialized:
     """Whatever goes wrong here leaves the plain result as it is."""
     try:
-        template = session.template(workload)
+        template = session.child.template(workload)
         refused = _refusals(template, workload)
         if len(refused) == len(LEVERS):
             return Specialized(reason=refused["padding"])
