@@ -16,14 +16,14 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 import stand_in
 from lwstune.capture import native
-from lwstune.store import plan
+from lwstune.store import plan_file
 
 ROWS, REPEATS, NEVER = 10_000, 5, 10**9
 
 
 def main(folder):
-    rows = [plan.PlanRow(stand_in.tuning(64 * (1 + i), 32, own=4, mode=1), is_model=True) for i in range(ROWS)]
-    (folder / "plan").write_bytes(plan.encode(rows))
+    rows = [stand_in.proven(64 * (1 + i), 32, own=4, mode=1) for i in range(ROWS)]
+    (folder / "plan").write_bytes(plan_file.encode(rows))
     source = Path(__file__).with_name("layer_cost.c")
     client, environment = stand_in.build(folder, native.library(), source, ["-O2"])
     bare, planned = os.environ | {"LD_LIBRARY_PATH": str(folder / "driver")}, environment | {"LWSTUNE_PLAN": "plan"}

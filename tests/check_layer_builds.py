@@ -10,7 +10,7 @@ import pytest
 import stand_in
 from lwstune.capture import journal
 from lwstune.capture.launches import read_launches
-from lwstune.store import plan
+from lwstune.store import plan_file
 from lwstune.workload.non_uniform import ARM_OPTION
 from stand_in import HERE, LAYER, MIXED_LAUNCHES
 
@@ -43,7 +43,7 @@ def libraries(tmp_path_factory):
 def test_it_serves_and_records_from_four_threads_on_the_stand_in(name, libraries, tmp_path):
     compiler, flags, runner = BUILDS[name]
     client, environment = stand_in.build(tmp_path, libraries(name), flags=flags.split(), compiler=compiler)
-    (tmp_path / "plan").write_bytes(plan.encode(stand_in.mixed_rows()))
+    (tmp_path / "plan").write_bytes(plan_file.encode(stand_in.mixed_rows()))
 
     def launch(folder, **settings):
         (tmp_path / folder).mkdir()
@@ -81,10 +81,10 @@ def test_the_plan_reader_survives_fuzzing(tmp_path):
     sources = [path for path in stand_in.SOURCES if path.name != "drop_in.c"]
     fuzzer = stand_in.compile_c(tmp_path / "fuzzer", HERE / "fuzz_plan.c", *sources, *flags, compiler="clang")
     (corpus := tmp_path / "corpus").mkdir()
-    (corpus / "seed").write_bytes(plan.encode(stand_in.mixed_rows()))
+    (corpus / "seed").write_bytes(plan_file.encode(stand_in.mixed_rows()))
     for name, option in {"standard": "-cl-std=CL2.0", "arm": ARM_OPTION}.items():
-        row = plan.PlanRow(stand_in.tuning(26, 7, options=(option,)), is_model=True)
-        (corpus / name).write_bytes(plan.encode([row]))
+        row = stand_in.proven(26, 7, options=(option,))
+        (corpus / name).write_bytes(plan_file.encode([row]))
     # A count of runs, not of seconds, so that a faster machine tries no other inputs.
     command = ["setarch", "-R", fuzzer, "-seed=1", "-runs=300000", "-reload=0", "-max_len=2048", corpus]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

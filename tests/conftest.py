@@ -5,14 +5,20 @@ import os
 import subprocess
 import sys
 import tempfile
-from functools import partial
 from typing import NamedTuple
+
+from platformdirs import user_cache_path
 
 # One compile serves every local size: right for checking behaviour, though wrong for finding the fastest.
 os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 # Tests assert no timings, so parallel test processes need not queue for the device.
 _locks = tempfile.TemporaryDirectory(prefix="lwstune-test-locks-")
 os.environ["LWSTUNE_LOCK_DIR"] = _locks.name
+# Made-up verdicts must not reach the user's cache. The drivers keep theirs, which saves many compiles.
+os.environ.setdefault("POCL_CACHE_DIR", str(user_cache_path("pocl") / "kcache"))
+os.environ.setdefault("MESA_SHADER_CACHE_DIR", str(user_cache_path()))
+_cache = tempfile.TemporaryDirectory(prefix="lwstune-test-cache-")
+os.environ["XDG_CACHE_HOME"] = _cache.name
 
 import pyopencl as cl
 import pytest
@@ -45,10 +51,11 @@ def queue():
 
 
 @pytest.fixture(autouse=True)
-def db(tmp_path, monkeypatch):
-    """The path of this test's database, which is also the default one."""
+def db(tmp_path, tmp_path_factory, monkeypatch):
+    """The path of this test's database, which is also the default one. Its cache of verdicts is its own too."""
     path = tmp_path / "tunings.db"
     monkeypatch.setenv("LWSTUNE_DB", str(path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
     return path
 
 
@@ -86,19 +93,3 @@ def cli(tmp_path):
         return Ran(done.returncode, done.stdout, done.stderr)
 
     return run
-
-
-WITHOUT_LIBRARY = """
-from lwstune.capture import native
-native.LIBRARY = native.LIBRARY.with_name("absent")
-"""
-
-
-@pytest.fixture(params=["library", "hooks"])
-def either_cli(request, cli, tmp_path):
-    """The command as installed with a C compiler, and without one."""
-    if request.param == "library":
-        return cli
-    (tmp_path / "no-compiler").mkdir()
-    (tmp_path / "no-compiler" / "sitecustomize.py").write_text(WITHOUT_LIBRARY)
-    return partial(cli, PYTHONPATH=str(tmp_path / "no-compiler"))

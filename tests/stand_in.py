@@ -2,12 +2,14 @@
 
 import os
 import subprocess
+from itertools import combinations
 from pathlib import Path
 
-from lwstune.store.plan import PlanRow
+from lwstune.store.plan_file import PlanRow
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import code_of
 from lwstune.workload.results import Tuning
+from records import BLIND, NOT_BLIND
 
 HERE = Path(__file__).parent / "layer"
 LAYER = HERE.parent.parent / "tuner" / "layer"
@@ -52,14 +54,24 @@ def tuning(global_size, local_size, own=None, mode=None, **changes):
         "effort": 20,
         "tuned_at": "2026-01-01T00:00:00.000000Z",
         "group_blind": False,
+        "warrant": "proven" if changes.get("group_blind") else "declared",
+        "sharing": tuple((first, second, 0) for first, second in combinations(range(4), 2)),
     }
     return Tuning(**fields | changes)
 
 
+def declared(*launch, **changes):
+    return PlanRow(tuning(*launch, **changes), NOT_BLIND, declared=True)
+
+
+def proven(*launch, **changes):
+    return PlanRow(tuning(*launch, group_blind=True, **changes), BLIND, is_model=True)
+
+
 def mixed_rows():
     """Rows that take every path through the library; MIXED_LAUNCHES says what they give."""
-    by_mode = [PlanRow(tuning(960, 2 * mode, mode=mode)) for mode in range(1, 7)]
-    return [*by_mode, PlanRow(tuning(4096, 64, own=4), is_model=True), PlanRow(tuning(26, 13))]
+    by_mode = [proven(960, 2 * mode, mode=mode)._replace(is_model=False) for mode in range(1, 7)]
+    return [*by_mode, proven(4096, 64, own=4), proven(26, 13)._replace(is_model=False)]
 
 
 MIXED_LAUNCHES = {"960,0,1": 2, "960,0,5": 10, "4096,4,0": 64, "8192,2,0": 64, "26,0,0": 0, "4099,1,0": 1}

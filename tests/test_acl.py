@@ -253,11 +253,10 @@ def test_an_export_never_silently_replaces_an_imported_row(store, cli, tmp_path,
     assert ran.out == f"lws\n{key};{size}\n" and message in ran.err
 
 
-def test_an_imported_size_never_rounds_up_a_kernel_that_may_not_guard_its_bounds(store, tmp_path):
+def test_an_imported_size_is_no_warrant_for_a_kernel_that_is_not_built_in(store, tmp_path):
     store.merge(acl_rows(tmp_path, "fill;64;1;1\nwide;4;2;1\nbroken;0;4;1\n"))
-    asked = [("fill", None), ("fill", (100,)), ("wide", (8,)), ("broken", (8, 8, 8))]
+    asked = [("fill", None), ("fill", (100,)), ("fill", (128,)), ("wide", (8,)), ("broken", (8, 8, 8))]
     assert [Tunings().lookup(board(), *question)[:3] for question in asked] == [("miss", None, n) for _, n in asked]
-    assert Tunings().lookup(board(), "fill", (128,))[:3] == ("nearest", (64,), (128,))
 
 
 def test_a_stored_key_that_is_not_plain_text_stays_out_of_an_acl_file(store, cli):

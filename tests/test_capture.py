@@ -70,15 +70,14 @@ def app(tmp_path, session):
     return write
 
 
-def test_every_kind_of_launch_is_recorded_tuned_and_hit(either_cli, app, tmp_path, monkeypatch):
-    cli = either_cli
+def test_every_kind_of_launch_is_recorded_tuned_and_hit(cli, app, tmp_path, monkeypatch):
     # pyopencl's cache would answer with a build of another folder's gain.h.
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     (tmp_path / "inc").mkdir()
     (tmp_path / "inc" / "gain.h").write_text("#define GAIN 2")
     command = *app(EVERYTHING), "--db", "two words"
     plain = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    recorded = cli("record", "-o", "rec", "--", *command, status=5)
+    recorded = cli("record", "-o", "rec", "--override", "hal*", "--", *command, status=5)
     assert recorded.out == plain.stdout != "" and "skipped" not in recorded.err
 
     workloads = {workload.kernel: workload for workload in load_suites([str(tmp_path / "rec")])}
@@ -103,15 +102,18 @@ def test_every_kind_of_launch_is_recorded_tuned_and_hit(either_cli, app, tmp_pat
     assert "may hold your edits" in cli("record", "-o", "rec", "--", *command, status=2).err
 
 
-def test_a_kernel_that_is_not_blind_keeps_its_own_size_and_gets_only_divisors(either_cli, app, store, queue, tmp_path):
-    cli, command = either_cli, app(PROBE)
+def test_a_kernel_that_is_not_blind_keeps_its_own_size_and_gets_only_divisors(cli, app, store, queue, tmp_path):
+    command = app(PROBE)
     cli("record", "-o", "rec", "--", sys.executable, "-m", "app")
     workload, own = sorted(
         (w for w in load_suites([str(tmp_path / "rec")]) if w.kernel == "k"), key=lambda w: w.default_size or ()
     )
     store.merge(made_up(own, identify(queue.device), (3,), group_blind=False))
     store.merge(made_up(workload, identify(queue.device), (7,)))
-    store.merge(made_up(workload, identify(queue.device), (64,), day=2, guarded=True))
+    alone = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert cli("run", "--", *command).out == alone != "7 7 5 "
+    store.merge(made_up(workload, identify(queue.device), (7,), day=2, override=True))
+    store.merge(made_up(workload, identify(queue.device), (64,), day=2, guarded=True, override=True))
     ran = cli("run", "--", *command, "another loop bound")
     assert ran.out == "7 7 5 " and "1 missed in k: launch differs: tuned with other values" in ran.err
     one_line = subprocess.run(
@@ -125,7 +127,7 @@ def test_a_kernel_that_is_not_blind_keeps_its_own_size_and_gets_only_divisors(ei
     assert json.loads((tmp_path / "summary.json").read_text()) == {"launches": 4, "changed": 4, "kept": 0, "missed": 0}
 
 
-def test_a_typical_launch_is_kept_from_a_worker_that_is_killed(either_cli, app, tmp_path):
+def test_a_typical_launch_is_kept_from_a_worker_that_is_killed(cli, app, tmp_path):
     body = """
 source = "kernel void k(global const int *on, global int *y, int step) { y[get_global_id(0)] = on[get_global_id(0)]; }"
 k, y = cl.Program(context, source).build().k, cl.Buffer(context, cl.mem_flags.READ_WRITE, 1024)
@@ -137,14 +139,14 @@ os.kill(os.getpid(), 9)
 """
     python, script = app(body, "import os")
     twice = "sh", "-c", '"$0" "$1"; "$0" "$1"; true', python, script
-    assert "10 launches as 1 workloads" in either_cli("record", "-o", "rec", "--", *twice).err
+    assert "10 launches as 1 workloads" in cli("record", "-o", "rec", "--", *twice).err
     (workload,) = load_suites([str(tmp_path / "rec")])
     np.testing.assert_array_equal(np.load(workload.memories[0].file), np.arange(256))
     assert sorted([workload.args[2].value, *workload.args[2].other_values]) == [0, 1, 2, 3, 4]
-    assert workload.share == 1 and "0 of 10 launches hit" in either_cli("run", "--", *twice).err
+    assert workload.share == 1 and "0 of 10 launches hit" in cli("run", "--", *twice).err
 
 
-def test_what_cannot_be_captured_is_skipped_with_its_reason(either_cli, app, queue, tmp_path):
+def test_what_cannot_be_captured_is_skipped_with_its_reason(cli, app, queue, tmp_path):
     body = """
 program = cl.Program(context, "kernel void k(global int *x) { x[get_global_id(0)] = 1; }").build()
 k, gate = program.k, cl.UserEvent(context)
@@ -156,7 +158,7 @@ if queue.device.svm_capabilities:
     k(queue, (1,), None, cl.SVM(shared))
 queue.finish()
 """
-    ran = either_cli("record", "-o", "rec", "--max-size", 1, "--", *app(body))
+    ran = cli("record", "-o", "rec", "--max-size", 1, "--", *app(body))
     assert "size cap of 1 MiB" in ran.err and ("shared virtual memory" in ran.err) == bool(
         queue.device.svm_capabilities
     )
@@ -207,7 +209,7 @@ def test_the_report_keeps_each_program_and_why_its_launches_were_skipped(cli, ap
     assert sorted(program["name"].split()[-1] for program in programs) == ["app.py", "other.py"]
     for program in programs:
         share, reason = program["unchanged"][0]
-        assert share > 0.5 and reason.startswith("heavy passes its own size and is not group-blind: calls get_local_id")
+        assert share > 0.5 and reason.startswith("heavy is not group-blind: calls get_local_id")
     assert all(program["name"] in data["launches"][0]["program"] for program in programs)
 
 
@@ -217,7 +219,7 @@ def test_every_outcome_of_the_c_library_has_words(request):
     assert len(names) == len(summary.Outcome) + len(summary._MISSES)
 
 
-def test_scalars_that_vary_are_kept_as_whole_launches_from_all_through_the_run(either_cli, app, tmp_path):
+def test_scalars_that_vary_are_kept_as_whole_launches_from_all_through_the_run(cli, app, tmp_path):
     body = """
 source = "kernel void k(global float *x, float dt, int step, int mode, int n) { x[0] = dt * step + mode + n; }"
 program, x = cl.Program(context, source).build(), cl.Buffer(context, cl.mem_flags.READ_WRITE, 4)
@@ -226,7 +228,7 @@ for step in range(1000):
     k(queue, (1,), None, x, np.float32(step / 7), np.int32(step), np.int32({1: 1, 777: 2}.get(step, 0)), np.int32(9))
 queue.finish()
 """
-    either_cli("record", "-o", "rec", "--", *app(body))
+    cli("record", "-o", "rec", "--", *app(body))
     (workload,) = load_suites([str(tmp_path / "rec")])
     _, dt, step, mode, n = workload.args
     assert not dt.varies and not n.varies and len(step.other_values) == 16
@@ -235,7 +237,7 @@ queue.finish()
     assert max(kept) > 930 and any(100 < step < 700 for step in kept)
 
 
-def test_an_own_size_that_the_driver_refuses_is_not_mended(either_cli, app, store, queue, tmp_path):
+def test_an_own_size_that_the_driver_refuses_is_not_mended(cli, app, store, queue, tmp_path):
     body = """
 program = cl.Program(context, "kernel void k(global int *x) { x[get_global_id(0)] = 1; }").build()
 k, x = program.k, cl.Buffer(context, cl.mem_flags.READ_WRITE, 4096)
@@ -246,11 +248,11 @@ for launch in sys.argv[1:]:
         print(error.code)
 """
     command = app(body)
-    either_cli("record", "-o", "rec", "--", *command, "256/2")
+    cli("record", "-o", "rec", "--", *command, "256/2")
     (workload,) = load_suites([str(tmp_path / "rec")])
     store.merge(made_up(workload, identify(queue.device), (32,), group_blind=True))
     launches = "512/2", "512/99999", "512/99999"
     wanted = subprocess.check_output([*command, *launches], cwd=tmp_path, text=True)
-    ran = either_cli("run", "--summary", "summary.json", "--", *command, *launches)
+    ran = cli("run", "--summary", "summary.json", "--", *command, *launches)
     assert ran.out == wanted and wanted.count("-") == 2
     assert json.loads((tmp_path / "summary.json").read_text())["changed"] == 1

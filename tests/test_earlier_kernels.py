@@ -55,5 +55,5 @@ def test_the_reference_tunings_answer_every_bundled_workload(store, request):
         store.merge(records)
         limits = sizes.Limits(4096, (4096,) * 3)
         for workload in workloads:
-            hit = matching.by_launch(store.reader, records[0].device, limits, workload.launch)
+            hit = matching.by_launch(store.reader, records[0].device, limits, workload.launch, None)
             assert hit.status == "exact", (name, workload.config_id)

@@ -89,7 +89,7 @@ def test_filters_and_the_slim_form(store, cli, tmp_path):
         ('"local_size":[4,4,1],"time', '"local_size":[4096,4096,1],"time', "line 2: local_size: .* any device"),
         ('"guarded":true,', "", "line 2: local_size: 4x4x1 does not divide"),
         ('"text":"', '"text":"edited', "line 3"),
-        ('"version":2', '"version":3', "line 1.*upgrade"),
+        ('"version":3', '"version":4', "line 1.*upgrade"),
         ("}\n", "\n", "line 1"),
     ],
 )

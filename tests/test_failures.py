@@ -132,6 +132,6 @@ def test_an_illegal_row_of_format_1_travels_but_is_never_served(cli, db, tmp_pat
         old.execute("UPDATE tunings SET local_x = 7 WHERE local_x = 16")
     cli("export", "-o", "all.jsonl")
     assert cli("import", "all.jsonl", "--db", "new.db", "--json").json[0]["added"] == 3
-    assert [Tunings(path).lookup(board(), "scale_f32_64_48").local_size for path in (db, tmp_path / "new.db")] == [
-        (8, 8)
-    ] * 2
+    for path in (db, tmp_path / "new.db"):
+        assert cli("list", "--json", "--db", path).json[0]["local_size"] == [8, 8]
+        assert Tunings(path).lookup(board(), "scale_f32_64_48").status == "miss"

@@ -13,7 +13,6 @@ def fail(*args, **keywords):
 before = lambda call: call.local_size
 {damage}
 hooks.install(before)
-hooks.after_waiting(fail)
 context = cl.Context([cl.get_platforms()[{0}].get_devices()[{1}]])
 queue = cl.CommandQueue(context)
 x = cla.to_device(queue, np.zeros(6, np.int32))
@@ -46,11 +45,4 @@ def test_a_failure_leaves_each_call_as_it_was(session, damage):
     program = PROGRAM.format(*session.device.address, damage=damage)
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "32 32 32 32 32 32\n"), done.stderr
-    assert done.stderr.count("left a call as it was after ZeroDivisionError") == 1
-
-
-@pytest.mark.parametrize("either_cli", ["hooks"], indirect=True)
-def test_a_process_in_which_lwstune_cannot_start_still_runs(either_cli):
-    program = "import sys; sys.modules['lwstune.capture.recorder'] = None; import pyopencl; print('ran')"
-    ran = either_cli("record", "-o", "rec", "--", sys.executable, "-c", program)
-    assert ran.out == "ran\n" and "could not start in this process" in ran.err
+    assert done.stderr.count("left a call as it was after ") == 1

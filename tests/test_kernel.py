@@ -41,11 +41,10 @@ def test_calls_use_a_size_stored_from_a_suite_and_only_where_it_applies(queue, s
     for _ in range(3):
         probe(queue, (1024, 1024), out.data, 1024)
         assert out.get().tolist() == [2, 16]
-    other = "nearest" if guarded else "miss"
-    assert probe.lookup(queue, (1024, 1024), out.data, 7).status == other
+    assert probe.lookup(queue, (1024, 1024), out.data, 7).status == "miss"
     thin = probe.lookup(queue, (1024, 3), out.data, 3)
     probe(queue, (1024, 3), out.data, 3)
-    assert thin.status == other and out.get()[1] <= 4
+    assert thin.status == "miss" and out.get()[1] <= 4
     assert Kernel(queue.context, PROBE + " ", "k").lookup(queue, (1024, 1024), out.data, 1024).status == "miss"
     assert Kernel(queue.context, PROBE, "k", "-DX").lookup(queue, (1024, 1024), out.data, 1024).status == "miss"
 
@@ -110,7 +109,7 @@ def test_tune_gives_the_sizes_tried_and_rejected(queue):
     x = on(queue, np.zeros(8, np.float32))
     for _ in ("tuned", "cached"):
         hit = kernel.tune(queue, (8,), x, 0, other_values={"step": [3]})
-        assert hit == kernel.lookup(queue, (8,), x, 0) and len(hit) == 6
+        assert hit == kernel.lookup(queue, (8,), x, 0)
         assert not hit.kept_because and not hit.group_blind and "get_local_size" in hit.group_reason
         assert {(2,), (4,), (8,)} <= {candidate.local_size for candidate in hit.candidates}
         assert (8,) in [candidate.local_size for candidate in hit.rejected if candidate.status == "wrong_output"]

@@ -91,7 +91,7 @@ def test_cached_linked_and_oddly_encoded_programs_hit_on_every_run(cli, store, q
     command = sys.executable, HERE / "every_program.py"
     output_of(command, tmp_path)  # its cache is now warm, and lwstune has not seen the source
 
-    assert "1 launches came from binaries" in cli("record", "-o", "rec", "--", *command).err
+    assert "1 launches came from binaries" in cli("record", "-o", "rec", "--override", "*", "--", *command).err
     tuned = cli("tune", "rec", "--mode", "rapid", "--json").json
     assert [(row["status"], row["group_blind"]) for row in tuned] == [("tuned", False)] * 3
     assert "3 of 3 launches hit" in cli("run", "--", *command).err
@@ -99,7 +99,7 @@ def test_cached_linked_and_oddly_encoded_programs_hit_on_every_run(cli, store, q
     shutil.rmtree(tmp_path / "rec")
     assert "binaries" not in cli("record", "--rebuild", "-o", "rec", "--", *command).err
     for workload in recorded(tmp_path).values():
-        store.merge(made_up(workload, identify(queue.device), (7,), group_blind=False, effort=1000))
+        store.merge(made_up(workload, identify(queue.device), (7,), group_blind=False, override=True, effort=1000))
     assert cli("run", "--", *command).out == "7 7 7 "
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import psutil
 import pytest
 
-from lwstune import InputError, Tunings
+from lwstune import InputError
 from lwstune.measure import child, timing
 from lwstune.measure.launcher import Launcher
 from lwstune.measure.protocol import Trial
@@ -15,7 +15,8 @@ from lwstune.measure.session import DeviceSession
 from lwstune.tuning import measuring
 from lwstune.tuning.jobs import Job, Options
 from lwstune.workload.config import Config
-from lwstune.workload.sizes import Limits, device_limits
+from lwstune.workload.sizes import Limits
+from records import chosen
 from support import made_up, tune, write_suite
 
 OUT = 'global_size = [64]\nlocal_size = [2]\nargs = [{ dtype = "f32", shape = [64], fill = 0 }]\n'
@@ -239,7 +240,7 @@ def test_a_change_of_source_include_option_or_bound_is_tuned_again(session, stor
     for text, keys, header in versions:
         (tmp_path / "h.h").write_text(f"#define H {header}")
         (workload,) = write_suite(tmp_path, text, keys)
-        assert Tunings().resolve(session.device, workload.launch, device_limits(session.device)).status == "miss"
+        assert chosen(workload, session.device).status == "miss"
         assert [tune(session, store, [workload], mode="rapid")[0].status for _ in range(2)] == ["tuned", "cached"]
 
 

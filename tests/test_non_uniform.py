@@ -23,11 +23,12 @@ from lwstune import Kernel, Tunings
 from lwstune.capture import native
 from lwstune.errors import InputError
 from lwstune.opencl.programs import compile_context
-from lwstune.store import jsonl, plan
+from lwstune.store import jsonl, plan_file
 from lwstune.suite import load_suites
 from lwstune.workload import non_uniform, sizes
 from lwstune.workload.device import identify
 from lwstune.workload.recipe import Recipe
+from records import BLIND, chosen
 from support import board, made_up, on, tune, write_suite
 from variant_cases import with_made_up_variant
 
@@ -84,9 +85,9 @@ class TestTheOptionsMustAskInAWayThatTheDeviceOffers:
         """Made for another driver, so that only the library's own look at the device can hold a size back."""
         device = {"STAND_IN_VERSION": f"OpenCL {version} v1"} | ({"STAND_IN_NON_UNIFORM": "1"} if supported else {})
         device["STAND_IN_EXTENSIONS"] = "cl_khr_icd cl_arm_non_uniform_work_group_size" * extension
-        row = plan.PlanRow(stand_in.tuning(PRIME, 48, options=tuple(options), group_blind=True), is_model=True)
+        row = stand_in.proven(PRIME, 48, options=tuple(options))
         tuned, untuned = widths(row, f"{PRIME},0,0", "10009,0,0", **device)
-        assert (tuned, untuned in (32, 64)) == (48 if wanted else 0, wanted) and (wanted or untuned == 0)
+        assert tuned == untuned == (48 if wanted else 0)
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +100,7 @@ def widths(client, tmp_path):
     """The stand-in takes any size, as a driver that checks nothing would."""
 
     def run(row, *launches, **settings):
-        (tmp_path / "app.plan").write_bytes(plan.encode([row]))
+        (tmp_path / "app.plan").write_bytes(plan_file.encode([row]))
         settings |= {"LWSTUNE_PLAN": str(tmp_path / "app.plan"), "CLIENT_OPTIONS": " ".join(row.tuning.options)}
         done = subprocess.run([client[0], "1", "1", *launches], env=client[1] | settings, capture_output=True)
         return list(map(int, done.stdout.split()))
@@ -109,7 +110,7 @@ def widths(client, tmp_path):
 
 def test_a_plan_gives_none_that_was_checked_rounded_up_or_that_the_environment_forbids(widths):
     def width(guarded=False, **settings):
-        row = plan.PlanRow(stand_in.tuning(PRIME, 48, options=("-cl-std=CL2.0",), guarded=guarded))
+        row = stand_in.proven(PRIME, 48, options=("-cl-std=CL2.0",), guarded=guarded)._replace(is_model=False)
         return widths(row, f"{PRIME},0,0", STAND_IN_VERSION="OpenCL 2.0", **settings)
 
     assert width() == [48]
@@ -125,20 +126,19 @@ def test_the_environment_can_take_back_what_the_options_ask(monkeypatch):
 
 def test_only_a_launch_that_can_take_it_is_served_one(store, db, workload):
     store.merge(made_up(workload, board(), (48,), group_blind=True))
-    launch, untuned = workload.launch, workload.launch._replace(global_size=(10009,))
-    assert Tunings().resolve(board(), launch, NON_UNIFORM)[:3] == ("exact", (48,), (PRIME,))
-    nearest = Tunings().resolve(board(), untuned, NON_UNIFORM)
+    assert chosen(workload, board(), BLIND, NON_UNIFORM)[:3] == ("exact", (48,), (PRIME,))
+    nearest = chosen(replace(workload, global_size=(10009,)), board(), BLIND, NON_UNIFORM)
     assert nearest[:3] == ("nearest", (48,), (10009,))
 
     exact_only = Tunings(nearest=False)
     for hit in (
-        exact_only.resolve(board(driver="r2"), launch, UNIFORM),
-        exact_only.resolve(board(), launch._replace(guarded=True), NON_UNIFORM),  # it would be rounded up
+        chosen(workload, board(driver="r2"), BLIND, UNIFORM, exact_only),
+        chosen(replace(workload, guarded=True), board(), BLIND, NON_UNIFORM, exact_only),  # it would be rounded up
         Tunings().lookup(board(), workload.config_id),
         Tunings().lookup(board(), workload.config_id, (PRIME,), parameters=True),
     ):
         assert hit[:2] == ("miss", None) and "needs non-uniform work-groups" in hit.reason
-    assert sizes.divides(Tunings().resolve(board(driver="r2"), launch, UNIFORM).local_size, (PRIME,))
+    assert sizes.divides(chosen(workload, board(driver="r2"), BLIND, UNIFORM).local_size, (PRIME,))
     with closing(sqlite3.connect(db)) as views:
         assert [views.execute(f"SELECT * FROM {view}").fetchall() for view in ("best_sizes", "best_configs")] == [
             []
@@ -147,7 +147,7 @@ def test_only_a_launch_that_can_take_it_is_served_one(store, db, workload):
 
 def test_a_size_that_was_checked_rounded_up_is_not_served_as_non_uniform(store, workload):
     store.merge(made_up(replace(workload, guarded=True), board(), (48,), group_blind=False))
-    assert Tunings().resolve(board(), workload.launch, NON_UNIFORM)[:3] == ("miss", None, (PRIME,))
+    assert chosen(workload, board(), limits=NON_UNIFORM)[:3] == ("miss", None, (PRIME,))
 
 
 def test_an_import_takes_one_only_with_options_that_ask(workload, tmp_path):
@@ -157,9 +157,8 @@ def test_an_import_takes_one_only_with_options_that_ask(workload, tmp_path):
         return next(jsonl.read(tmp_path / "in.jsonl"))
 
     assert read(workload, group_blind=True).global_to_launch == (PRIME,)
-    for other, group_blind in (replace(workload, options=()), True), (workload, None):
-        with pytest.raises(InputError, match="48 does not divide"):
-            read(other, group_blind=group_blind)
+    with pytest.raises(InputError, match="48 does not divide"):
+        read(replace(workload, options=()), group_blind=True)
 
 
 def test_a_prime_gets_one_from_a_suite(session, store, workload, allowed):
@@ -215,18 +214,16 @@ print(x.get()[0], np.count_nonzero(x.get()))
 """
 
 
-@pytest.mark.parametrize(
-    ("either_cli", "made"), [("library", "built"), ("library", "linked"), ("hooks", "built")], indirect=["either_cli"]
-)
-def test_a_program_is_recorded_with_one_and_run_with_another(either_cli, made, session, store, tmp_path, allowed):
+@pytest.mark.parametrize("made", ["built", "linked"])
+def test_a_program_is_recorded_with_one_and_run_with_another(cli, made, session, store, tmp_path, allowed):
     (tmp_path / "app.py").write_text(APP)
     own = 2 if allowed else 1
     command = sys.executable, "app.py", *session.device.address, made, own
-    assert either_cli("record", "-o", "rec", "--", *command).out == f"{own} {PRIME}\n"
+    assert cli("record", "-o", "rec", "--", *command).out == f"{own} {PRIME}\n"
     assert tomllib.loads((tmp_path / "rec" / "suite.toml").read_text())["workload"][0]["local_size"] == [own]
     (recorded,) = load_suites([str(tmp_path / "rec")])
     store.merge(made_up(recorded, identify(session.device), (24,), group_blind=False, override=True))
-    ran = either_cli("run", "--summary", "summary.json", "--", *command)
+    ran = cli("run", "--summary", "summary.json", "--", *command)
     assert ran.out == f"{24 if allowed else own} {PRIME}\n"
     assert json.loads((tmp_path / "summary.json").read_text())["changed"] == allowed
 
@@ -247,14 +244,14 @@ print(*np.unique(x.get()[:{PRIME}]), *np.unique(x.get()[{PRIME}:]))
 
 
 def test_a_variant_replaces_a_non_uniform_launch_while_its_conditions_hold(
-    either_cli, session, queue, store, tmp_path, allowed
+    cli, session, queue, store, tmp_path, allowed
 ):
     (tmp_path / "app.py").write_text(TWO_LAUNCHES)
     command = sys.executable, "app.py", *session.device.address, 2 if allowed else 1
-    either_cli("record", "-o", "rec", "--", *command)
+    cli("record", "-o", "rec", "--", *command)
     (recorded,) = load_suites([str(tmp_path / "rec")])
     store.merge(with_made_up_variant(queue, recorded, Recipe(True, (4, 1), (), True), (16,)))
-    ran = either_cli("run", "--summary", "summary.json", "--", *command, "overlapping", LWSTUNE_VARIANTS="now")
+    ran = cli("run", "--summary", "summary.json", "--", *command, "overlapping", LWSTUNE_VARIANTS="now")
     assert ran.out == f"{2 * PRIME + 1} 0\n"
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert (summary["launches"], summary["changed"]) == (2, 1)

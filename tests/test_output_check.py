@@ -127,7 +127,7 @@ def test_where_the_check_could_not_fail_todays_size_stays(session, tmp_path, rea
         session, workload_of(tmp_path, *UNVERIFIABLE[reason]), stored=(Config((8,)),), imported=((4, 1, 1),)
     )
     assert reason in result.kept_because
-    assert (result.local_size, result.group_blind, result.size_sensitive) == ((16,), False, True)
+    assert (result.local_size, result.group_blind) == ((16,), False)
     assert [candidate.local_size for candidate in result.candidates if candidate.status == "ok"] == [(16,)]
 
 
@@ -160,29 +160,6 @@ def test_a_blind_kernel_is_checked_too_and_test_data_never_fail_it(session, tmp_
     fragile = source.replace("if (i", "if (a[0] > 0) o[256] = 1; if (i")
     result = measure(session, write_suite(tmp_path, fragile, entry)[0])
     assert (result.kept_because, result.group_blind) == ("", True) and len(result.candidates) > 2
-
-
-@pytest.mark.parametrize(
-    ("fault", "guarded", "items", "sensitive"),
-    [
-        ("0", "true", 8192, False),
-        ("0", "false", 8192, True),
-        ("0", "true", 32, True),
-        ("get_local_size(0) == 1", "true", 8192, True),
-        ("get_local_size(0) % 3 == 0", "true", 8192, True),
-    ],
-)
-def test_sizes_may_be_guessed_only_if_a_diverse_set_is_right(session, tmp_path, fault, guarded, items, sensitive):
-    source = f"""kernel void k({A_O}, int n) {{
-        int i = get_group_id(0) * get_local_size(0) + get_local_id(0);
-        if (i < n) o[i] = a[i] + ({fault});
-    }}"""
-    zeros = ZEROS.replace("256", str(items))
-    args = f'[{zeros}, {zeros}, {{ dtype = "s32", value = {items} }}]'
-    (workload,) = write_suite(tmp_path, source, f"global_size = [{items}]\nguarded = {guarded}\nargs = {args}")
-    result = measure(session, workload)
-    assert (result.size_sensitive, result.kept_because) == (sensitive, "")
-    assert "get_group_id" in result.group_reason
 
 
 def test_every_stored_size_that_is_wrong_is_recorded_whatever_the_budget(session, tmp_path):
@@ -239,22 +216,6 @@ def test_test_data_leave_alone_a_mask_that_may_guard_indices(tmp_path):
     workload = workload_of(tmp_path, parameters, "if (valid[i]) o[n[i]] = a[i];", [INDICES, INDICES, RANDOM, ZEROS])
     roles = find_roles(workload, analyse(workload.source, (), "k"))
     assert {data.fillings[:2] for data in thorough_data(workload, roles)} == {("given", "given")}
-
-
-@pytest.mark.parametrize(
-    ("value", "sensitive"),
-    [
-        ("a[i]", False),
-        ("a[i] / get_global_size(0)", True),
-        ("a[i] + 0 * get_local_id(0)", False),
-        ("a[min(i + r, n - 1)] + 0 * get_local_id(0)", True),
-    ],
-)
-def test_no_size_is_guessed_past_a_rounded_global_size_or_a_radius(session, tmp_path, value, sensitive):
-    source = f"kernel void k({A_O}, int n, int r) {{ int i = get_global_id(0); if (i < n) o[i] = {value}; }}"
-    buffer, scalar = '{ dtype = "f32", shape = [8192] }', '{{ dtype = "s32", value = {} }}'.format
-    entry = f"guarded = true\nglobal_size = [8192]\nargs = [{buffer}, {buffer}, {scalar(8192)}, {scalar(1)}]"
-    assert measure(session, *write_suite(tmp_path, source, entry)).size_sensitive == sensitive
 
 
 def test_an_additive_mask_widens_no_tolerance():

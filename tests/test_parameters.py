@@ -15,7 +15,7 @@ from lwstune.store.plan import plan_rows
 from lwstune.suite import load_suites
 from lwstune.tuning import suite_run
 from lwstune.tuning.explorer import warm_builders
-from lwstune.workload.sizes import device_limits
+from records import chosen
 from support import on, tune, write_suite
 
 # WORK = 2 is the fastest that is right. 3 is faster and wrong, though not on zeros.
@@ -90,10 +90,12 @@ def test_every_reader_gets_the_winner_or_nothing(cli, queue, db, tmp_path):
     assert "rejected 8 WORK=3 (wrong_output): on test data" in ran.err and "rounding" in ran.err
 
     cli("export", "-o", "all.jsonl")
-    cli("import", "all.jsonl", "--db", "copy.db")
+    assert "--override" in cli("import", "all.jsonl", "--db", "copy.db").err
+    assert Tunings(tmp_path / "copy.db").lookup(queue.device, "scale", parameters=True).status == "miss"
+    cli("import", "all.jsonl", "--db", "copy.db", "--override", "k")
     tunings = Tunings(tmp_path / "copy.db")
     hit = tunings.lookup(queue.device, "scale", parameters=True)
-    status, local_size, global_size, _, _, _ = hit
+    status, local_size, global_size, *_ = hit
     assert (status, local_size, global_size, hit.parameters) == ("exact", (8,), (384,), {"WORK": 2})
     old = tunings.lookup(queue.device, "scale")
     assert (old.status, old.local_size, old.parameters) == ("miss", None, {}) and "parameters=True" in old.reason
@@ -304,7 +306,7 @@ def test_a_size_that_is_right_only_as_a_sum_reaches_no_reader_of_sizes(session, 
     tune(session, store, [workload])
     assert store.connection.execute("SELECT * FROM best_sizes").fetchall() == plan_rows(store) == []
     assert Tunings().lookup(queue.device, workload.config_id).status == "miss"
-    assert Tunings().resolve(queue.device, workload.launch, device_limits(queue.device)).status == "miss"
+    assert chosen(workload, queue.device, unedited=True).status == "miss"
     kernel = Kernel(queue.context, workload.source, "k", local_size=(4,))
     assert kernel.lookup(queue, (64,), *on(queue, *np.zeros((2, 64), np.float32))).status == "exact"
 

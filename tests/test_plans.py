@@ -3,14 +3,17 @@
 import struct
 import subprocess
 import zlib
+from functools import partial
 
 import pytest
 
 import stand_in
 from lwstune.capture import native
 from lwstune.capture.summary import read_summary
-from lwstune.store import plan
-from stand_in import MIXED_LAUNCHES, tuning
+from lwstune.opencl import verdicts
+from lwstune.store import plan, plan_file
+from records import BLIND, NOT_BLIND
+from stand_in import MIXED_LAUNCHES, declared, proven, tuning
 
 
 @pytest.fixture(scope="module")
@@ -35,30 +38,34 @@ def launch(client, tmp_path):
 @pytest.fixture
 def served(store, launch):
     def run(tunings, *launches, **settings):
+        for each in tunings:
+            subject = verdicts.Subject(each.kernel, each.code, each.options, each.device)
+            verdicts.judged(subject, lambda each=each: BLIND if each.group_blind else NOT_BLIND)
         store.merge(tunings)
-        return launch(plan.encode(plan.plan_rows(store)), *launches, **settings)[0]
+        return launch(plan.for_run(store), *launches, **settings)[0]
 
     return run
 
 
 @pytest.mark.parametrize(
-    ("facts", "own_size_replaced", "untuned_shape_fitted"),
+    ("facts", "sizes"),
     [
-        ({"group_blind": True}, True, True),
-        ({"group_blind": True, "size_sensitive": True}, True, False),
-        ({"group_blind": False}, False, False),
-        ({"group_blind": False, "guarded": True}, False, False),
-        ({"group_blind": False, "override": True}, True, False),
-        ({"group_blind": None}, False, False),
+        ({"group_blind": True}, [48, 64, 64, 48]),
+        ({"group_blind": True, "size_sensitive": True}, [48, 64, 4, 0]),
+        ({}, [48, 4, 4, 0]),
+        ({"guarded": True}, [48, 4, 4, 0]),
+        ({"override": True}, [48, 64, 4, 0]),
+        ({"program": "app"}, [0, 4, 4, 0]),
+        ({"program": "app", "override": True}, [48, 64, 4, 0]),
+        ({"override": True, "sharing": ()}, [0, 4, 4, 0]),
+        ({"warrant": "proven"}, [0, 4, 4, 0]),
+        ({"warrant": "claimed"}, [0, 4, 4, 0]),
+        ({"group_blind": None, "warrant": ""}, [0, 4, 4, 0]),
     ],
 )
-def test_only_what_is_proven_free_changes(served, facts, own_size_replaced, untuned_shape_fitted):
+def test_only_what_has_a_warrant_changes(served, facts, sizes):
     tunings = [tuning(4096, 64, own=4, **facts), tuning(960, 48, **facts)]
-    assert served(tunings, "960,0,0", "4096,4,0", "8192,4,0", "1440,0,0") == [
-        48,
-        64 if own_size_replaced else 4,
-        *([64, 48] if untuned_shape_fitted else [4, 0]),
-    ]
+    assert served(tunings, "960,0,0", "4096,4,0", "8192,4,0", "1440,0,0") == sizes
 
 
 def test_own_sizes_and_guesses_can_be_switched_off(served):
@@ -84,6 +91,7 @@ def test_a_row_that_does_not_fit_changes_nothing(served, row):
 
 
 def test_rows_are_preferred_by_the_serving_rule(served):
+    tuning = partial(stand_in.tuning, group_blind=True)
     stale = tuning(960, 8, driver="older", effort=99)
     assert served([stale], "960,0,0") == [8]
     assert served([tuning(960, 16, config_id="a"), tuning(960, 32, config_id="b", effort=30)], "960,0,0") == [32]
@@ -91,17 +99,17 @@ def test_rows_are_preferred_by_the_serving_rule(served):
 
 
 def test_run_warns_once_of_another_driver_and_a_shipped_plan_does_not(launch, tmp_path):
-    contents = plan.encode([plan.PlanRow(tuning(size, 8, driver="older")) for size in (480, 960)])
+    contents = plan_file.encode([proven(size, 8, driver="older") for size in (480, 960)])
     assert launch(contents, "480,0,0", "960,0,0") == ([8, 8], "")
     assert launch(contents, "480,0,0", "960,0,0", LWSTUNE_JOURNAL=str(tmp_path))[1].count("driver differs") == 1
 
 
 def test_each_outcome_is_counted_once_with_its_reason(launch, tmp_path):
-    contents = plan.encode([*stand_in.mixed_rows(), plan.PlanRow(tuning(64, 8, own=8))])
+    contents = plan_file.encode([*stand_in.mixed_rows(), proven(64, 8, own=8)._replace(is_model=False)])
     sizes, _ = launch(contents, *MIXED_LAUNCHES, "64,8,0", "960,2,1", LWSTUNE_JOURNAL=str(tmp_path))
-    assert sizes == [*MIXED_LAUNCHES.values(), 8, 2]
+    assert sizes == [*MIXED_LAUNCHES.values(), 8, 64]
     summary = read_summary(tmp_path)
-    assert summary.totals == {"launches": 48, "changed": 24, "kept": 12, "missed": 12}
+    assert summary.totals == {"launches": 48, "changed": 30, "kept": 6, "missed": 12}
     assert sorted(reason[-24:] for _, reason in summary.misses) == [
         " refused the stored size",
         "an be fitted to this one",
@@ -110,15 +118,18 @@ def test_each_outcome_is_counted_once_with_its_reason(launch, tmp_path):
 
 def _with_section(contents, tag):
     """The same plan with one more, empty, section."""
+    (count,) = struct.unpack_from("<I", contents, 20)
+    end = 24 + 12 * count
     directory = b"".join(
         struct.pack("<4sII", name, offset + 12, length)
-        for name, offset, length in struct.iter_unpack("<4sII", contents[24:84])
+        for name, offset, length in struct.iter_unpack("<4sII", contents[24:end])
     )
-    checked = struct.pack("<II", len(contents) + 12, 6) + directory + struct.pack("<4sII", tag, 0, 0) + contents[84:]
+    checked = struct.pack("<II", len(contents) + 12, count + 1) + directory + struct.pack("<4sII", tag, 0, 0)
+    checked += contents[end:]
     return contents[:12] + struct.pack("<I", zlib.crc32(checked)) + checked
 
 
-GOOD = plan.encode([plan.PlanRow(tuning(960, 48))])
+GOOD = plan_file.encode([declared(960, 48)])
 
 
 @pytest.mark.parametrize(
@@ -128,10 +139,10 @@ GOOD = plan.encode([plan.PlanRow(tuning(960, 48))])
         (b'{"type": "tuning"}' * 9, "not a plan"),
         (GOOD[:-1], "damaged"),
         (GOOD.replace(struct.pack("<I", 48), struct.pack("<I", 40)), "damaged"),
-        (GOOD[:8] + struct.pack("<I", plan.VERSION + 1) + GOOD[12:], "newer"),
+        (GOOD[:8] + struct.pack("<I", plan_file.VERSION + 1) + GOOD[12:], "newer"),
         (_with_section(GOOD, b"MUST"), "newer"),
-        (plan.encode([plan.PlanRow(tuning(960, 48, compute_units=3), is_model=True)]), "another device"),
-        (plan.encode([plan.PlanRow(tuning(960, 48, model="Other", kernel="other"))]), "another device"),
+        (plan_file.encode([declared(960, 48, compute_units=3)]), "another device"),
+        (plan_file.encode([declared(960, 48, model="Other", kernel="other")]), "another device"),
     ],
 )
 def test_an_unusable_plan_changes_nothing_with_one_warning(launch, contents, warning):

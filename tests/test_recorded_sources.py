@@ -125,10 +125,8 @@ def test_what_pyopencl_adds_to_the_options_reaches_the_verdict_and_the_key(queue
     assert Kernel(queue.context, BODY, "k", "-DN=1")._site.options == ("-DN=1", "-DTILED")
 
 
-@pytest.mark.parametrize("has_library", [True, False])
-def test_options_that_a_script_forces_are_recorded(session, tmp_path, monkeypatch, has_library):
+def test_options_that_a_script_forces_are_recorded(session, tmp_path, monkeypatch):
     monkeypatch.setenv("PYOPENCL_CTX", "{}:{}".format(*session.device.address))
-    monkeypatch.setattr("lwstune.capture.native.has_library", lambda: has_library)
     script = f"""
 import os, pyopencl as cl
 os.environ["PYOPENCL_BUILD_OPTIONS"] = "-DTILED"

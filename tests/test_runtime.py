@@ -118,7 +118,6 @@ def test_an_untuned_shape_gets_a_legal_nearest_size_unless_that_is_off(store, mo
     hit = Tunings().resolve(board(), thin.launch, LIMITS)
     assert hit.status == "nearest" and hit.local_size[1] <= 4
     assert sizes.why_illegal(hit.local_size, hit.global_size, False, LIMITS) is None
-    assert Tunings().resolve(board(), thin.launch._replace(guarded=False), LIMITS)[:2] == ("miss", None)
     monkeypatch.setenv("LWSTUNE_NEAREST", "0")
     assert Tunings().resolve(board(), thin.launch, LIMITS, 64)[:2] == ("miss", None)
 

@@ -24,7 +24,6 @@ from lwstune.check.baselines import find_baseline, open_baselines
 from lwstune.check.update import update_file
 from lwstune.cli import main
 from lwstune.search.modes import MODES
-from lwstune.source.facts import Analysis
 from lwstune.store import jsonl
 from lwstune.store.database import open_store
 from lwstune.textfile import portable_name
@@ -34,8 +33,7 @@ from lwstune.workload.arguments import Scalar
 from lwstune.workload.config import Config
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import TIMESTAMP_FORMAT, Candidate, Specialized
-from lwstune.workload.sizes import device_limits
-from records import board, made_up
+from records import BLIND, NOT_BLIND, board, chosen, made_up
 
 EXTENT = 720720  # so many divisors that each tuning can have a size of its own
 DIVISORS = [n for n in range(2, 8192) if EXTENT % n == 0]
@@ -66,15 +64,15 @@ class Bench:
     """Stands in for the device. Each search finds a size that no other found."""
 
     def __init__(self, blind=False):
-        self.sizes, self.changes = itertools.cycle(DIVISORS), {}
-        self.analyse = lambda workload: Analysis(blind, True, "" if blind else "calls barrier")
+        self.sizes, self.changes, self.blind = itertools.cycle(DIVISORS), {}, blind
+        self.analyse = lambda workload: BLIND if blind else NOT_BLIND
         self.use = self.check_signature = lambda _: None
 
     def attempt(self, session, device, job, upcoming, keep, builders):
         mode, now = job.options.mode, datetime.now(UTC).strftime(TIMESTAMP_FORMAT)
         self.job, self.found = job, (next(self.sizes),)
-        fields = {"mode": mode, "effort": MODES[mode].effort, "tuned_at": now, "group_blind": False} | self.changes
-        return made_up(job.workload, device, self.found, **fields)[0]
+        fields = {"mode": mode, "effort": MODES[mode].effort, "tuned_at": now, "group_blind": self.blind}
+        return made_up(job.workload, device, self.found, **fields | self.changes)[0]
 
     def plugged_in(self):
         return patch.multiple(here, attempt=self.attempt, exclusive=lambda *_: nullcontext())
@@ -92,7 +90,7 @@ class Database(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.folder, self.names = tempfile.TemporaryDirectory(), itertools.count()
-        self.db, self.baseline, self.bench = self.new_file(), self.new_file(), Bench()
+        self.db, self.baseline, self.bench = self.new_file(), self.new_file(), Bench(blind=True)
         self.driver, self.versions = "r1", dict.fromkeys(ENTRIES, 0)
         self.best = {}  # by (entry, version, driver): the effort and size of the search that must be served
         self.asked = {}  # by entry: the versions and drivers that `tune` was asked for, the latest last
@@ -171,11 +169,10 @@ class Database(RuleBasedStateMachine):
 
     @invariant()
     def a_program_hits_whatever_was_tuned_for_it(self):
-        tunings = Tunings(self.db)
+        tunings = Tunings(self.db, nearest=False)
         with warnings.catch_warnings(action="ignore"):
             for entry, version, driver in itertools.product(ENTRIES, (0, 1), DRIVERS):
-                launch = workload(entry, version).launch._replace(config_id=None)
-                hit = tunings.resolve(device(driver), launch, device_limits(device()))
+                hit = chosen(workload(entry, version), device(driver), BLIND, tunings=tunings)
                 assert hit[:2] == self.wanted(entry, version, driver)
 
     @invariant()
@@ -205,8 +202,8 @@ TestDatabase.settings = settings(
 )
 
 
-def resolve(problem, driver="r1"):
-    return Tunings().resolve(device(driver), problem.launch._replace(config_id=None), device_limits(device()))
+def resolve(problem, verdict=NOT_BLIND):
+    return chosen(problem, device(), verdict)
 
 
 def test_two_updates_at_once_keep_each_others_rows(tmp_path):
@@ -218,14 +215,17 @@ def test_two_updates_at_once_keep_each_others_rows(tmp_path):
     assert sorted(entry.scalars for entry in jsonl.read(path) if hasattr(entry, "scalars")) == [((0, 1),), ((0, 2),)]
 
 
-@pytest.mark.parametrize(("blind", "status"), [(True, "cached"), (False, "tuned")])
-def test_a_row_of_release_0_1_is_cached_only_for_a_group_blind_kernel(store, blind, status):
+@pytest.mark.parametrize("blind", [True, False])
+def test_a_row_with_no_warrant_is_history_and_is_measured_again(store, blind):
     problem, bench = workload("alone"), Bench(blind)
-    store.merge(made_up(problem, device(), (720,), effort=30, mode="exhaustive"))
+    store.merge(made_up(problem, device(), (720,), effort=30, mode="exhaustive", warrant=""))
+    assert resolve(problem, bench.analyse(problem)).status == Tunings().lookup(device(), "a").status == "miss"
+    for text in (command("list"), command("show", "a")):
+        assert "720" in text and "history: no warrant" in text
     (outcome,) = bench.tune(store, [problem], mode="rapid")
-    assert (outcome.status, outcome.served.group_blind) == (status, blind)
-    assert resolve(problem).local_size == ((720,) if blind else bench.found)
-    assert blind or bench.job.stored == (Config((720,)),)
+    assert (outcome.status, bench.job.stored) == ("tuned", (Config((720,)),))
+    assert resolve(problem, bench.analyse(problem)).local_size == bench.found
+    assert "history" not in command("list")
     assert [outcome.status for outcome in bench.tune(store, [problem], mode="rapid")] == ["cached"]
 
 
@@ -240,7 +240,15 @@ def test_a_size_found_wrong_is_withdrawn_under_every_name_and_driver(store, db, 
     command("import", tmp_path / "before.jsonl")
     assert [tuning.local_size for tuning in store.tunings(served=True)] == [bench.found]
     command("export", "--slim", "-o", tmp_path / "after.jsonl")
-    command("import", tmp_path / "before.jsonl", tmp_path / "after.jsonl", "--db", tmp_path / "shipped.db")
+    command(
+        "import",
+        tmp_path / "before.jsonl",
+        tmp_path / "after.jsonl",
+        "--db",
+        tmp_path / "shipped.db",
+        "--override",
+        "a",
+    )
     assert Tunings(tmp_path / "shipped.db").lookup(device(), "a").local_size == bench.found
 
 
@@ -250,8 +258,9 @@ def test_a_size_found_wrong_is_withdrawn_under_every_name_and_driver(store, db, 
         (False, {"group_blind": True}, "nearest"),
         (False, {"group_blind": False}, "miss"),
         (False, {}, "miss"),
-        (True, {"group_blind": False}, "nearest"),
-        (True, {"group_blind": False, "size_sensitive": True}, "miss"),
+        (True, {"group_blind": False}, "miss"),
+        (True, {"group_blind": True}, "nearest"),
+        (True, {"group_blind": True, "size_sensitive": True}, "miss"),
         (False, {"group_blind": True, "size_sensitive": True}, "miss"),
     ],
 )
@@ -260,12 +269,12 @@ def test_an_untuned_shape_gets_a_size_only_where_any_is_right(store, guarded, no
     tuned = workload("alone", guarded=guarded)
     store.merge(made_up(tuned, device(), (16,), **notes))
     store.merge(made_up(tuned, device(), (16,), 2, **notes | {"size_sensitive": False}))
-    untuned = replace(tuned, global_size=(1000,))
+    untuned, verdict = replace(tuned, global_size=(1000,)), BLIND if notes.get("group_blind") else NOT_BLIND
     for _ in range(2):
-        hit = resolve(untuned)
+        hit = resolve(untuned, verdict)
         assert hit.status == status and (guarded or hit.global_size == (1000,))
         assert "Removed" in command("prune")
-    assert resolve(replace(untuned, options=("-DTILED",))).status == "miss"
+    assert resolve(replace(untuned, options=("-DTILED",)), verdict).status == "miss"
 
 
 @pytest.mark.parametrize(
@@ -311,16 +320,9 @@ def test_files_of_one_name_in_two_folders_are_told_apart(tmp_path):
     assert portable_name(tmp_path / "x" / "kernels" / ".." / "kernels" / "k.cl") == "x/kernels/k.cl"
 
 
-def test_a_later_verdict_reaches_a_row_of_release_0_1_by_import_too(store):
-    problem = workload("alone")
-    store.merge(made_up(problem, device(), (4,), 2, effort=10, group_blind=True))
-    store.merge(made_up(problem, device(), (6,), 1, effort=30))
-    assert resolve(problem).local_size == (6,)
-
-
 def test_a_total_budget_goes_to_the_largest_shares_first(store):
     shares = {"alone": 0.1, "one": 0.6, "two": 0.3}
-    bench, clock = Bench(), SimpleNamespace(now=0.0)
+    bench, clock = Bench(blind=True), SimpleNamespace(now=0.0)
     clock.monotonic = lambda: clock.now
     seen = []
     with patch("lwstune.tuning.suite_run.time", clock):
@@ -332,7 +334,7 @@ def test_a_total_budget_goes_to_the_largest_shares_first(store):
 
 def test_searches_for_variants_that_the_budget_cut_short_go_last_and_take_turns(store):
     workloads = [workload(entry, share=share) for entry, share in {"one": 0.6, "two": 0.3, "alone": 0.1}.items()]
-    bench, clock = Bench(), SimpleNamespace(now=0.0)
+    bench, clock = Bench(blind=True), SimpleNamespace(now=0.0)
     bench.changes = {"specialized": Specialized(reason="the budget ran out", cut_short=True)}
     clock.monotonic = lambda: clock.now
     tuned = []
@@ -351,7 +353,7 @@ def test_searches_for_variants_that_the_budget_cut_short_go_last_and_take_turns(
         ({}, True, False, "tuned"),
         ({}, False, True, "tuned"),
         ({"override": True}, False, False, "tuned"),
-        ({"default_size": None}, False, False, "tuned"),
+        ({"default_size": None}, False, False, "skipped"),
         ({"share": None}, False, False, "tuned"),
     ],
 )

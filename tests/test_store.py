@@ -14,7 +14,6 @@ from lwstune.families import multiply
 from lwstune.store import exchange, jsonl
 from lwstune.store.database import open_store
 from lwstune.store.selection import Selection
-from lwstune.workload.sizes import device_limits
 from support import board, made_up
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -42,7 +41,7 @@ def test_a_failed_merge_leaves_nothing(store):
 
     with pytest.raises(KeyboardInterrupt):
         store.merge(entries())
-    assert [table.count for table in store.db.tables if table.name != "_sqlite_migrations"] == [0] * 7
+    assert [table.count for table in store.db.tables] == [0] * 8
 
 
 WRITER = """
@@ -121,13 +120,14 @@ def test_a_read_only_folder_is_read(format_1):
             cwd=Path(__file__).parent,
             text=True,
         ).splitlines()
-    assert lines[:2] == ["exact", "2" if format_1 else "1"] and "read-only" in lines[2]
+    assert lines[:2] == (["miss", "2"] if format_1 else ["exact", "1"]) and "read-only" in lines[2]
 
 
 def test_format_1_opens_whole(db, cli):
     """The fixtures were written by the release that introduced format 1, and are never regenerated."""
     shutil.copy(FIXTURES / "format-1.db", db)
-    assert Tunings().lookup(board(), "scale_f32_64_48")[:2] == ("exact", (16, 4))
+    assert "history" in Tunings().lookup(board(), "scale_f32_64_48").reason
+    assert [(row["local_size"], row["warrant"]) for row in cli("list", "--json").json[:1]] == [([16, 4], "")]
     assert len(cli("export").out.splitlines()) == 5
     assert db.read_bytes() == (FIXTURES / "format-1.db").read_bytes()  # only a command that writes migrates it
     with open_store(db) as store:
@@ -135,8 +135,7 @@ def test_format_1_opens_whole(db, cli):
         assert store.merge(jsonl.read(FIXTURES / "format-1.jsonl")) == 0
     assert entries == list(jsonl.read(FIXTURES / "format-1.jsonl"))
     assert {type(entry).__name__ for entry in entries} == {"Tuning", "Source", "AclRow"}
-    assert Tunings().lookup(board(), "scale_f32_64_48")[:2] == ("exact", (16, 4))
-    assert Tunings().resolve(board(), entries[0].launch, device_limits(board())).status == "exact"
+    assert "history" in Tunings().lookup(board(), "scale_f32_64_48").reason
 
 
 def test_format_2_opens_whole(db):
@@ -149,7 +148,8 @@ def test_format_2_opens_whole(db):
     assert len(entries) == 8 and entries == list(jsonl.read(FIXTURES / "format-2.jsonl"))
     assert dict(tunings["matmul_100"].parameters) == {"TILE": 8, "WPT": 4}
     assert tunings["total"].specialized.winner.local_size == (16,)
-    assert Tunings().lookup(board(), "scale_f32_64_48")[:2] == ("exact", (16, 4))
+    assert Tunings().lookup(board(), "total")[:2] == ("exact", None)
+    assert [tunings[name].warrant for name in ("scale_f32_64_48", "total", "matmul_100")] == ["", "proven", "declared"]
 
 
 def test_prune_removes_history_and_keeps_what_is_served(store, cli):

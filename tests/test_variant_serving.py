@@ -24,7 +24,7 @@ from lwstune.opencl.programs import BuildError, CompileContext
 from lwstune.opencl.site_sizes import SiteSizes
 from lwstune.source.includes import resolve_includes
 from lwstune.source.markers import Origin, stamp
-from lwstune.store import plan
+from lwstune.store import plan, plan_file
 from lwstune.workload.arguments import Buffer, Memory, Scalar
 from lwstune.workload.device import identify
 from lwstune.workload.problem import Workload
@@ -204,7 +204,7 @@ def test_the_library_builds_in_the_background_once_that_is_repaid(c_app, stored,
         """The program launches, waits for its other threads to be as few as before, and launches again."""
         folder = tmp_path / str(len(os.listdir(tmp_path)))
         folder.mkdir()
-        (folder / "plan").write_bytes(plan.encode([row]))
+        (folder / "plan").write_bytes(plan_file.encode([row]))
         environment = native.with_library(folder, {"LWSTUNE_PLAN": str(folder / "plan"), **settings})
         command = [c_app, app.SOURCE, str(before), str(after)]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True, timeout=60)
@@ -229,7 +229,7 @@ def run_awkward(awkward_parts, stored, store, tmp_path):
     """Gives the output and the number of changed launches. The second launch repays the variant's build."""
     program, driver = awkward_parts
     stored(build_ns=2000)
-    (tmp_path / "plan").write_bytes(plan.encode(plan.plan_rows(store)))
+    (tmp_path / "plan").write_bytes(plan_file.encode(plan.plan_rows(store)))
 
     def run(way, **settings):
         folder = tmp_path / str(len(os.listdir(tmp_path)))

@@ -8,13 +8,13 @@
 enum { CHECKSUM_AT = 12, LENGTH_AT = 16, HEADER_BYTES = 24, ARGUMENTS = 8, MAX_KERNELS = 4 };
 
 // The device below has only the standard's non-uniform work-groups, so a row that asks for Arm's gets none.
-static bool may_be_non_uniform(const Plan *plan, const PlanKernel *planned) {
+static bool may_be_non_uniform(const Plan *plan, const PlanKernel *planned, Verdict verdict) {
     for (uint32_t i = 0; i < planned->row_count; i++) {
-        if (plan->rows[planned->first_row + i].flags & ROW_NON_UNIFORM_STANDARD) {
+        if (plan->rows[planned->first_row + i].flags & NON_UNIFORM_STANDARD) {
             return true;
         }
     }
-    return false;
+    return verdict.found && verdict.found->flags & NON_UNIFORM_STANDARD;
 }
 
 static void serve(const Plan *plan, const PlanKernel *planned, size_t global) {
@@ -25,25 +25,29 @@ static void serve(const Plan *plan, const PlanKernel *planned, size_t global) {
     text_add(&build.options.words, plan->strings + planned->options);
     Kernel *kernel = calloc(1, sizeof(Kernel) + ARGUMENTS * sizeof(Argument));
     *kernel = (Kernel){.build = &build, .name = strdup(plan->strings + planned->name), .argument_count = ARGUMENTS};
-    kernel->served = &(Served){0};
     Signature signatures[ARGUMENTS];
     for (int i = 0; i < ARGUMENTS; i++) {
         kernel->arguments[i] = (Argument){.given = SCALAR, .size = 4};
         signatures[i] = (Signature){.kind = SCALAR, .size = 4};
     }
-    look_up_kernel(plan, kernel);
-    if (served(kernel)->planned) {
-        Shape shape = {.limits = {.device = &device, .max_items = 256, .multiple = 4}};
-        find_shape(plan, &(Launch){.dimensions = 1, .global = &global}, kernel, signatures, &shape);
+    Code code = {.limits = {.device = &device, .max_items = 256, .multiple = 4}};
+    code.planned = look_up_kernel(plan, kernel, &code.unplanned);
+    if (code.planned) {
+        code.verdict = verdict_on(plan, code.planned, &device, NULL, NULL);
+        Sharing sharing = {&(Overlap){0, 7, 0}, 1};
+        Situation situation = {&(Launch){.dimensions = 1, .global = &global}, kernel, &code, signatures, sharing};
+        Shape shape;
+        find_races(&situation);
+        find_shape(plan, &situation, &shape);
         // No mutation finds a key, so every row is offered as well.
         shape.rows = plan->rows + planned->first_row;
         shape.row_count = planned->row_count;
-        Choice choice = choice_of(plan, &shape, best_row(plan, &shape, kernel));
+        Choice choice = choice_of(plan, &situation, &shape, best_row(plan, &situation, &shape));
         const size_t *local = choice.local.axes;
         if (choice.outcome == CHANGED && local[0]) {
             size_t items = local[0] * local[1] * local[2];
             bool divides = global % local[0] == 0 && items == local[0];
-            if (!items || items > 256 || !(divides || may_be_non_uniform(plan, planned))) {
+            if (!items || items > 256 || !(divides || may_be_non_uniform(plan, planned, code.verdict))) {
                 abort();
             }
         }

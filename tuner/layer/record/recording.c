@@ -136,7 +136,7 @@ static void write_values(const Distinct *distinct, const Kernel *kernel, const S
 // Needs the lock. On failure it returns NULL and gives a `reason`.
 static Distinct *identify(const Launch *launch, const Kernel *kernel, const Device *device, Signature *signatures,
                           const char **reason) {
-    if (!kernel->build || !launch_signatures(kernel, NULL, signatures)) {
+    if (!kernel->build || !launch_signatures(kernel, NULL, signatures, NULL)) {
         *reason = kernel->build ? "argument" : "source";
         return NULL;
     }

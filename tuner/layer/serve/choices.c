@@ -2,36 +2,28 @@
 
 #include <string.h>
 
+#include "serve/fitting.h"
 #include "tracking/settings.h"
 
-void look_up_kernel(const Plan *plan, const Kernel *kernel) {
-    served(kernel)->unplanned = kernel->build ? NOT_TUNED : NO_SOURCE;
+const PlanKernel *look_up_kernel(const Plan *plan, const Kernel *kernel, Outcome *why_not) {
+    *why_not = NOT_TUNED;
     uint32_t count = 0;
-    const PlanKernel *named = plan_kernels_named(plan, kernel->name, &count);
-    for (uint32_t i = 0; kernel->build && i < count; i++) {
+    const PlanKernel *named = kernel->build ? plan_kernels_named(plan, kernel->name, &count) : NULL;
+    for (uint32_t i = 0; i < count; i++) {
+        bool is_tuned = named[i].row_count;
         if (memcmp(&named[i].code, &kernel->build->code, sizeof(Digest)) != 0) {
-            served(kernel)->unplanned = served(kernel)->unplanned == NOT_TUNED ? OTHER_CODE : served(kernel)->unplanned;
+            *why_not = is_tuned && *why_not == NOT_TUNED ? OTHER_CODE : *why_not;
         } else if (strcmp(plan->strings + named[i].options, text_string(&kernel->build->options.words)) != 0) {
-            served(kernel)->unplanned = OTHER_OPTIONS;
+            *why_not = is_tuned ? OTHER_OPTIONS : *why_not;
         } else if (strlen(plan->strings + named[i].kinds) == kernel->argument_count) {
-            served(kernel)->planned = &named[i];
-            return;
+            *why_not = NOT_TUNED;
+            return &named[i];
         }
     }
-    if (kernel->build && kernel->build->is_binary) {
-        served(kernel)->unplanned = NO_SOURCE;
+    if (!kernel->build || kernel->build->is_binary) {
+        *why_not = NO_SOURCE;
     }
-}
-
-static bool is_device(const Plan *plan, uint32_t index, const Device *device) {
-    const PlanDevice *planned = &plan->devices[index];
-    return planned->compute_units == device->compute_units &&
-           strcmp(plan->strings + planned->model, text_string(&device->model)) == 0 &&
-           strcmp(plan->strings + planned->platform, text_string(&device->platform)) == 0;
-}
-
-bool is_from_driver(const Plan *plan, const PlanRow *row, const Device *device) {
-    return strcmp(plan->strings + plan->devices[row->device].driver, text_string(&device->driver)) == 0;
+    return NULL;
 }
 
 bool plan_has_device(const Plan *plan, const Device *device) {
@@ -43,20 +35,10 @@ bool plan_has_device(const Plan *plan, const Device *device) {
     return false;
 }
 
-static Size size_in_plan(const uint32_t extents[3]) {
-    return (Size){{extents[0], extents[1] ? extents[1] : 1, extents[2] ? extents[2] : 1}};
-}
-
-static Size size_in_launch(const size_t *extents, cl_uint dimensions) {
-    Size size = {{0, 1, 1}};
-    for (cl_uint axis = 0; extents && axis < dimensions; axis++) {
-        size.axes[axis] = extents[axis];
-    }
-    return size;
-}
-
-static cl_uint dimensions_of(const PlanRow *row) {
-    return (cl_uint)(row->global[0] != 0) + (row->global[1] != 0) + (row->global[2] != 0);
+void find_races(Situation *situation) {
+    Verdict verdict = situation->code->verdict;
+    situation->may_race = !is_blind(verdict) || races_with_sharing(verdict, situation->sharing) ||
+                          races_past_bounds(verdict, situation->launch, situation->kernel);
 }
 
 static bool pin_holds(const PlanPin *pin, const Argument *argument) {
@@ -88,27 +70,39 @@ static Size size_from(const Shape *shape, const PlanRow *row) {
     return row->flags & ROW_KEEPS_DEFAULT ? shape->own : size_in_plan(row->local);
 }
 
-static Limits limits_for(const Shape *shape, const PlanRow *row) {
-    Limits limits = shape->limits;
-    limits.non_uniform = (row->flags & ROW_NON_UNIFORM_STANDARD && limits.device->non_uniform_standard) ||
-                         (row->flags & ROW_NON_UNIFORM_ARM && limits.device->non_uniform_arm);
-    return limits;
+static bool is_warranted(const Plan *plan, const Situation *situation, const Shape *shape, const PlanRow *row) {
+    const Code *code = situation->code;
+    bool as_checked =
+        plan_check_of(plan, row).sharing == shape->sharing && is_driver(plan, row->device, code->limits.device);
+    return row_is_warranted(plan, row, code->verdict, situation->may_race, as_checked);
 }
 
-const PlanRow *best_row(const Plan *plan, const Shape *shape, const Kernel *kernel) {
+// CHANGED if nothing speaks against it but, perhaps, its pins.
+static Outcome judge_row(const Plan *plan, const Situation *situation, const Shape *shape, const PlanRow *row) {
+    const Code *code = situation->code;
+    if (!is_device(plan, row->device, code->limits.device)) {
+        return OTHER_DEVICE;
+    }
+    Size local = size_from(shape, row);
+    if (size_equal(local, shape->own)) {
+        return CHANGED;
+    }
+    if (!is_warranted(plan, situation, shape, row)) {
+        return is_blind(code->verdict) || row->flags & plan->declared ? NOT_CHECKED : NO_WARRANT;
+    }
+    Limits limits = limits_with(code->limits, row->flags);
+    return size_is_legal(local, shape->global, &limits) ? CHANGED : NOT_LEGAL;
+}
+
+static const PlanRow *find_row(const Plan *plan, const Situation *situation, const Shape *shape, bool by_pins) {
     const PlanRow *from_other_driver = NULL;
     for (uint32_t i = 0; i < shape->row_count; i++) {
         const PlanRow *row = &shape->rows[i];
-        if ((kernel && !pins_hold(plan->pins + row->first_pin, row->pin_count, kernel)) ||
-            !is_device(plan, row->device, shape->limits.device)) {
+        if ((by_pins && !pins_hold(plan->pins + row->first_pin, row->pin_count, situation->kernel)) ||
+            judge_row(plan, situation, shape, row) != CHANGED) {
             continue;
         }
-        Size local = size_from(shape, row);
-        Limits limits = limits_for(shape, row);
-        if (!size_equal(local, shape->own) && !size_is_legal(local, shape->global, &limits)) {
-            continue;
-        }
-        if (is_from_driver(plan, row, shape->limits.device)) {
+        if (is_driver(plan, row->device, situation->code->limits.device)) {
             return row;
         }
         if (!from_other_driver || row->fallback_rank < from_other_driver->fallback_rank) {
@@ -118,103 +112,115 @@ const PlanRow *best_row(const Plan *plan, const Shape *shape, const Kernel *kern
     return from_other_driver;
 }
 
+const PlanRow *best_row(const Plan *plan, const Situation *situation, const Shape *shape) {
+    return find_row(plan, situation, shape, true);
+}
+
 static Choice choice_for(const Shape *shape, Size local) {
     return (Choice){.outcome = size_equal(local, shape->own) ? KEPT : CHANGED, .local = local};
 }
 
-Choice choice_of(const Plan *plan, const Shape *shape, const PlanRow *row) {
+// `marks` has an 'm' for each argument that may share no memory with another such.
+static bool are_disjoint(const char *marks, Sharing sharing) {
+    size_t length = sharing.count ? strlen(marks) : 0;
+    for (const Overlap *each = sharing.overlaps; each < sharing.overlaps + sharing.count; each++) {
+        if (each->second >= length || (marks[each->first] == 'm' && marks[each->second] == 'm')) {
+            return false;
+        }
+    }
+    return true;
+}
+
+Choice choice_of(const Plan *plan, const Situation *situation, const Shape *shape, const PlanRow *row) {
     if (!row) {
         return shape->otherwise;
     }
     Choice choice = choice_for(shape, size_from(shape, row));
+    choice.row = row;
     // Another compiler may round a variant's results otherwise than the one that it was checked with.
     const PlanVariant *variant = plan_variant_of(plan, row);
-    choice.variant = variant && is_from_driver(plan, row, shape->limits.device) ? variant : NULL;
+    if (variant && is_blind(situation->code->verdict) && is_warranted(plan, situation, shape, row) &&
+        is_driver(plan, row->device, situation->code->limits.device) &&
+        are_disjoint(plan->strings + variant->disjoint, situation->sharing)) {
+        choice.variant = variant;
+    }
     return choice;
 }
 
-static const PlanRow *nearest_model(const Plan *plan, const PlanKernel *kernel, const Shape *shape,
-                                    cl_uint dimensions) {
+// Only so that the choice among equally distant models is the same everywhere.
+static bool comes_before(const PlanRow *one, const PlanRow *other) {
+    int order = size_compare(size_in_plan(one->global), size_in_plan(other->global));
+    order = order ? order : size_compare(size_in_plan(one->local), size_in_plan(other->local));
+    return order ? order < 0 : !(one->flags & ROW_KEEPS_DEFAULT);
+}
+
+static const PlanRow *nearest_model(const Plan *plan, const Situation *situation, Size global) {
+    const Code *code = situation->code;
     const PlanRow *nearest = NULL;
-    double least = 0;
-    for (uint32_t i = 0; i < kernel->row_count; i++) {
-        const PlanRow *row = &plan->rows[kernel->first_row + i];
-        if (!(row->flags & ROW_IS_MODEL) || dimensions_of(row) != dimensions) {
+    int shortest = 0;
+    for (uint32_t i = 0; i < code->planned->row_count; i++) {
+        const PlanRow *row = &plan->rows[code->planned->first_row + i];
+        cl_uint dimensions = (cl_uint)(row->global[0] != 0) + (row->global[1] != 0) + (row->global[2] != 0);
+        if (!(row->flags & ROW_IS_MODEL) || dimensions != situation->launch->dimensions) {
             continue;
         }
-        double distance = size_distance(size_in_plan(row->global), shape->global);
-        if ((!nearest || distance < least) && is_device(plan, row->device, shape->limits.device)) {
+        int distance = size_distance(size_in_plan(row->global), global);
+        if ((!nearest || distance < shortest || (distance == shortest && comes_before(row, nearest))) &&
+            is_device(plan, row->device, code->limits.device)) {
             nearest = row;
-            least = distance;
+            shortest = distance;
         }
     }
     return nearest;
 }
 
-static Outcome why_no_row(const Plan *plan, const Shape *shape) {
-    if (!plan_has_device(plan, shape->limits.device)) {
-        return OTHER_DEVICE;
+static Outcome why_no_row(const Plan *plan, const Situation *situation, const Shape *shape) {
+    Outcome why =
+        shape->row_count || !plan_has_device(plan, situation->code->limits.device) ? OTHER_DEVICE : OTHER_SHAPE;
+    for (uint32_t i = 0; i < shape->row_count && why != OTHER_SCALARS; i++) {
+        Outcome against = judge_row(plan, situation, shape, &shape->rows[i]);
+        why = against == CHANGED ? OTHER_SCALARS : why == OTHER_DEVICE ? against : why;
     }
-    if (shape->first) {
-        return OTHER_SCALARS;
-    }
-    for (uint32_t i = 0; i < shape->row_count; i++) {
-        if (is_device(plan, shape->rows[i].device, shape->limits.device)) {
-            return NOT_LEGAL;
-        }
-    }
-    return shape->row_count ? OTHER_DEVICE : OTHER_SHAPE;
+    return why;
 }
 
-// A program that asks lwstune itself passes, as its own size, the one that was tuned for passing none.
-static bool passes_tuned_size(const Plan *plan, Launch launch, const Kernel *kernel, const Signature *signatures,
-                              Shape shape) {
-    launch.local = NULL;
+static void find_rows(const Plan *plan, const Situation *situation, Shape *shape) {
     Digest key;
-    if (!launch_key(&launch, kernel, signatures, &key)) {
-        return false;
+    Text sharing = {0};
+    sharing_as_text(situation->sharing, &sharing);
+    if (!sharing.failed && launch_key(situation->launch, situation->kernel, situation->signatures, &key)) {
+        shape->rows = plan_rows_keyed(plan, situation->code->planned, key, &shape->row_count);
     }
-    Size own = shape.own;
-    shape.own = size_in_launch(NULL, 0);
-    shape.rows = plan_rows_keyed(plan, served(kernel)->planned, key, &shape.row_count);
-    const PlanRow *row = best_row(plan, &shape, NULL);
-    return row && size_equal(size_from(&shape, row), own);
+    for (uint32_t i = 0; i < shape->row_count && shape->sharing == PLAN_NONE; i++) {
+        uint32_t checked = plan_check_of(plan, &shape->rows[i]).sharing;
+        shape->sharing = strcmp(plan->strings + checked, text_string(&sharing)) == 0 ? checked : PLAN_NONE;
+    }
+    text_free(&sharing);
 }
 
-void find_shape(const Plan *plan, const Launch *launch, const Kernel *kernel, const Signature *signatures,
-                Shape *shape) {
-    shape->global = size_in_launch(launch->global, launch->dimensions);
-    shape->own = size_in_launch(launch->local, launch->dimensions);
-    Digest key;
-    if (launch_key(launch, kernel, signatures, &key)) {
-        shape->rows = plan_rows_keyed(plan, served(kernel)->planned, key, &shape->row_count);
+void find_shape(const Plan *plan, const Situation *situation, Shape *shape) {
+    const Launch *launch = situation->launch;
+    *shape = (Shape){.global = size_in_launch(launch->global, launch->dimensions),
+                     .own = size_in_launch(launch->local, launch->dimensions),
+                     .sharing = PLAN_NONE};
+    find_rows(plan, situation, shape);
+    shape->otherwise.outcome = why_no_row(plan, situation, shape);
+    const PlanRow *first = find_row(plan, situation, shape, false);
+    if (first) {
+        shape->pins = plan->pins + first->first_pin;
+        shape->pin_count = first->pin_count;
+        shape->if_pins_hold = choice_of(plan, situation, shape, first);
     }
-    shape->first = best_row(plan, shape, NULL);
-    shape->otherwise.outcome = why_no_row(plan, shape);
-    if (shape->first) {
-        shape->pins = plan->pins + shape->first->first_pin;
-        shape->pin_count = shape->first->pin_count;
-        shape->if_pins_hold = choice_of(plan, shape, shape->first);
-        if (shape->pin_count == 0) {
-            return;
-        }
-    }
-    if (launch->local && passes_tuned_size(plan, *launch, kernel, signatures, *shape)) {
-        shape->otherwise.outcome = KEPT;
+    if (situation->may_race || !settings.nearest || (first && !first->pin_count)) {
         return;
     }
-    const PlanRow *model = nearest_model(plan, served(kernel)->planned, shape, launch->dimensions);
-    if (!model && launch->local && shape->otherwise.outcome == OTHER_SHAPE) {
-        shape->otherwise.outcome = OWN_SIZE;
-    }
-    // Where nothing beat the size in use, nothing is guessed. Nor is a size that the driver would refuse mended.
-    if (!model || !settings.nearest || model->flags & ROW_KEEPS_DEFAULT) {
-        return;
-    }
+    // Where nothing beat the size in use, nothing is guessed.
+    const PlanRow *model = nearest_model(plan, situation, shape->global);
+    Limits limits = limits_safe(situation->code->limits, situation->code->verdict.found);
     Size fitted;
-    Limits limits = limits_for(shape, model);
-    if (size_is_legal(shape->own, shape->global, &limits) &&
-        size_fit(size_in_plan(model->local), size_in_plan(model->global), shape->global, &limits, &fitted)) {
+    if (model && !(model->flags & ROW_KEEPS_DEFAULT) && model->local[0] &&
+        size_adapt(size_in_plan(model->local), size_in_plan(model->global), shape->global, shape->own, &limits,
+                   &fitted)) {
         shape->otherwise = choice_for(shape, fitted);
     }
 }

@@ -1,51 +1,58 @@
 // Which size a plan gives a launch. Nothing here is remembered, locks, or calls the driver.
 #pragma once
 
-#include "serve/plan.h"
-#include "serve/sizes.h"
+#include "serve/warrant.h"
 #include "tracking/counts.h"
-#include "tracking/launches.h"
 
-// What is found out about a kernel at its first launch.
-typedef struct {
-    const PlanKernel *planned;
-    Outcome unplanned; // why not, if `planned` is NULL
+// What is known of one kernel's code and options on one device. All kernel objects that have those share it.
+typedef struct Code {
+    Handle device;
+    Limits limits;
+    const PlanKernel *planned; // if the plan has it
+    Outcome unplanned;         // why no row can apply, if it is not planned or has none
+    const char *kinds;         // of its parameters, or NULL
+    Verdict verdict;
     Counter *counter;
-} Served;
+} Code;
 
-static inline Served *served(const Kernel *kernel) {
-    return kernel->served;
-}
+// A launch, and what the rule needs to know of it.
+typedef struct {
+    const Launch *launch;
+    const Kernel *kernel;
+    const Code *code;
+    const Signature *signatures;
+    Sharing sharing;
+    bool may_race;
+} Situation;
 
 typedef struct {
     Outcome outcome;
     Size local;                 // if CHANGED
-    const PlanVariant *variant; // to launch instead, if its conditions hold
+    const PlanRow *row;         // that was tuned for this very launch, if any
+    const PlanVariant *variant; // to launch instead
 } Choice;
 
-// All that follows from a launch without its scalars.
+// All that follows from a Situation without its scalars.
 typedef struct {
-    // The row that wins if its pins hold, or NULL. The next three repeat it, to spare most launches a look at it.
-    const PlanRow *first;
+    // The row that wins if its pins hold is in `if_pins_hold`. The pins are repeated, to spare a look at it.
     const PlanPin *pins;
     uint32_t pin_count;
     Choice if_pins_hold;
     Choice otherwise;    // if no row applies
     const PlanRow *rows; // those with its key
     uint32_t row_count;
+    uint32_t sharing; // the string of those that were checked with its sharing, or PLAN_NONE
     Size global;
     Size own;
-    Limits limits;
 } Shape;
 
-// Sets `planned` or `unplanned` in the kernel's Served.
-void look_up_kernel(const Plan *plan, const Kernel *kernel);
+// NULL, with the reason in `why_not`, if the plan does not have it.
+const PlanKernel *look_up_kernel(const Plan *plan, const Kernel *kernel, Outcome *why_not);
 bool plan_has_device(const Plan *plan, const Device *device);
-bool is_from_driver(const Plan *plan, const PlanRow *row, const Device *device);
-// Fills in a Shape whose limits are set.
-void find_shape(const Plan *plan, const Launch *launch, const Kernel *kernel, const Signature *signatures,
-                Shape *shape);
+// Sets `may_race` from the rest.
+void find_races(Situation *situation);
+void find_shape(const Plan *plan, const Situation *situation, Shape *shape);
 bool pins_hold(const PlanPin *pins, uint32_t count, const Kernel *kernel);
-// The row to prefer among those whose pins hold, or NULL. With no `kernel`, pins are ignored.
-const PlanRow *best_row(const Plan *plan, const Shape *shape, const Kernel *kernel);
-Choice choice_of(const Plan *plan, const Shape *shape, const PlanRow *row);
+// The row to prefer among those that have a warrant and whose pins hold, or NULL.
+const PlanRow *best_row(const Plan *plan, const Situation *situation, const Shape *shape);
+Choice choice_of(const Plan *plan, const Situation *situation, const Shape *shape, const PlanRow *row);

@@ -24,39 +24,43 @@ static bool within(uint32_t first, uint32_t count, size_t total) {
     return first <= total && count <= total - first;
 }
 
-static bool is_tagged(const Section *section, const char *tag) {
-    return memcmp(section->tag, tag, sizeof section->tag) == 0;
+static const char *read_section(Plan *plan, const Section *section, const void *contents) {
+#define READ(name, records, count)                                                                                     \
+    if (memcmp(section->tag, name, sizeof section->tag) == 0) {                                                        \
+        plan->records = contents;                                                                                      \
+        plan->count = section->length / sizeof *plan->records;                                                         \
+        return section->length % sizeof *plan->records ? DAMAGED : NULL;                                               \
+    }
+    READ("STRS", strings, string_bytes)
+    READ("DEVS", devices, device_count)
+    READ("KERN", kernels, kernel_count)
+    READ("ROWS", rows, row_count)
+    READ("CHEK", checks, check_count)
+    READ("PINS", pins, pin_count)
+    READ("WARR", verdicts, verdict_count)
+    READ("BNDS", bounds, bound_count)
+    READ("vars", variants, variant_count)
+#undef READ
+    return section->tag[0] < 'a' || section->tag[0] > 'z' ? NEWER : NULL; // one in lower case may be passed over
 }
 
-static const char *read_section(Plan *plan, const Section *section, const void *contents) {
-    size_t record_size = 1;
-    if (is_tagged(section, "STRS")) {
-        plan->strings = contents;
-        plan->string_bytes = section->length;
-    } else if (is_tagged(section, "DEVS")) {
-        record_size = sizeof(PlanDevice);
-        plan->devices = contents;
-        plan->device_count = section->length / sizeof(PlanDevice);
-    } else if (is_tagged(section, "KERN")) {
-        record_size = sizeof(PlanKernel);
-        plan->kernels = contents;
-        plan->kernel_count = section->length / sizeof(PlanKernel);
-    } else if (is_tagged(section, "ROWS")) {
-        record_size = sizeof(PlanRow);
-        plan->rows = contents;
-        plan->row_count = section->length / sizeof(PlanRow);
-    } else if (is_tagged(section, "PINS")) {
-        record_size = sizeof(PlanPin);
-        plan->pins = contents;
-        plan->pin_count = section->length / sizeof(PlanPin);
-    } else if (is_tagged(section, "vars")) {
-        record_size = sizeof(PlanVariant);
-        plan->variants = contents;
-        plan->variant_count = section->length / sizeof(PlanVariant);
-    } else if (section->tag[0] < 'a' || section->tag[0] > 'z') { // one in lower case may be passed over
-        return NEWER;
+static bool verdicts_are_consistent(const Plan *plan) {
+    uint32_t strings = plan->string_bytes;
+    bool sound = true;
+    for (uint32_t i = 0; sound && i < plan->verdict_count; i++) {
+        const PlanVerdict *verdict = &plan->verdicts[i];
+        sound = verdict->reason < strings && verdict->access < strings && verdict->integers < strings &&
+                verdict->premise < strings && verdict->options < strings &&
+                (verdict->device < plan->device_count || verdict->device == PLAN_NONE) &&
+                within(verdict->first_bound, verdict->bound_count, plan->bound_count);
     }
-    return section->length % record_size ? DAMAGED : NULL;
+    for (uint32_t i = 0; sound && i < plan->bound_count; i++) {
+        sound = plan->bounds[i].axis < 3;
+    }
+    for (uint32_t i = 0; sound && i < plan->check_count; i++) {
+        sound = plan->checks[i].sharing < strings;
+    }
+    return sound;
 }
 
 static bool is_consistent(const Plan *plan) {
@@ -82,7 +86,7 @@ static bool is_consistent(const Plan *plan) {
         const PlanVariant *variant = &plan->variants[i];
         sound = variant->source < strings && variant->options < strings && variant->disjoint < strings;
     }
-    return sound;
+    return sound && verdicts_are_consistent(plan);
 }
 
 const char *plan_parse(Plan *plan, const void *data, size_t length) {
@@ -96,7 +100,7 @@ const char *plan_parse(Plan *plan, const void *data, size_t length) {
         return NEWER;
     }
     size_t checked = offsetof(PlanHeader, length);
-    if (header->version != PLAN_VERSION || header->length != length ||
+    if (header->version == 0 || header->length != length ||
         header->section_count > (length - sizeof *header) / sizeof(Section) ||
         header->checksum != checksum_of(bytes + checked, length - checked)) {
         return DAMAGED;
@@ -111,7 +115,10 @@ const char *plan_parse(Plan *plan, const void *data, size_t length) {
             return problem;
         }
     }
-    return is_consistent(plan) ? NULL : DAMAGED;
+    // Format 1 has no verdicts. Its models were group-blind where they were tuned, which is as good as a declaration.
+    bool is_first_format = header->version == 1;
+    plan->declared = is_first_format ? ROW_IS_MODEL : ROW_DECLARED;
+    return (is_first_format || plan->check_count == plan->row_count) && is_consistent(plan) ? NULL : DAMAGED;
 }
 
 const PlanKernel *plan_kernels_named(const Plan *plan, const char *name, uint32_t *count) {
@@ -147,6 +154,28 @@ const PlanRow *plan_rows_keyed(const Plan *plan, const PlanKernel *kernel, Diges
     }
     *count = high - low;
     return rows + low;
+}
+
+const PlanVerdict *plan_verdicts_on(const Plan *plan, const PlanKernel *kernel, uint32_t *count) {
+    uint32_t index = (uint32_t)(kernel - plan->kernels), low = 0, high = plan->verdict_count;
+    while (low < high) {
+        uint32_t middle = low + (high - low) / 2;
+        if (plan->verdicts[middle].kernel < index) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    while (high < plan->verdict_count && plan->verdicts[high].kernel == index) {
+        high++;
+    }
+    *count = high - low;
+    return *count ? plan->verdicts + low : NULL;
+}
+
+PlanCheck plan_check_of(const Plan *plan, const PlanRow *row) {
+    size_t index = (size_t)(row - plan->rows);
+    return index < plan->check_count ? plan->checks[index] : (PlanCheck){.sharing = plan->string_bytes - 1};
 }
 
 static int compare_rows(const void *one, const void *other) {

@@ -8,10 +8,12 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a plan is read in place, and is little-endian");
 
-enum { PLAN_VERSION = 1, MAX_PLAN_BYTES = 256 << 20 };
-enum { ROW_IS_MODEL = 1, ROW_KEEPS_DEFAULT = 2, ROW_HAS_VARIANT = 4 };
-// The ways in which a row's build options ask for non-uniform work-groups. A guarded row has neither.
-enum { ROW_NON_UNIFORM_STANDARD = 8, ROW_NON_UNIFORM_ARM = 16 };
+enum { PLAN_VERSION = 2, MAX_PLAN_BYTES = 256 << 20 };
+enum { ROW_IS_MODEL = 1, ROW_KEEPS_DEFAULT = 2, ROW_HAS_VARIANT = 4, ROW_DECLARED = 32, ROW_REORDERED = 64 };
+enum { VERDICT_BLIND = 1, VERDICT_MAY_RACE = 2, VERDICT_SEES_EXTENT = 4 };
+// Flags of rows and verdicts: the ways in which the build options ask for non-uniform work-groups.
+enum { NON_UNIFORM_STANDARD = 8, NON_UNIFORM_ARM = 16 };
+#define PLAN_NONE UINT32_MAX
 
 typedef struct {
     uint32_t platform, model, driver; // strings
@@ -33,6 +35,32 @@ typedef struct {
     uint32_t fallback_rank; // the least is served on a driver that has no row of its own
     uint32_t first_pin, pin_count;
 } PlanRow;
+
+// What a row's size was checked with, and how it did. There is one for each row.
+typedef struct {
+    uint32_t sharing; // a string, as sharing_as_text writes it
+    uint32_t time_ns, default_ns;
+} PlanCheck;
+
+// What the analysis found in a kernel. lwstune/source/facts.py explains the parts.
+typedef struct {
+    uint32_t kernel;
+    uint32_t flags;
+    uint32_t reason, access; // strings
+    uint32_t integers;       // a string, with an 'i' for each parameter that holds only integers
+    uint32_t premise;        // a string: a condition for #if, on which all this rests; or empty
+    uint32_t options;        // a string: those under which to ask a compiler about the premise
+    uint32_t device;         // whose compiler is known to meet the premise, or PLAN_NONE
+    uint32_t private_bytes;
+    uint32_t first_bound, bound_count;
+} PlanVerdict;
+
+// Along this axis, offset and global size together may reach a limit. Past it, the kernel may race.
+typedef struct {
+    uint32_t axis;
+    uint32_t argument; // that holds the limit, or PLAN_NONE
+    uint32_t constant;
+} PlanBound;
 
 // Bytes that a scalar argument must hold for a row to apply.
 typedef struct {
@@ -57,9 +85,14 @@ typedef struct {
     const PlanDevice *devices;
     const PlanKernel *kernels;
     const PlanRow *rows;
+    const PlanCheck *checks;
     const PlanPin *pins;
+    const PlanVerdict *verdicts; // in the order of their kernels
+    const PlanBound *bounds;
     const PlanVariant *variants; // in the order of their rows
-    uint32_t string_bytes, device_count, kernel_count, row_count, pin_count, variant_count;
+    uint32_t string_bytes, device_count, kernel_count, row_count, check_count, pin_count;
+    uint32_t verdict_count, bound_count, variant_count;
+    uint32_t declared; // the flag of rows that may be served as they were checked, with no proof
 } Plan;
 
 // Returns what is wrong, or NULL. The plan points into `data`, which must be aligned as malloc aligns.
@@ -68,5 +101,8 @@ const char *plan_parse(Plan *plan, const void *data, size_t length);
 const PlanKernel *plan_kernels_named(const Plan *plan, const char *name, uint32_t *count);
 // The same for a kernel's rows with one key, which stand in the order to prefer them.
 const PlanRow *plan_rows_keyed(const Plan *plan, const PlanKernel *kernel, Digest key, uint32_t *count);
+// The same for a kernel's verdicts.
+const PlanVerdict *plan_verdicts_on(const Plan *plan, const PlanKernel *kernel, uint32_t *count);
+PlanCheck plan_check_of(const Plan *plan, const PlanRow *row);
 // NULL if the row has none.
 const PlanVariant *plan_variant_of(const Plan *plan, const PlanRow *row);

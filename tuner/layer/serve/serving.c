@@ -7,7 +7,7 @@
 #include "common/files.h"
 #include "common/queries.h"
 #include "common/table.h"
-#include "serve/choices.h"
+#include "serve/codes.h"
 #include "serve/variants.h"
 #include "tracking/settings.h"
 
@@ -19,11 +19,9 @@ static Plan plan;
 static Table shapes;
 static Table rows_by_scalars; // for shapes with many rows
 
-// A launch without its scalars, as words. Comparing these spares a repeated launch the hashing of its key.
-typedef struct {
-    uint64_t words[SHAPE_WORDS];
-    Signature signatures[MAX_ARGUMENTS];
-} Description;
+// A launch without its scalars, as words: its sizes, its signatures, and then its overlaps. Comparing these spares a
+// repeated launch the hashing of its key.
+typedef uint64_t Description[MAX_WORDS + 2 * MAX_OVERLAPS];
 
 bool serving_start(void) {
     if (!read_file(settings.plan, MAX_PLAN_BYTES, &plan_bytes)) {
@@ -49,9 +47,10 @@ static void *remember(Table *table, Key key, size_t size) {
     return known ? known : table_add(table, key, size);
 }
 
-static void describe_sizes(const Launch *launch, const Kernel *kernel, Handle device, uint64_t *words) {
-    words[0] = (uintptr_t)served(kernel)->planned;
-    words[1] = (uintptr_t)device;
+static void describe_sizes(const Situation *situation, uint64_t *words) {
+    const Launch *launch = situation->launch;
+    words[0] = (uintptr_t)situation->code;
+    words[1] = (uintptr_t)situation->code->verdict.found | situation->may_race;
     words[2] = launch->dimensions;
     for (cl_uint axis = 0; axis < 3; axis++) {
         bool used = axis < launch->dimensions;
@@ -61,12 +60,29 @@ static void describe_sizes(const Launch *launch, const Kernel *kernel, Handle de
     }
 }
 
+// Returns a key of no length if an argument is unsupported.
+static Key describe(Situation *situation, Description words) {
+    size_t length = SHAPE_WORDS + 2 * (size_t)situation->kernel->argument_count;
+    Signature *signatures = (Signature *)(words + SHAPE_WORDS);
+    situation->signatures = signatures;
+    situation->sharing.overlaps = (Overlap *)(words + length);
+    if (!launch_signatures(situation->kernel, situation->code->kinds, signatures, &situation->sharing)) {
+        return (Key){0};
+    }
+    find_races(situation);
+    describe_sizes(situation, words);
+    return (Key){words, length + 2 * situation->sharing.count};
+}
+
 // Returns how many words it wrote, or 0 if the scalars do not fit.
-static size_t describe_scalars(const Shape *shape, const Kernel *kernel, uint64_t *words) {
-    const char *kinds = plan.strings + served(kernel)->planned->kinds;
+static size_t describe_scalars(const Situation *situation, const Shape *shape, uint64_t *words) {
+    const Kernel *kernel = situation->kernel;
+    const char *kinds = situation->code->kinds;
     size_t count = 0;
     words[count++] = (uintptr_t)shape->rows;
-    words[count++] = (uintptr_t)shape->limits.device;
+    words[count++] = (uintptr_t)situation->code;
+    words[count++] = (uintptr_t)situation->code->verdict.found | situation->may_race;
+    words[count++] = shape->sharing;
     for (cl_uint i = 0; i < kernel->argument_count; i++) {
         const Argument *argument = &kernel->arguments[i];
         if (kinds[i] == KIND_SCALAR && argument->given == SCALAR && argument->size) {
@@ -82,14 +98,14 @@ static size_t describe_scalars(const Shape *shape, const Kernel *kernel, uint64_
     return count;
 }
 
-static const PlanRow *row_for_scalars(const Shape *shape, const Kernel *kernel) {
+static const PlanRow *row_for_scalars(const Situation *situation, const Shape *shape) {
     uint64_t words[MAX_WORDS];
-    Key key = {words, shape->row_count > FEW_ROWS ? describe_scalars(shape, kernel, words) : 0};
+    Key key = {words, shape->row_count > FEW_ROWS ? describe_scalars(situation, shape, words) : 0};
     const PlanRow **known = key.length ? table_find(&rows_by_scalars, key) : NULL;
     if (known) {
         return *known;
     }
-    const PlanRow *row = best_row(&plan, shape, kernel);
+    const PlanRow *row = best_row(&plan, situation, shape);
     known = key.length ? remember(&rows_by_scalars, key, sizeof(PlanRow *)) : NULL;
     if (known) {
         *known = row;
@@ -97,87 +113,53 @@ static const PlanRow *row_for_scalars(const Shape *shape, const Kernel *kernel) 
     return row;
 }
 
-// Under `lwstune run` the summary says this instead.
-static bool is_other_device(const Device *device) {
-    bool other = device && plan.device_count && !plan_has_device(&plan, device);
-    if (other && !settings.journal) {
-        warn_once(settings.plan, "it was made for another device, so no launch there is changed; tune on this one");
-    }
-    return other;
-}
-
-// Called with the lock held, which it gives up while it asks the driver.
-static Choice choose_planned(const Launch *launch, const Kernel *kernel, Handle device) {
-    Description description;
-    if (!launch_signatures(kernel, plan.strings + served(kernel)->planned->kinds, description.signatures)) {
-        return (Choice){.outcome = UNSUPPORTED_ARGUMENT};
-    }
-    describe_sizes(launch, kernel, device, description.words);
-    Key key = {(const uint64_t *)&description, SHAPE_WORDS + 2 * (size_t)kernel->argument_count};
+static Choice choose_planned(const Situation *situation, Key key) {
     Shape *shape = table_find(&shapes, key);
     if (!shape) {
-        unlock();
-        Shape found = {.otherwise.outcome = OTHER_DEVICE};
-        if (limits_read(launch->kernel, device, &found.limits) && !is_other_device(found.limits.device)) {
-            find_shape(&plan, launch, kernel, description.signatures, &found);
-        }
-        // Only under `lwstune run`: the user of a shipped program cannot act on it.
-        if (settings.journal && found.first && !is_from_driver(&plan, found.first, found.limits.device)) {
-            warn_once("driver differs", "sizes that were tuned on another are used; run `lwstune tune` again");
-        }
-        lock();
-        shape = remember(&shapes, key, sizeof *shape);
-        if (!shape) {
+        if (!(shape = remember(&shapes, key, sizeof *shape))) {
             return (Choice){.outcome = OTHER_SHAPE};
         }
-        *shape = found;
+        find_shape(&plan, situation, shape);
+        // Only under `lwstune run`: the user of a shipped program cannot act on it.
+        const PlanRow *first = shape->if_pins_hold.row;
+        if (settings.journal && first && !is_driver(&plan, first->device, situation->code->limits.device)) {
+            warn_once("driver differs", "sizes that were tuned on another are used; run `lwstune tune` again");
+        }
     }
-    if (!shape->first) {
+    if (!shape->if_pins_hold.row) {
         return shape->otherwise;
     }
-    if (pins_hold(shape->pins, shape->pin_count, kernel)) {
+    if (pins_hold(shape->pins, shape->pin_count, situation->kernel)) {
         return shape->if_pins_hold;
     }
-    return choice_of(&plan, shape, row_for_scalars(shape, kernel));
+    return choice_of(&plan, situation, shape, row_for_scalars(situation, shape));
 }
 
-static Choice choose(const Launch *launch, Kernel *kernel, Counter **counter) {
-    Handle device = query_handle(driver.clGetCommandQueueInfo, launch->queue, CL_QUEUE_DEVICE);
-    lock();
-    bool is_first = !kernel->served;
-    if (is_first) {
-        kernel->served = calloc(1, sizeof(Served));
-        if (!kernel->served) {
-            unlock();
-            return (Choice){.outcome = NOT_TUNED};
-        }
-        look_up_kernel(&plan, kernel);
-        served(kernel)->counter = counter_named(kernel->name, "");
+static Choice choose(Situation *situation) {
+    const Code *code = situation->code;
+    bool is_tuned = code->planned && code->planned->row_count;
+    if (situation->launch->local && (settings.keep_own_sizes || (!is_tuned && code->unplanned == NOT_TUNED))) {
+        return (Choice){.outcome = OWN_SIZE};
     }
-    *counter = served(kernel)->counter;
-    Choice choice = {.outcome = served(kernel)->unplanned};
-    if (launch->local &&
-        (settings.keep_own_sizes || (!served(kernel)->planned && served(kernel)->unplanned == NOT_TUNED))) {
-        choice.outcome = OWN_SIZE;
-    } else if (served(kernel)->planned && !(device && launch_is_regular(launch))) {
-        choice.outcome = OTHER_SHAPE;
-    } else if (served(kernel)->planned) {
-        choice = choose_planned(launch, kernel, device);
+    if (!is_tuned || !launch_is_regular(situation->launch)) {
+        return (Choice){.outcome = is_tuned ? OTHER_SHAPE : code->unplanned};
     }
-    unlock();
-    if (is_first && !served(kernel)->planned) {
-        is_other_device(device_find(device));
-    }
-    return choice;
+    Description description;
+    Key key = describe(situation, description);
+    return key.length ? choose_planned(situation, key) : (Choice){.outcome = UNSUPPORTED_ARGUMENT};
 }
 
 cl_int serve_launch(const Launch *launch) {
     Kernel *kernel = kernel_find(launch->kernel);
-    if (!kernel) {
+    Handle device = kernel ? query_handle(driver.clGetCommandQueueInfo, launch->queue, CL_QUEUE_DEVICE) : NULL;
+    if (!device) {
         return launch_enqueue(launch);
     }
-    Counter *counter = NULL;
-    Choice choice = choose(launch, kernel, &counter);
+    lock();
+    Situation situation = {launch, kernel, code_of_kernel(&plan, launch->kernel, kernel, device)};
+    Counter *counter = situation.code ? situation.code->counter : counter_named(kernel->name, "");
+    Choice choice = situation.code ? choose(&situation) : (Choice){.outcome = NOT_TUNED};
+    unlock();
     if (choice.variant && variant_launch(&plan, choice.variant, launch, kernel)) {
         counter_add(counter, CHANGED, 1);
         return CL_SUCCESS;

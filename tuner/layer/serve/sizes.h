@@ -1,7 +1,10 @@
-// Which local sizes are legal, and which one resembles a tuned one. It follows lwstune/workload/sizes.py.
+// Which local sizes are legal. It follows lwstune/workload/sizes.py.
 #pragma once
 
+#include "serve/plan.h"
 #include "tracking/devices.h"
+
+enum { MAX_DIVISORS = 512 };
 
 // Axes past the last dimension are 1. A local size whose x is 0 lets the driver choose.
 typedef struct {
@@ -17,11 +20,24 @@ typedef struct {
 } Limits;
 
 bool limits_read(Handle kernel, Handle device, Limits *limits);
+// With the non-uniform work-groups that a row's or a verdict's flags ask for, if the device has them.
+Limits limits_with(Limits limits, uint32_t flags);
+// For a size that no child process has tried.
+Limits limits_safe(Limits limits, const PlanVerdict *verdict);
+Size size_in_plan(const uint32_t extents[3]);
+Size size_in_launch(const size_t *extents, cl_uint dimensions);
+uint64_t size_items(Size size);
+// Those up to `most`, in no order. Returns how many.
+size_t size_divisors(size_t extent, size_t most, size_t *values);
 bool size_is_legal(Size local, Size global, const Limits *limits);
-// How unlike two global sizes are; 1 for equal ones.
-double size_distance(Size one, Size other);
-// A legal size for `global` that resembles `model`, which won at `model_global`. False if none comes close.
-bool size_fit(Size model, Size model_global, Size global, const Limits *limits, Size *fitted);
+
+static inline uint64_t least(uint64_t one, uint64_t other) {
+    return one < other ? one : other;
+}
+
+static inline uint64_t greatest(uint64_t one, uint64_t other) {
+    return one > other ? one : other;
+}
 
 static inline bool size_equal(Size one, Size other) {
     return one.axes[0] == other.axes[0] && one.axes[1] == other.axes[1] && one.axes[2] == other.axes[2];

@@ -6,7 +6,6 @@
 #include "common/queries.h"
 #include "common/table.h"
 #include "serve/background.h"
-#include "serve/overlaps.h"
 #include "tracking/settings.h"
 
 // One planned variant on one device. It lives as long as the program whose kernel it stands in for.
@@ -152,8 +151,7 @@ static bool enqueue(const Variant *variant, const Launch *original, const Kernel
 }
 
 bool variant_launch(const Plan *plan, const PlanVariant *planned, const Launch *launch, const Kernel *kernel) {
-    if (settings.variants == VARIANTS_NEVER || kernel->has_exec_info || may_miss_arguments ||
-        !arguments_are_disjoint(kernel, plan->strings + planned->disjoint)) {
+    if (settings.variants == VARIANTS_NEVER || kernel->has_exec_info || may_miss_arguments) {
         return false;
     }
     Handle device = query_handle(driver.clGetCommandQueueInfo, launch->queue, CL_QUEUE_DEVICE);

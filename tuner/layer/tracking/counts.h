@@ -22,6 +22,8 @@ typedef enum {
     OTHER_SCALARS,
     NOT_LEGAL,
     REFUSED,
+    NO_WARRANT,
+    NOT_CHECKED,
 } Outcome;
 
 // The values of a recorded launch's counter.

@@ -154,6 +154,16 @@ static void read_non_uniform(Handle handle, Device *device) {
     text_free(&extensions);
 }
 
+bool device_is_pocl(const Device *device) {
+    return strcmp(text_string(&device->platform), "Portable Computing Language") == 0;
+}
+
+static bool compiles_each_size(const Device *device) {
+    const char *setting = getenv("POCL_WORK_GROUP_SPECIALIZATION");
+    return device_is_pocl(device) ? !setting || strcmp(setting, "0") != 0
+                                  : strcmp(text_string(&device->platform), "clvk") == 0;
+}
+
 const Device *device_find(Handle handle) {
     lock();
     Device *device = table_find(&devices, HANDLE_KEY(handle));
@@ -164,6 +174,7 @@ const Device *device_find(Handle handle) {
     Device found = {0};
     bool known = identify(handle, &found) && read_limits(handle, &found);
     read_non_uniform(handle, &found);
+    found.compiles_each_size = compiles_each_size(&found);
     lock();
     device = table_find(&devices, HANDLE_KEY(handle));
     bool added = known && !device && (device = table_add(&devices, HANDLE_KEY(handle), sizeof *device));

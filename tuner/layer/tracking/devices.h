@@ -10,6 +10,7 @@ typedef struct {
     Text driver;
     cl_uint compute_units;
     bool is_cpu;
+    bool compiles_each_size;   // the first launch at a local size costs a compile
     bool non_uniform_standard; // it offers non-uniform work-groups to OpenCL C 2.0 and later
     bool non_uniform_arm;      // or by Arm's extension
     size_t max_extents[3];
@@ -18,5 +19,6 @@ typedef struct {
 
 // It lives as long as the process. NULL if the driver will not say. Call it without the lock.
 const Device *device_find(Handle handle);
+bool device_is_pocl(const Device *device);
 // A device's name without the versions that Mesa puts in it.
 void device_model(const char *name, Text *model);

@@ -60,7 +60,6 @@ static void drop(Handle handle, bool all) {
             free(kernel->arguments[i].large);
         }
         free(kernel->name);
-        free(kernel->served);
         build_release(kernel->build);
         table_remove(&kernels, HANDLE_KEY(handle));
     }

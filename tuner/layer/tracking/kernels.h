@@ -19,7 +19,7 @@ typedef struct {
     Build *build; // NULL if it is unknown, or the kernel has too many arguments
     char *name;
     bool has_exec_info; // which a variant would lack
-    void *served;       // for the code that serves launches: NULL, or a block from malloc that is freed with the kernel
+    struct Code *code;  // where it was last launched; see serve/codes.h
     cl_uint argument_count;
     Argument arguments[];
 } Kernel;

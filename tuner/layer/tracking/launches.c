@@ -1,5 +1,6 @@
 #include "tracking/launches.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "tracking/objects.h"
@@ -27,26 +28,60 @@ Handle argument_handle(const Argument *argument) {
 }
 
 // Only the parameter's kind tells a null pointer from a zero, or from a pointer's worth of local memory.
-static Signature signature_of(const Argument *argument, char kind) {
-    Handle handle = kind == KIND_SCALAR ? NULL : argument_handle(argument);
-    const Signature *object = handle ? object_signature(handle) : NULL;
-    if (object) {
-        return *object;
-    }
+static Signature signature_of_value(const Argument *argument, char kind) {
     if (kind == KIND_OBJECT && (argument->given == SCALAR || argument->given == LOCAL)) {
-        return (Signature){.kind = handle ? UNSUPPORTED : NULL_POINTER};
+        return (Signature){.kind = argument_handle(argument) ? UNSUPPORTED : NULL_POINTER};
     }
     return (Signature){.kind = argument->given, .size = argument->size};
 }
 
-bool launch_signatures(const Kernel *kernel, const char *kinds, Signature *signatures) {
-    for (cl_uint i = 0; i < kernel->argument_count; i++) {
-        signatures[i] = signature_of(&kernel->arguments[i], (char)(kinds ? kinds[i] : 0));
-        if (signatures[i].kind == UNSET || signatures[i].kind == UNSUPPORTED) {
-            return false;
+typedef struct {
+    const Span *span;
+    uint32_t position;
+} Memory;
+
+static bool find_overlaps(const Memory *memories, size_t count, Sharing *sharing) {
+    sharing->count = 0;
+    for (const Memory *first = memories; first < memories + count; first++) {
+        for (const Memory *second = first + 1; second < memories + count; second++) {
+            const Span *one = first->span, *other = second->span;
+            if (one->owner != other->owner || one->start >= other->start + other->length ||
+                other->start >= one->start + one->length) {
+                continue;
+            }
+            if (sharing->count == MAX_OVERLAPS) {
+                return false;
+            }
+            int64_t distance = (int64_t)other->start - (int64_t)one->start;
+            sharing->overlaps[sharing->count++] = (Overlap){first->position, second->position, distance};
         }
     }
     return true;
+}
+
+bool launch_signatures(const Kernel *kernel, const char *kinds, Signature *signatures, Sharing *sharing) {
+    Memory memories[MAX_ARGUMENTS];
+    size_t count = 0;
+    for (cl_uint i = 0; i < kernel->argument_count; i++) {
+        char kind = (char)(kinds ? kinds[i] : 0);
+        Handle handle = kind == KIND_SCALAR ? NULL : argument_handle(&kernel->arguments[i]);
+        const Object *object = handle ? object_find(handle) : NULL;
+        signatures[i] = object ? object->signature : signature_of_value(&kernel->arguments[i], kind);
+        if (signatures[i].kind == UNSET || signatures[i].kind == UNSUPPORTED) {
+            return false;
+        }
+        if (object && object->span.length) {
+            memories[count++] = (Memory){&object->span, i};
+        }
+    }
+    return !sharing || find_overlaps(memories, count, sharing);
+}
+
+void sharing_as_text(Sharing sharing, Text *text) {
+    for (size_t i = 0; i < sharing.count; i++) {
+        const Overlap *each = &sharing.overlaps[i];
+        text_format(text, "%s[%u,%u,%" PRId64 "]", i ? "," : "", each->first, each->second, each->distance);
+    }
 }
 
 // Extents that are all 0, as an offset's may be, are the same as none.

@@ -1,18 +1,36 @@
 #include "tracking/objects.h"
 
+#include "common/queries.h"
 #include "common/table.h"
 #include "tracking/settings.h"
 
-typedef struct {
-    Signature signature;
-    long references;
-} Object;
-
 static Table objects;
 
-const Signature *object_signature(Handle handle) {
-    const Object *object = table_find(&objects, HANDLE_KEY(handle));
-    return object ? &object->signature : NULL;
+const Object *object_find(Handle handle) {
+    return table_find(&objects, HANDLE_KEY(handle));
+}
+
+// It mirrors lwstune/opencl/overlaps.py.
+static Span span_of(Handle memory, bool is_buffer) {
+    Handle parent = query_handle(driver.clGetMemObjectInfo, memory, CL_MEM_ASSOCIATED_MEMOBJECT);
+    if (parent && !is_buffer) { // an image may touch all that it was made from
+        cl_uint type = 0;
+        driver.clGetMemObjectInfo(parent, CL_MEM_TYPE, sizeof type, &type, NULL);
+        return span_of(parent, type == CL_MEM_OBJECT_BUFFER);
+    }
+    Span span = {.owner = parent ? parent : memory};
+    cl_ulong flags = 0;
+    driver.clGetMemObjectInfo(memory, CL_MEM_SIZE, sizeof span.length, &span.length, NULL);
+    driver.clGetMemObjectInfo(span.owner, CL_MEM_FLAGS, sizeof flags, &flags, NULL);
+    span.length += span.length == 0;
+    if (parent) {
+        driver.clGetMemObjectInfo(memory, CL_MEM_OFFSET, sizeof span.start, &span.start, NULL);
+    }
+    if (flags & CL_MEM_USE_HOST_PTR) {
+        span.start += (uintptr_t)query_handle(driver.clGetMemObjectInfo, span.owner, CL_MEM_HOST_PTR);
+        span.owner = NULL;
+    }
+    return span;
 }
 
 static Handle add(Handle handle, Signature (*describe)(Handle)) {
@@ -20,11 +38,13 @@ static Handle add(Handle handle, Signature (*describe)(Handle)) {
         return NULL;
     }
     Signature signature = describe(handle);
+    bool is_memory = signature.kind == BUFFER || signature.kind == IMAGE;
+    Span span = is_memory ? span_of(handle, signature.kind == BUFFER) : (Span){0};
     lock();
     Object *object = table_find(&objects, HANDLE_KEY(handle));
     object = object ? object : table_add(&objects, HANDLE_KEY(handle), sizeof *object);
     if (object) {
-        *object = (Object){signature, 1};
+        *object = (Object){signature, span, 1};
     }
     unlock();
     return handle;

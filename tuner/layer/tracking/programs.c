@@ -155,7 +155,7 @@ static const char *drivers_options(Handle handle) {
         return NULL;
     }
     const Device *device = device_find(devices[0]);
-    return device && strcmp(text_string(&device->platform), "Portable Computing Language") == 0 ? options : NULL;
+    return device && device_is_pocl(device) ? options : NULL;
 }
 
 static Build *identify(Handle handle, const char *options, const Header *headers, size_t header_count) {

@@ -7,18 +7,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyopencl as cl
 
-from lwstune.capture import hooks, journal
-from lwstune.capture.summary import OWN_SIZE, Outcome, Summary
+from lwstune.capture import hooks
+from lwstune.capture.summary import OWN_SIZE, Summary
 from lwstune.opencl.live import Site
 from lwstune.opencl.site_sizes import UNSEEN, SiteSizes
 from lwstune.runtime.dbfile import PathLike
 from lwstune.runtime.hit import Hit, miss
+from lwstune.runtime.reader import Reader
 from lwstune.runtime.tunings import Tunings, open_tunings
 from lwstune.workload.key import Size
 
@@ -59,7 +59,6 @@ class Applier:
         self.hits = 0
         self.changed = 0  # of the hits
         self.misses: defaultdict[tuple[str, str], int] = defaultdict(int)
-        self.journal: journal.Writer | None = None
         self._simple: dict[Site | str, SiteSizes] = {}  # kernels whose hits need only be counted
         self._keep_own_sizes = os.environ.get("LWSTUNE_KEEP_OWN_SIZES") == "1"
         self._served_beneath = os.environ.get("LWSTUNE_PLAN_OF")  # by the C library, under `lwstune run`
@@ -92,27 +91,25 @@ class Applier:
         if hit.status == "miss":
             reason = hit.reason.removesuffix(f" (read {self.tunings.path})")
             self.misses[name, reason] += 1
-            if self.journal:
-                self.journal.add(self.journal.named_counter(name, reason))
             return call.local_size
         changed = hit.local_size != own_size
         if self._served_beneath == self.tunings.path:
-            self._count_hit(name, changed)
+            self._count_hit(changed)
             return call.local_size
         if (variant := self._variant(call, hit, own_size)) is None:
-            self._count_hit(name, changed)
+            self._count_hit(changed)
             return hit.local_size
 
         def enqueue() -> cl.Event | None:
             event = variant.enqueue(call.queue, call.args, call.keywords.get("wait_for"))
-            self._count_hit(name, changed or event is not None)
+            self._count_hit(changed or event is not None)
             return event
 
         return hooks.Substitute(enqueue, hit.local_size)
 
     def _variant(self, call: hooks.Call, hit: Hit, own_size: Size | None) -> "LiveVariant | None":
         site = call.site
-        if isinstance(site, str) or not self.tunings.has_variants(site.name, site.code):
+        if isinstance(site, str) or not self.tunings.about_code(Reader.has_variants, site.name, site.code):
             return None
         if call.keywords.get("g_times_l") or not call.keywords.keys() <= _PLAIN_KEYWORDS:
             return None
@@ -122,18 +119,12 @@ class Applier:
         found = variants.find(hit, call.queue, call.global_size, call.args, call.offset)
         return None if isinstance(found, str) else found
 
-    def _count_hit(self, name: str, changed: bool) -> None:
+    def _count_hit(self, changed: bool) -> None:
         self.hits += 1
         self.changed += changed
-        if self.journal:
-            self.journal.add(self.journal.named_counter(name), Outcome.CHANGED if changed else Outcome.KEPT)
 
     def _look_up(self, call: hooks.Call, site: Site, own_size: Size | None) -> Hit:
-        if own_size and (
-            self._keep_own_sizes
-            or call.keywords.get("g_times_l")
-            or not self.tunings.may_replace_own_size(site.name, site.code, site.options)
-        ):
+        if own_size and (self._keep_own_sizes or call.keywords.get("g_times_l")):
             return _KEEPS_OWN
         sizes, offset = _sizes_of(site, own_size, self.tunings), call.keywords.get("global_offset")
         try:
@@ -147,7 +138,7 @@ class Applier:
         self._simple.pop(site, None)
         if len(self._simple) >= _REMEMBERED_KERNELS:
             self._simple.clear()
-        if not (self.journal or self._served_beneath or self.tunings.has_variants(site.name, site.code)):
+        if not (self._served_beneath or self.tunings.about_code(Reader.has_variants, site.name, site.code)):
             self._simple[site] = sizes
 
     def summary(self) -> str:
@@ -170,10 +161,3 @@ def apply(tunings: Tunings | PathLike | None = None, *, report: bool = True) -> 
     elif tunings is not None:
         _active[0].tunings = open_tunings(tunings)
     return _active[0]
-
-
-def apply_for_run(tunings: str, folder: str) -> None:
-    """What `lwstune run` does to a program where there is no C library."""
-    applier = apply(tunings)
-    if os.path.isdir(folder):  # a process may outlive `run`
-        applier.journal = journal.Writer(Path(folder))

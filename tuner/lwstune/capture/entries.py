@@ -48,6 +48,7 @@ def suite_entry(workload: Workload) -> dict[str, Any]:
         "options": workload.options,
         "local_size": workload.default_size,
         "global_offset": workload.global_offset,
+        "override": workload.override,
     }
     entry: dict[str, Any] = {"kernel": workload.kernel, "global_size": workload.global_size}
     entry |= {key: value for key, value in (optional | {"buffers": buffers}).items() if value}

@@ -1,4 +1,4 @@
-"""Patching pyopencl so that an observer sees every launch: for `apply`, and where there is no C library.
+"""Patching pyopencl so that an observer sees every launch, for `apply`.
 
 Only pyopencl's own errors reach the program. Whatever else fails here leaves its call as it was.
 """
@@ -31,19 +31,12 @@ class Call(NamedTuple):
     global_size: Any
     local_size: Any
     args: Sequence[Any]
-    keywords: dict[str, Any]  # an observer may add to their `wait_for`
+    keywords: dict[str, Any]
     set_earlier: bool = False  # by set_arg or set_args, so a mutable argument may no longer hold the value that was set
 
     @property
     def own_size(self) -> Size | None:
         return None if self.local_size is None else tuple(map(int, self.local_size))
-
-    @property
-    def extents(self) -> Size:
-        """In work-items."""
-        if self.local_size is not None and self.keywords.get("g_times_l"):
-            return tuple(groups * local for groups, local in zip(self.global_size, self.local_size, strict=True))
-        return tuple(self.global_size)
 
     @property
     def offset(self) -> Any:
@@ -189,22 +182,6 @@ def install(before: Before) -> None:
 
     _patch(cl.Kernel, "__call__", call)
     _patch(cl, "enqueue_nd_range_kernel", enqueue_nd_range_kernel)
-
-
-def after_waiting(then: Callable[[], None]) -> None:
-    """Call `then` whenever the program may just have waited for the device."""
-
-    def watched(plain: Callable[..., Any]) -> Callable[..., Any]:
-        def wait(*args: Any, **keywords: Any) -> Any:
-            result = plain(*args, **keywords)
-            with _contained():
-                then()
-            return result
-
-        return wait
-
-    for owner, name in ((cl.CommandQueue, "finish"), (cl, "enqueue_copy"), (cl, "wait_for_events")):
-        _patch(owner, name, watched(getattr(owner, name)))
 
 
 def _patch(owner: object, name: str, replacement: Callable[..., Any]) -> None:

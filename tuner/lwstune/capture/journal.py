@@ -9,14 +9,10 @@ Each process maps NAME.counts, an array of counters, and appends to NAME.jsonl l
     failure  {reason}                     why it has no sample
 
 An empty file, `refused`, says that a cached binary was refused. Sources are in sources/, as sources.py describes.
-The C library writes this, and so does `Writer`, for the pyopencl hooks.
 """
 
 import json
-import mmap
-import os
 import struct
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -26,7 +22,6 @@ from typing import Any, NamedTuple
 LAUNCHES, TIMED_LAUNCHES, NANOSECONDS = range(3)
 _VALUES = 16
 _COUNTER = struct.Struct(f"={_VALUES}Q")
-_COUNTERS = 16384
 
 Line = dict[str, Any]
 
@@ -58,34 +53,3 @@ def read(folder: Path) -> Iterator[Counted]:
         for number, (first, *later) in by_counter.items():
             if first["type"] in ("kernel", "launch"):
                 yield Counted(_COUNTER.unpack_from(counts, number * _COUNTER.size), first, later)
-
-
-class Writer:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        descriptor, name = tempfile.mkstemp(".counts", dir=folder)
-        with os.fdopen(descriptor, "r+b") as file:
-            file.write(bytes(_COUNTERS * _COUNTER.size))
-            file.flush()
-            self._values = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")
-        self._lines = Path(name).with_suffix(".jsonl")
-        self._named: dict[tuple[str, str], int] = {}
-
-    def new_counter(self, first: Line) -> int:
-        """The first counter holds how many are in use. Once they run out, the last is shared."""
-        number = self._values[0] = min(self._values[0] + 1, _COUNTERS - 1)
-        self.write(number, first)
-        return number
-
-    def named_counter(self, kernel: str, reason: str = "") -> int:
-        if (kernel, reason) not in self._named:
-            self._named[kernel, reason] = self.new_counter({"type": "kernel", "name": kernel, "reason": reason})
-        return self._named[kernel, reason]
-
-    def add(self, counter: int, value: int = LAUNCHES) -> None:
-        self._values[counter * _VALUES + value] += 1
-
-    def write(self, counter: int, line: Line) -> None:
-        # The program must go on, even if it has outlived the folder.
-        with suppress(OSError), self._lines.open("a") as file:
-            file.write(json.dumps(line | {"counter": counter}) + "\n")

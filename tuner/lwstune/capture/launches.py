@@ -11,7 +11,7 @@ from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Launch, Size
 
 OVER_CAP = "its buffers would pass the size cap of {cap:g} MiB; raise --max-size"
-# By the words that the C library writes. The pyopencl hooks write whole reasons.
+# By the words that the C library writes.
 _REASONS = {
     "cap": OVER_CAP,
     "copy": "its buffers could not be copied on the device",

@@ -5,6 +5,7 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from lwstune.source.binary import binary_of
 from lwstune.suite import load_suites
 from lwstune.textfile import one_line, write_error
 from lwstune.workload.device import DeviceId
+from lwstune.workload.gains import why_left_alone
 from lwstune.workload.problem import Workload
 
 SUITE_NAME = "suite.toml"
@@ -31,6 +33,7 @@ class Options:
     max_bytes: int
     overwrite: bool = False
     rebuild: bool = False  # refuse binaries of unknown source, so that a program with a cache builds its source
+    overrides: Sequence[str] = ()  # patterns for the kernels that the user declares
 
 
 @dataclass(frozen=True)
@@ -40,14 +43,19 @@ class Recording:
     entries: Sequence[Entry]  # in the suite's order
     skipped: Counter[str]
     refused_binary: bool = False
+    overrides: Sequence[str] = ()
 
     def why_sizes_stay(self) -> list[str]:
-        """For the heaviest kernels whose own size `run` keeps."""
+        """For the heaviest kernels that `run` leaves alone."""
         reasons = {entry.workload.kernel: entry.analysis.reason for entry in self.entries if not entry.can_change}
-        return [f"{kernel}: {one_line(reason)}" for kernel, reason in reasons.items()][:_MOST_REASONS]
+        heaviest = list(reasons.items())[:_MOST_REASONS]
+        return [f"{kernel}: {one_line(why_left_alone(kernel, reason))}" for kernel, reason in heaviest]
 
     def notes(self) -> list[str]:
         notes = [f"skipped {count} of {reason}" for reason, count in self.skipped.items()]
+        for pattern in self.overrides:
+            if not any(fnmatchcase(entry.workload.kernel, pattern) for entry in self.entries):
+                notes.append(f"--override {pattern}: matches no kernel that was recorded")
         if self.refused_binary and self.exit_status:
             notes.append(
                 "the program failed after its cached binary was refused, so it may not fall back on its source. "
@@ -63,7 +71,7 @@ class Recording:
             notes[-1] += f", {share:.0%} of the device time. `run` could change {free:.0%} of it"
         if binaries := sum(e.recorded.count for e in self.entries if binary_of(e.workload.source) is not None):
             notes.append(
-                f"{binaries} launches came from binaries, so only those that pass no local size can be tuned. "
+                f"{binaries} launches came from binaries, which cannot be judged, so they are left alone. "
                 "If the program builds from source when its cached binary is refused, add --rebuild"
             )
         return notes
@@ -81,7 +89,7 @@ def record(command: Sequence[str], folder: Path, options: Options, notify: Notif
     with scratch as name:
         status = process.wait_for(command, _environment(Path(name), options))
         was_seen, launches = journal.was_seen(Path(name)), read_launches(Path(name), options.max_bytes)
-        entries = _within_cap(_entries(launches, Path(name)), options.max_bytes, launches.skipped)
+        entries = _within_cap(_entries(launches, Path(name), options.overrides), options.max_bytes, launches.skipped)
         tables = save_files(entries, folder, options.overwrite)
         refused_binary = options.rebuild and journal.refused_binary(Path(name))
     times = [entry.recorded.ns for entry in entries]
@@ -96,7 +104,9 @@ def record(command: Sequence[str], folder: Path, options: Options, notify: Notif
         ranked.append((entry._replace(workload=workload), table | weight))
     if ranked:
         write_suite(folder / SUITE_NAME, ranked, launches.skipped)
-    return Recording(status, was_seen, [entry for entry, _ in ranked], launches.skipped, refused_binary)
+    return Recording(
+        status, was_seen, [entry for entry, _ in ranked], launches.skipped, refused_binary, options.overrides
+    )
 
 
 def workloads_by_device(recording: Recording, folder: Path, devices: Sequence[DeviceId]) -> dict[int, list[Workload]]:
@@ -114,8 +124,6 @@ def workloads_by_device(recording: Recording, folder: Path, devices: Sequence[De
 
 
 def _environment(scratch: Path, options: Options) -> dict[str, str]:
-    if not native.has_library():
-        return native.with_hooks(scratch, "recorder", "record", folder=str(scratch), max_bytes=options.max_bytes)
     rebuild = {"LWSTUNE_REBUILD": "1"} if options.rebuild else {}
     return native.with_library(scratch, {"LWSTUNE_RECORD": str(min(options.max_bytes, 2**60)), **rebuild})
 
@@ -126,14 +134,16 @@ def _name_of(command: Sequence[str]) -> str:
     return " ".join(os.fsencode(Path(word).name).decode(errors="replace") for word in [command[0], *scripts])
 
 
-def _entries(launches: Launches, scratch: Path) -> list[Entry]:
+def _entries(launches: Launches, scratch: Path, overrides: Sequence[str]) -> list[Entry]:
     """Those that took the most time come first. The others are added to `launches.skipped`."""
     entries, source_of = [], cache(read_source)
     for recorded in sorted(launches.recorded, key=lambda recorded: (-recorded.ns, -recorded.count)):
         try:
             source = source_of(scratch, recorded.launch.code, recorded.launch.options)
             analysis = examine(source, recorded.launch, recorded.devices[0])
-            entries.append(Entry(as_workload(recorded, source, analysis, scratch / "data"), recorded, analysis))
+            workload = as_workload(recorded, source, analysis, scratch / "data")
+            override = not analysis.group_blind and any(fnmatchcase(workload.kernel, each) for each in overrides)
+            entries.append(Entry(replace(workload, override=override), recorded, analysis))
         except InputError as error:
             launches.skipped[f"{recorded.launch.kernel}: {error}"] += recorded.count
     return entries

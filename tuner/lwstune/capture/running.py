@@ -10,6 +10,7 @@ from typing import NamedTuple
 from lwstune.capture import journal, native, process
 from lwstune.capture.summary import Summary, read_summary
 from lwstune.errors import LwstuneError
+from lwstune.source.release import release
 from lwstune.textfile import replacing
 from lwstune.workload.key import digest
 
@@ -29,7 +30,7 @@ def _derive_plan(database: str) -> bytes:
     from lwstune.store.database import read_store
 
     with read_store(database) as store:
-        return plan.encode(plan.plan_rows(store))
+        return plan.for_run(store)
 
 
 def _stamp(database: str) -> str:
@@ -37,7 +38,7 @@ def _stamp(database: str) -> str:
     with open(database, "rb") as file:
         files = os.fstat(file.fileno()), native.LIBRARY.stat()
         states = [(state.st_ino, state.st_size, state.st_ctime_ns) for state in files]
-        return digest(repr((database, states, file.read(_SQLITE_HEADER_BYTES))))
+        return digest(repr((database, states, release(), file.read(_SQLITE_HEADER_BYTES))))
 
 
 def _plan_for(database: str, spare: Path) -> Path:
@@ -68,9 +69,9 @@ def _plan_or_empty(database: str, spare: Path, notify: Callable[[str], None]) ->
         notify(f"lwstune: {database}: {error.strerror}. The program's own sizes are used.")
     except LwstuneError as error:
         notify(f"lwstune: {error}. The program's own sizes are used.")
-    from lwstune.store import plan
+    from lwstune.store import plan_file
 
-    spare.write_bytes(plan.encode([]))
+    spare.write_bytes(plan_file.encode([]))
     return spare
 
 
@@ -78,11 +79,8 @@ def run(command: Sequence[str], database: str, keep_own_sizes: bool, notify: Cal
     process.require_program(command)
     with tempfile.TemporaryDirectory(prefix="lwstune-run-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
-        if native.has_library():
-            plan = _plan_or_empty(database, folder / "plan", notify)
-            environment = native.with_library(folder, {"LWSTUNE_PLAN": str(plan), "LWSTUNE_PLAN_OF": database})
-        else:
-            environment = native.with_hooks(folder, "apply", "apply_for_run", tunings=database, folder=name)
+        plan = _plan_or_empty(database, folder / "plan", notify)
+        environment = native.with_library(folder, {"LWSTUNE_PLAN": str(plan), "LWSTUNE_PLAN_OF": database})
         if keep_own_sizes:
             environment["LWSTUNE_KEEP_OWN_SIZES"] = "1"
         status = process.wait_for(command, environment)

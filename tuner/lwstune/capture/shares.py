@@ -1,4 +1,4 @@
-"""Device times from a replay, for a recording whose own are missing or false. The pyopencl hooks take none."""
+"""Device times from a replay, for a recording whose own are missing or false."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress

@@ -1,28 +1,15 @@
 """What a recorded kernel's source says of it. The program's own calls give only bytes."""
 
-from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from typing import cast
 
 import pyopencl as cl
 
-from lwstune.opencl.programs import BuildError, analyse_on, compile_context, parameters
-from lwstune.source.analysis import analyse
-from lwstune.source.binary import binary_of
+from lwstune.opencl import verdicts
+from lwstune.opencl.programs import BuildError, compile_context, parameters
 from lwstune.source.facts import Analysis, Field, Kind, Layout, Parameter
-from lwstune.workload.device import DeviceId, identify
+from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Launch
-
-
-@cache
-def _context_on(wanted: DeviceId) -> cl.Context | None:
-    with suppress(cl.Error):
-        for platform in cl.get_platforms():
-            for device in platform.get_devices():
-                if identify(device).kind == wanted.kind:
-                    return cl.Context([device])
-    return None
 
 
 def _from_driver(context: cl.Context, source: str, launch: Launch) -> list[Parameter]:
@@ -47,13 +34,12 @@ def _is_typed(analysis: Analysis) -> bool:
 
 def examine(source: str, launch: Launch, device: DeviceId) -> Analysis:
     """Its parameters are None unless there is one for each argument."""
-    analysis = analyse(source, launch.options, launch.kernel)
-    # Only the device knows its own macros, and asking it takes a build. Some drivers know a binary's signature too.
-    if not (analysis.judged and _is_typed(analysis)) and (context := _context_on(device)):
-        if binary_of(source) is None:
-            analysis = analyse_on(context, source, launch.options, launch.kernel)
-        if not _is_typed(analysis) and (reported := _from_driver(context, source, launch)):
-            pairs = zip(analysis.parameters or reported, reported, strict=False)
-            analysis = replace(analysis, parameters=tuple(other if _lacks_type(one) else one for one, other in pairs))
+    subject = verdicts.Subject(launch.kernel, launch.code, launch.options, device)
+    analysis = verdicts.judged(subject, lambda: verdicts.analyse_here(subject, source))
+    # Some drivers know a binary's signature.
+    context = None if _is_typed(analysis) else verdicts.context_on(device)
+    if context and (reported := _from_driver(context, source, launch)):
+        pairs = zip(analysis.parameters or reported, reported, strict=False)
+        analysis = replace(analysis, parameters=tuple(other if _lacks_type(one) else one for one, other in pairs))
     fits = analysis.parameters is not None and len(analysis.parameters) == len(launch.arguments)
     return analysis if fits else replace(analysis, parameters=None)

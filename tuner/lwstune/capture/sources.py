@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from lwstune.capture import journal, native
+from lwstune.capture import journal
 from lwstune.capture.units import Unit, join_units
 from lwstune.errors import InputError
 from lwstune.source.binary import binary_of
@@ -36,7 +36,7 @@ def read_source(folder: Path, code: str, options: Sequence[str]) -> str:
         # The hashed text is preferred, since a plan takes variants only from text that it can check against the code.
         is_exact = len(units) == 1 and (_lines(without_markers(joined)) == _lines(text) or _drops_nothing(units[0]))
         text = text if is_exact else joined
-    elif not is_stamped(text) and binary_of(text) is None and native.has_library():
+    elif not is_stamped(text) and binary_of(text) is None:
         join_units([Unit({"": text}, {})], options)  # refuses an #include that the library passed over
     return text if code_of(text) == code else stamp(text, code, [Origin("", None, code)])
 

@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     @property
     def can_change(self) -> bool:
         """Whether `run` may give it another size."""
-        return self.workload.default_size is None or self.analysis.group_blind
+        return self.workload.override or self.analysis.group_blind
 
 
 def array_name(memory: Memory) -> str:
@@ -87,7 +87,7 @@ def _commented(entry: Entry, fields: dict[str, Any]) -> Any:
     table.add(tomlkit.comment("Could not be timed" if share is None else f"{share:.1%} of device time"))
     table.add(tomlkit.comment(f"Launches: {entry.recorded.count}"))
     if not entry.can_change:
-        table.add(tomlkit.comment(f"`run` keeps the program's own size: {one_line(entry.analysis.reason)}"))
+        table.add(tomlkit.comment(f"`run` leaves it alone: {one_line(entry.analysis.reason)}"))
     for key, value in fields.items():
         if key != "args":
             table[key] = _inline(value) if key == "buffers" else value

@@ -30,6 +30,8 @@ _MISSES = (
     "launch differs: tuned with other values of its integer arguments",
     "the stored size is not legal here",
     "the driver refused the stored size",
+    "it is not known to be group-blind, and nobody has declared that its size may change",
+    "its size was checked only on another driver, or with other arguments sharing memory",
 )
 
 

@@ -11,7 +11,6 @@ from lwstune.runtime.serving import Standing
 from lwstune.store import jsonl
 from lwstune.store.database import Store, Stored, read_store, scratch_store
 from lwstune.workload.device import DeviceId
-from lwstune.workload.key import Launch
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Tuning
 
@@ -32,13 +31,7 @@ def open_baselines(file: Path | None, database: str | None) -> Iterator[Store]:
 def same_launch(tuning: Tuning, workload: Workload) -> bool:
     """With this or other code."""
     subject = workload.launch
-    return tuning.launch.key == subject.key and (tuning.scalars == subject.scalars or _pins_floats(tuning, subject))
-
-
-def _pins_floats(tuning: Tuning, subject: Launch) -> bool:
-    """Release 0.1 put the floats of a struct into the key."""
-    same_arguments = dict(tuning.scalars).keys() == dict(subject.scalars).keys()
-    return same_arguments and subject.problem.allows(tuning.scalars)
+    return tuning.launch.key == subject.key and tuning.scalars == subject.scalars
 
 
 def of_another_kernel(tuning: Tuning, workload: Workload, suite: Sequence[Workload]) -> bool:

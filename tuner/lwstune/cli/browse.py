@@ -19,6 +19,8 @@ from lwstune.workload.acl import split_acl_key
 if TYPE_CHECKING:
     from lwstune.workload.results import AclRow
 
+_HIT_FIELDS = ("status", "local_size", "global_size", "reason", "time_ns", "default_time_ns")
+
 
 def _extents(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[int, ...] | None:
     parts = [] if text is None else [part.strip() for part in text.replace("x", ",").split(",")]
@@ -59,7 +61,7 @@ def lookup(
             [
                 {
                     "config_id": config_id,
-                    **hit._asdict(),
+                    **{name: getattr(hit, name) for name in _HIT_FIELDS},
                     "parameters": hit.parameters,
                     "build_options": hit.build_options,
                 }
@@ -92,7 +94,7 @@ def _imported_json(row: "AclRow") -> dict[str, Any]:
 @options.stored_device
 @options.as_json
 def list_(db: str | None, device: str | None, as_json: bool) -> None:
-    """List the sizes that a program can get, for every device in the database."""
+    """List the sizes that a program can get, and the launches to tune again, for every device in the database."""
     from lwstune.cli.results import TUNING_HEADINGS, tuning_cells, tuning_json
     from lwstune.report.wording import caveats
     from lwstune.store.database import read_store
@@ -102,8 +104,8 @@ def list_(db: str | None, device: str | None, as_json: bool) -> None:
     gc.disable()  # it would walk the growing list of rows again and again
     click.get_current_context().call_on_close(gc.enable)
     with read_store(db) as store:
-        histories = selection.histories(store, served=True)
-        served = [(run.tuning, history.served_to(run)) for history in histories for run in history.served]
+        histories = selection.histories(store, listed=True)
+        served = [(run.tuning, history.served_to(run)) for history in histories for run in history.listed]
         imported = list(map(_imported_json, selection.acl_rows(store)))
     if as_json:
         output.print_json([*(tuning_json(tuning) | {"current": not to} for tuning, to in served), *imported])
@@ -133,7 +135,7 @@ def report(file: Path, db: str | None, device: str | None) -> None:
 
     refuse_overwriting({"-o": file}, [("the database itself", database_path(db))])
     with read_store(db) as store:
-        histories = [h for h in Selection(options.stored_name(device)).histories(store) if h.served]
+        histories = [h for h in Selection(options.stored_name(device)).histories(store) if h.listed]
         if not histories:
             raise InputError(
                 f"{store.path} has no tunings{' for that device' * bool(device)}; run `lwstune tune` first"
@@ -153,7 +155,7 @@ def report(file: Path, db: str | None, device: str | None) -> None:
 def prune(
     older_than: float | None, superseded: bool, served_too: bool, dry_run: bool, db: str | None, device: str | None
 ) -> None:
-    """Remove history: the tunings that no program can get, which `list` does not show."""
+    """Remove history: the tunings that no program can get."""
     from lwstune.runtime.serving import Standing
     from lwstune.store import pruning
     from lwstune.store.database import open_store, read_store

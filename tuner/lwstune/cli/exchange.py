@@ -54,7 +54,10 @@ def _text_output(file: Path) -> Iterator[TextIO]:
 def export(
     file: Path, form: str | None, suites: tuple[str, ...], slim: bool, db: str | None, device: str | None, **acl: Any
 ) -> None:
-    """Write tunings as JSON Lines, as ACL's acl_tuner.csv, as T4 results, or as a plan for the C library."""
+    """Write tunings as JSON Lines, as ACL's acl_tuner.csv, as T4 results, or as a plan for the C library.
+
+    A plan for `--device any` holds no sizes, only what the library needs to learn them on each machine.
+    """
     from lwstune.store import acl_export, acl_file, exchange, jsonl, plan, t4
     from lwstune.store.database import read_store
     from lwstune.store.selection import Selection
@@ -65,6 +68,8 @@ def export(
         raise InputError("a plan is not text; name a file with -o")
     if form != "acl" and any(acl.values()):
         raise InputError("--target, --compute-units and --replace-imported belong to --format acl; add that")
+    any_device = form == "plan" and (device or "").lower() == "any"
+    device = None if any_device else device
     selection = Selection(options.stored_name(device), load_suites(suites) if suites else None)
     inputs = [("an input", name) for workload in selection.workloads or () for name in workload.files]
     refuse_overwriting({"-o": file}, [("the database itself", database_path(db)), *inputs])
@@ -74,8 +79,15 @@ def export(
         with _text_output(file) as stream:
             if form == "jsonl":
                 jsonl.write(exchange.entries(store, selection, slim), stream)
+            elif any_device:
+                contents, count = plan.for_any_device(store, selection if suites else None)
+                if not count:
+                    raise InputError(
+                        f"{store.path} knows no group-blind kernel; first use `lwstune run` on the program"
+                    )
+                stream.buffer.write(contents)
             elif form == "plan":
-                stream.buffer.write(plan.encode(plan.plan_rows(store, selection)))
+                stream.buffer.write(plan.for_devices(store, selection))
             elif form == "t4":
                 t4.write(filter(selection, store.tunings(served=True, full=not slim)), stream)
             else:
@@ -88,16 +100,29 @@ def export(
 
 @click.command("import")
 @click.argument("files", nargs=-1, required=True, type=options.FILE)
+@click.option(
+    "--override",
+    "overrides",
+    multiple=True,
+    type=options.TEXT,
+    metavar="GLOB",
+    help="Declare that the files' checked sizes are right for these kernels. May be repeated.",
+)
 @options.database
 @options.as_json
-def import_(files: tuple[Path, ...], db: str | None, as_json: bool) -> None:
+def import_(files: tuple[Path, ...], overrides: tuple[str, ...], db: str | None, as_json: bool) -> None:
     """Merge FILES into the database: all of them or, if a line is malformed, none.
 
     Each is an lwstune export, another lwstune database, or ACL's acl_tuner.csv. `-` is standard input.
     """
     from lwstune.store.exchange import import_files
 
-    added = import_files([Path("/dev/stdin") if str(file) == "-" else file for file in files], db)
+    added, unproven = import_files([Path("/dev/stdin") if str(file) == "-" else file for file in files], db, overrides)
+    if unproven:
+        output.notify(
+            f"No source here shows these kernels to be group-blind: {', '.join(sorted(unproven)[:10])}. Tune them here "
+            "or, if you trust the files' checks, import them with --override GLOB."
+        )
     if as_json:
         output.print_json([{"database": database_path(db), "added": added}])
     else:

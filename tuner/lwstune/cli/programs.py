@@ -35,13 +35,23 @@ _max_size = click.option(
 _rebuild = click.option(
     "--rebuild", is_flag=True, help="Refuse the program's cached binaries, so that it builds its source."
 )
+_override = click.option(
+    "--override",
+    "overrides",
+    multiple=True,
+    type=options.TEXT,
+    metavar="GLOB",
+    help="Declare that these kernels may get any size that passes the output check. May be repeated.",
+)
 
 
-def _record(command: tuple[str, ...], folder: Path, max_size: float, force: bool, rebuild: bool) -> "Recording":
+def _record(
+    command: tuple[str, ...], folder: Path, max_size: float, force: bool, rebuild: bool, overrides: tuple[str, ...]
+) -> "Recording":
     from lwstune.capture import recording
 
     result = recording.record(
-        command, folder, recording.Options(int(max_size * 2**20), force, rebuild), output.notify_if_possible
+        command, folder, recording.Options(int(max_size * 2**20), force, rebuild, overrides), output.notify_if_possible
     )
     for note in result.notes():
         output.notify_if_possible(f"lwstune: {note}")
@@ -79,9 +89,12 @@ def _tune(recording: "Recording", folder: Path, db: str | None, search: "Options
 @options.specialize
 @_max_size
 @_rebuild
+@_override
 @options.database
 @_command
-def optimize(max_size: float, rebuild: bool, db: str | None, command: tuple[str, ...], **search: Any) -> None:
+def optimize(
+    max_size: float, rebuild: bool, overrides: tuple[str, ...], db: str | None, command: tuple[str, ...], **search: Any
+) -> None:
     """Run any OpenCL program once, tune what it launched, and say how to run it faster.
 
     \b
@@ -92,13 +105,13 @@ def optimize(max_size: float, rebuild: bool, db: str | None, command: tuple[str,
 
     refuse_unusable(db)
     with TemporaryDirectory(prefix="lwstune-optimize-") as name:
-        result = _record(command, Path(name), max_size, False, rebuild)
+        result = _record(command, Path(name), max_size, False, rebuild, overrides)
         if any(entry.can_change for entry in result.entries):
             _tune(result, Path(name), db, Options(**search))
             line = shlex.join(["lwstune", "run", *(["--db", db] if db else []), "--", *command])
             output.notify_if_possible(f"To run it with these sizes: {line}")
         elif result.entries:
-            output.notify_if_possible("Nothing to tune: the program chose each size, and no kernel is group-blind.")
+            output.notify_if_possible("Nothing to tune: no kernel is group-blind, and none was declared.")
             for line in result.why_sizes_stay():
                 output.notify_if_possible(f"  {line}")
         elif not result.exit_status:
@@ -110,15 +123,18 @@ def optimize(max_size: float, rebuild: bool, db: str | None, command: tuple[str,
 @click.option("-o", "--output", "folder", required=True, type=_FOLDER)
 @_max_size
 @_rebuild
+@_override
 @click.option("--force", is_flag=True, help="Replace the folder's suite.toml and sources.")
 @_command
-def record(folder: Path, max_size: float, rebuild: bool, force: bool, command: tuple[str, ...]) -> None:
+def record(
+    folder: Path, max_size: float, rebuild: bool, overrides: tuple[str, ...], force: bool, command: tuple[str, ...]
+) -> None:
     """Run any OpenCL program and write its launches as a suite.
 
     \b
     lwstune record -o DIR -- ./app
     """
-    result = _record(command, folder, max_size, force, rebuild)
+    result = _record(command, folder, max_size, force, rebuild, overrides)
     if result.entries:
         output.notify_if_possible(f"Next: lwstune tune {shlex.quote(str(folder / 'suite.toml'))}")
     process.end_like(result.exit_status)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 TUNING_HEADINGS = ("config_id", "local size", "time", "speed-up", "GB/s")
 _JSON_FIELDS = (
     *("config_id", "local_size", "time_ns", "default_time_ns", "mode", "cut_short", "timer", "cache"),
-    *("driver", "tuned_at", "code", "group_blind", "group_reason"),
+    *("driver", "tuned_at", "code", "group_blind", "group_reason", "warrant"),
 )
 
 

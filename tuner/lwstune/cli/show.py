@@ -53,13 +53,13 @@ def show(config_id: str, as_source: bool, db: str | None, device: str | None, as
                 "history": [tuning_json(run.tuning) for run in history.runs],
             }
             for history in histories
-            for served in history.served
+            for served in history.listed
         )
         return
     for index, history in enumerate(histories):
         if index:
             output.say()
-        for served in history.served:
+        for served in history.listed:
             _print_result(served.tuning, history.served_to(served))
             _print_candidates(served.tuning)
         _print_history(history)

@@ -42,10 +42,10 @@ def examine(device: DeviceInfo) -> list[Result]:
 def _layer(device: DeviceInfo) -> Result:
     if not native.has_library():
         return Result("layer", False, native.NO_LIBRARY)
-    from lwstune.store import plan
+    from lwstune.store import plan_file
 
     with tempfile.TemporaryDirectory() as name:
-        (empty := Path(name) / "plan").write_bytes(plan.encode([]))
+        (empty := Path(name) / "plan").write_bytes(plan_file.encode([]))
         environment = native.with_library(Path(name), {"LWSTUNE_PLAN": str(empty)})
         results, ending = _run(device, ("launch",), _LAYER_S, environment)
         seen = read_summary(Path(name)).totals["launches"]

@@ -22,7 +22,7 @@ class Chooser:
     def __init__(self, compiled: Compiled, declared: Declared, tunings: Tunings, specialize: bool) -> None:
         self._compiled, self._declared = compiled, declared
         self._always_in_space = not declared.is_plain
-        self.sizes = SiteSizes(compiled.site, tunings, compiled.names, parameters=True)
+        self.sizes = SiteSizes(compiled.site, tunings)
         self._spaces: dict[object, tuple[LiveSpace, SiteSizes]] = {}
         self._variants: SiteVariants | None = None
         if specialize:
@@ -65,6 +65,6 @@ class Chooser:
             live = self._declared.at(self._compiled.site, *key)
             if len(self._spaces) >= _REMEMBERED_SPACES:
                 self._spaces.clear()
-            sizes = SiteSizes(live.site, self.sizes.tunings, self._compiled.names, parameters=True)
+            sizes = SiteSizes(live.site, self.sizes.tunings, live.default.parameters)
             found = self._spaces[key] = live, sizes
         return found

@@ -11,7 +11,7 @@ import pyopencl as cl
 from lwstune.errors import InputError
 from lwstune.opencl.live import Site
 from lwstune.opencl.programs import kernel_limits
-from lwstune.runtime.hit import Hit, HitWithParameters, miss
+from lwstune.runtime.hit import Hit, miss
 from lwstune.workload.arguments import Local
 from lwstune.workload.config import Config
 from lwstune.workload.expressions import Term
@@ -63,8 +63,8 @@ class LiveSpace:
             size = self.default.local_size or (required and required[: len(self.default_extents)])
             self._defaults[device] = self.default._replace(local_size=size)
         default = self._defaults[device]
-        hit = Hit("miss", default.local_size, self.geometry(default).global_size, hit.reason)
-        return HitWithParameters.built_with(hit, default.parameters)
+        extents = self.geometry(default).global_size
+        return Hit("miss", default.local_size, extents, hit.reason, setting=default.parameters)
 
     def values_for(self, config: Config, values: Sequence[Any]) -> list[Any]:
         """The arguments, with each expression worked out."""

@@ -1,39 +1,42 @@
 """Whether live buffers and images share memory."""
 
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
+from lwstune.opencl.live import root_of
+from lwstune.workload.key import Sharing, sharing_of
+
 _HOST = 0
 
 
-class _Span(NamedTuple):
+class Span(NamedTuple):
     owner: int  # the handle of the object that holds the bytes, or _HOST
     start: int
     end: int
 
 
+def sharing_among(args: Sequence[Any]) -> Sharing:
+    return sharing_of({at: span_of(arg) for at, arg in enumerate(args) if isinstance(arg, cl.MemoryObjectHolder)})
+
+
 def are_disjoint(memories: Iterable[Any]) -> bool:
-    """None is a null pointer. In doubt the answer is False."""
-    try:
-        spans = sorted(getattr(each, "_lwstune_span", None) or _span(each) for each in memories if each is not None)
-    except (cl.Error, AttributeError):
-        return False
-    return not any(one.owner == other.owner and other.start < one.end for one, other in pairwise(spans))
+    return not sharing_among([*memories])
 
 
-def _span(memory: Any) -> _Span:
-    parent, is_buffer = memory.associated_memobject, memory.type == cl.mem_object_type.BUFFER
-    if parent is not None and not is_buffer:
-        return _span(parent)  # an image may touch all that it was made from
-    owner, start = (memory, 0) if parent is None else (parent, memory.offset)
+def span_of(memory: Any) -> Span:
+    """It never changes, and asking the driver takes several microseconds, so the object keeps it."""
+    if known := getattr(memory, "_lwstune_span", None):
+        return known  # type: ignore[no-any-return]
+    owner, start = root_of(memory)
+    if owner is not memory and memory.type != cl.mem_object_type.BUFFER:
+        return span_of(owner)  # an image may touch all that it was made from
     handle = owner.int_ptr
     if owner.flags & cl.mem_flags.USE_HOST_PTR:
         handle, start = _HOST, start + owner.get_host_array((1,), np.uint8).ctypes.data
-    span = _Span(handle, start, start + memory.size)
-    if hasattr(memory, "__dict__"):  # it never changes, and asking the driver takes several microseconds
+    span = Span(handle, start, start + max(memory.size, 1))
+    if hasattr(memory, "__dict__"):
         memory._lwstune_span = span
     return span

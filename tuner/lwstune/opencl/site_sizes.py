@@ -10,16 +10,24 @@ import numpy as np
 import pyopencl as cl
 
 from lwstune.errors import InputError
+from lwstune.opencl import verdicts
 from lwstune.opencl.live import Site, describe
-from lwstune.opencl.programs import kernel_limits
-from lwstune.runtime.hit import Hit, miss
+from lwstune.opencl.overlaps import sharing_among, span_of
+from lwstune.opencl.programs import analyse_on, kernel_limits
+from lwstune.runtime.hit import Hit
+from lwstune.runtime.reader import Reader
 from lwstune.runtime.tunings import Tunings
+from lwstune.runtime.warrant import Situation
+from lwstune.source.facts import Analysis
 from lwstune.workload.arguments import Argument, Buffer, Image, Sampler, Scalar
+from lwstune.workload.config import Parameters, build_options
+from lwstune.workload.device import identify
 from lwstune.workload.dtypes import DTYPES
-from lwstune.workload.sizes import device_limits, why_illegal
+from lwstune.workload.sizes import device_limits
 
 UNSEEN = (KeyError, TypeError, AttributeError, InputError, cl.Error)
 _REMEMBERED_LAUNCHES = 4096
+_NEVER_TUNED = Analysis(group_blind=False, judged=False, deciding=())  # so nothing is worth analysing
 
 Essence = Callable[[Any], Hashable]
 
@@ -31,21 +39,18 @@ class _Memo:
     buffers: tuple[int, ...] = ()
     integers: tuple[int, ...] = ()
     others: tuple[tuple[int, Essence], ...] = ()
+    memories: tuple[int, ...] = ()  # if there are several, the last level is by how they share memory
     hits: dict[Any, Any] = field(default_factory=dict, compare=False)
     count: int = field(default=0, compare=False)
 
 
 class SiteSizes:
-    """`names` are the kernel's parameters, for a miss to name. `parameters` is as for `Tunings.lookup`.
+    """`default` is the setting of a site that has parameters. An `unedited` program knows nothing of lwstune."""
 
-    An `unedited` program gets no guess in place of an own size that the driver would refuse, so it sees that error.
-    """
-
-    def __init__(
-        self, site: Site, tunings: Tunings, names: Sequence[str] = (), parameters: bool = False, unedited: bool = False
-    ) -> None:
+    def __init__(self, site: Site, tunings: Tunings, default: Parameters = (), unedited: bool = False) -> None:
         self.tunings, self._unedited = tunings, unedited
-        self._site, self._names, self._parameters = site, names, parameters
+        self._site, self._options = site, site.options + build_options(default)
+        self._verdicts: dict[int, Analysis] = {}  # by device
         self._memo = _Memo()
         tunings.on_refresh(self)
 
@@ -62,6 +67,11 @@ class SiteSizes:
             found = found[args[index]]
         for index, essence in memo.others:
             found = found[essence(args[index])]
+        if memo.memories:
+            owners = set()
+            for index in memo.memories:
+                owners.add((getattr(args[index], "_lwstune_span", None) or span_of(args[index]))[0])
+            found = found[() if len(owners) == len(memo.memories) else sharing_among(args)]
         return found  # type: ignore[no-any-return]
 
     def resolve(self, kernel: cl.Kernel, queue: Any, global_size: Any, args: Sequence[Any], offset: Any) -> Hit:
@@ -73,19 +83,33 @@ class SiteSizes:
         launch = site.launch(global_size, described, offset)
         # With a space, the winner's build may have other limits than this one.
         limits = device_limits(queue.device) if site.space else kernel_limits(kernel, queue.device, site.options)
-        hit = self.tunings.resolve(queue.device, launch, limits, names=self._names, parameters=self._parameters)
-        is_guess = self._unedited and site.default_size and hit.status == "nearest"
-        if is_guess and (reason := why_illegal(site.default_size, launch.global_size, False, limits)):
-            hit = miss(reason)
+        verdict = self._verdict(queue)
+        values = {index: arg.packed for index, arg in enumerate(described) if isinstance(arg, Scalar)}
+        situation = Situation(verdict, sharing_among(args), values, self._unedited)
+        hit = self.tunings.choose(queue.device, launch, limits, situation)
         if not self.tunings.locked:
             start = queue._lwstune_device, launch.global_size, offset if offset is None else tuple(offset)
-            self._remember(start, described, args, hit)
+            self._remember(start, described, args, verdict, hit)
         return hit
+
+    def _verdict(self, queue: Any) -> Analysis:
+        site, device = self._site, queue.device
+        if not self.tunings.about_code(Reader.pinned, site.name, site.code):
+            return _NEVER_TUNED
+        if device.int_ptr not in self._verdicts:
+
+            def judge() -> Analysis:
+                context = queue.context if queue.context.devices[0] == device else cl.Context([device])
+                return analyse_on(context, site.source, self._options, site.name)
+
+            subject = verdicts.Subject(site.name, site.code, self._options, identify(device))
+            self._verdicts[device.int_ptr] = verdicts.judged(subject, judge)
+        return self._verdicts[device.int_ptr]
 
     def _as_pinned(self, args: Sequence[Argument]) -> tuple[Argument, ...]:
         """With every integer left open that no stored tuning depends on."""
         open_lanes: dict[int, set[int]] = {}
-        for pinned in self.tunings.pinned(self._site.name, self._site.code):
+        for pinned in self.tunings.about_code(Reader.pinned, self._site.name, self._site.code) or ():
             for index, lanes in pinned:
                 open_lanes[index] = open_lanes.get(index, set(lanes)) & set(lanes)
         return tuple(
@@ -95,16 +119,26 @@ class SiteSizes:
             for index, arg in enumerate(args)
         )
 
-    def _remember(self, start: Hashable, described: Sequence[Argument], args: Sequence[Any], hit: Hit) -> None:
+    def _remember(
+        self, start: Hashable, described: Sequence[Argument], args: Sequence[Any], verdict: Analysis, hit: Hit
+    ) -> None:
+        site, in_warrant = self._site, {bound.position for bound in verdict.races.bounds}
+        if verdict is not _NEVER_TUNED:
+            in_warrant |= self.tunings.about_code(Reader.checked_positions, site.name, site.code) or set()
         buffers, integers, others = [], [], []
         for index, (arg, value) in enumerate(zip(described, args, strict=True)):
             if isinstance(arg, Buffer):
                 buffers.append(index)
-            elif isinstance(arg, Scalar) and arg.keyed and isinstance(value, int | np.integer):
-                integers.append(index)
-            elif not isinstance(arg, Scalar) or arg.keyed:
+            elif not isinstance(arg, Scalar):
                 others.append((index, _essence(arg, value)))
-        memo, wanted = self._memo, _Memo(tuple(buffers), tuple(integers), tuple(others))
+            elif arg.keyed or index in in_warrant:
+                if isinstance(value, int | np.integer) and not DTYPES[arg.dtype].is_float:
+                    integers.append(index)
+                else:
+                    others.append((index, _essence(replace(arg, open_lanes=()) if index in in_warrant else arg, value)))
+        memories = tuple(index for index, arg in enumerate(described) if isinstance(arg, Buffer | Image))
+        may_share = len(memories) > 1 and verdict is not _NEVER_TUNED
+        memo, wanted = self._memo, _Memo(tuple(buffers), tuple(integers), tuple(others), memories if may_share else ())
         if memo != wanted or memo.count >= _REMEMBERED_LAUNCHES:
             memo = self._memo = wanted
         path = [
@@ -112,6 +146,7 @@ class SiteSizes:
             *(_buffer_size(args[index]) for index in buffers),
             *(args[index] for index in integers),
             *(essence(args[index]) for index, essence in others),
+            *([sharing_among(args)] if may_share else []),
         ]
         level = memo.hits
         for step in path[:-1]:
@@ -145,12 +180,12 @@ def _essence(arg: Argument, value: Any) -> Essence:
 
 @dataclass(frozen=True)
 class _PinnedBits:
-    """Of a vector or a struct."""
+    """Of a vector, a struct or a float."""
 
     mask: int
 
-    def __call__(self, value: Any) -> int:
-        return int.from_bytes(np.asarray(value).tobytes(), "little") & self.mask
+    def __call__(self, value: Any) -> tuple[type, int]:
+        return type(value), int.from_bytes(np.asarray(value).tobytes(), "little") & self.mask
 
 
 def _fixed_signature(value: Any) -> str:

@@ -30,7 +30,7 @@ Json = dict[str, Any]
 
 def render(store: Store, histories: Iterable[History]) -> str:
     """The overview counts every launch. Past the limits above, the list keeps the largest gains."""
-    served = [(history, run) for history in histories for run in history.served]
+    served = [(history, run) for history in histories for run in history.listed]
     by_device = defaultdict(list)
     for _, run in served:
         by_device[str(run.tuning.device)].append(run)
@@ -39,7 +39,7 @@ def render(store: Store, histories: Iterable[History]) -> str:
     users = defaultdict(set)  # the programs that make a launch
     for name, runs in by_device.items():
         # A launch counts once, although its rows for earlier code and other drivers are served too.
-        current = [run.tuning for run in runs if run.standing == Standing.CURRENT]
+        current = [run.tuning for run in runs if run.standing != Standing.SERVED]
         made, skipped = programs.launches_of(store, current)
         devices.append(_device(name, current, expected_gains(made, skipped)))
         for tuning in made:

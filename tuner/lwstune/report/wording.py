@@ -44,7 +44,7 @@ def caveats(tuning: Tuning) -> Sequence[str]:
     stored = tuning.stored_variant
     notes = {
         "cut short by the budget": tuning.cut_short,
-        "from 0.1: tune again": tuning.group_blind is None and not tuning.built_in,
+        "imported without its source": tuning.warrant == "claimed",
         "earlier kernel: tune again": tuning.built_in and tuning.code in CODES.get(tuning.kernel, ())[1:],
         "non-uniform groups": bool(tuning.non_uniform_ways) and not divides(tuning.local_size, tuning.global_size),
         f"variant {stored.gain:.2f}x" if stored else "": stored is not None,
@@ -114,15 +114,17 @@ def driver(tuning: Tuning) -> str:
 
 
 def standing(run: "Stored") -> str:
-    return "served" if run.standing else "withdrawn" if run.tuning.withdrawn else ""
+    return (
+        "served" if run.standing else "withdrawn" if run.tuning.withdrawn else "no warrant" * (not run.tuning.warrant)
+    )
 
 
 def group_verdict(tuning: Tuning) -> str:
     """Empty for a built-in, which is right at every size."""
     if tuning.built_in:
         return ""
-    if tuning.group_blind is None:
-        return "stored by release 0.1, which did not judge whether it is group-blind; tune it again"
+    if not tuning.warrant:
+        return "it has no warrant here, so no program gets this size; tune it again"
     if tuning.group_blind:
         return "group-blind: it cannot see its work-group, so any legal size is right"
     return f"not group-blind: {tuning.group_reason}"

@@ -4,7 +4,7 @@ import os
 import sqlite3
 
 APPLICATION_ID = 0x4C575354  # "LWST"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 PathLike = str | os.PathLike[str]
 

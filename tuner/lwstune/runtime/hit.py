@@ -1,7 +1,7 @@
 """The answer to a lookup."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple
 
 from lwstune.workload.config import Parameters, build_options
 from lwstune.workload.key import Size
@@ -19,11 +19,8 @@ class Hit(NamedTuple):
     reason: str = ""
     time_ns: int | None = None
     default_time_ns: int | None = None
-
-    @property
-    def setting(self) -> Parameters:
-        """`parameters` as sorted pairs."""
-        return ()
+    setting: Parameters = ()  # `parameters` as sorted pairs
+    row_id: int | None = None  # in the table `tunings`
 
     @property
     def parameters(self) -> Mapping[str, int | str]:
@@ -35,29 +32,7 @@ class Hit(NamedTuple):
         return list(build_options(self.setting))
 
 
-class HitWithParameters(Hit):
-    """They are no seventh field, so that a Hit unpacks as it always has."""
-
-    _setting: Parameters = ()
-
-    @property
-    def setting(self) -> Parameters:
-        return self._setting
-
-    @classmethod
-    def built_with(cls, hit: Hit, setting: Parameters) -> Self:
-        made = cls(*hit)
-        made._setting = setting
-        return made
-
-    def _replace(self, **fields: Any) -> Self:
-        return self.built_with(Hit(*self)._replace(**fields), self.setting)
-
-    def __repr__(self) -> str:
-        return super().__repr__()[:-1] + (f", parameters={self.parameters})" if self.setting else ")")
-
-
-class TunedHit(HitWithParameters):
+class TunedHit(Hit):
     """What `Kernel.tune` returns: a Hit, and what the search behind it found."""
 
     candidates: "tuple[Candidate, ...]" = ()  # every size tried, each with its samples, status and reason
@@ -68,7 +43,7 @@ class TunedHit(HitWithParameters):
 
     @classmethod
     def of(cls, hit: Hit, tuning: "Tuning") -> "TunedHit":
-        tuned = cls.built_with(hit, hit.setting)
+        tuned = cls(*hit)
         tuned.candidates, tuned.rejected, tuned.kept_because = tuning.candidates, tuning.rejected, tuning.kept_because
         tuned.group_blind, tuned.group_reason = bool(tuning.group_blind), tuning.group_reason
         return tuned

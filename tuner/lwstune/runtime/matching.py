@@ -1,12 +1,13 @@
 """Finding the rows that fit a question and, where none does, saying which part of the key differed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 
 from lwstune.runtime import released_codes
-from lwstune.runtime.hit import Hit, HitWithParameters, miss
+from lwstune.runtime.hit import Hit, miss
 from lwstune.runtime.reader import Reader
 from lwstune.runtime.serving import Row, in_serving_order
+from lwstune.runtime.warrant import Situation, why_no_stored_size, why_not_by_name
 from lwstune.workload import sizes
 from lwstune.workload.config import build_options
 from lwstune.workload.device import DeviceId
@@ -28,18 +29,20 @@ def _fitting(rows: list[Row], device: DeviceId, key: Key, config_id: str | None,
     return in_serving_order(fitting, device.driver, guarded)
 
 
-def _serve(reader: Reader, device: DeviceId, limits: Limits, wanted: Launch | Row, builds: bool) -> Hit | None:
-    """The first fitting row that is legal here. None if no row fits. A caller that `builds` applies parameters."""
+def _serve(
+    reader: Reader, device: DeviceId, limits: Limits, wanted: Launch | Row, builds: bool, why_not: Callable[[Row], str]
+) -> Hit | None:
+    """The first fitting row with a warrant and a legal size, or None. A caller that `builds` applies parameters."""
     key = wanted.problem if isinstance(wanted, Launch) else wanted.key
     refusal = None
     # This driver's rows come first in any case, and are few.
     for code, driver in product(released_codes.with_earlier(wanted.kernel, key.code), (device.driver, None)):
         rows = reader.served(key.launch, code, driver)
         for row in _fitting(rows, device, key, wanted.config_id, wanted.guarded):
-            if (row.config.parameters or row.launch_size) and not builds:
+            if not (row.stands_alone or builds):
                 refusal = refusal or miss(_why_not_a_size(row))
-            elif row.config.specialization:
-                refusal = refusal or miss(f"its size is right only as {row.config}, which this reader cannot apply")
+            elif reason := why_not(row):
+                refusal = refusal or miss(reason)
             elif problem := row.why_illegal(wanted.guarded, limits):
                 refusal = refusal or miss(f"the stored size is not legal here: {problem}")
             else:
@@ -53,10 +56,8 @@ def _hit(row: Row, device: DeviceId, earlier_code: bool) -> Hit:
         status, reason = "stale", f"driver differs: tuned on {row.device.driver!r}, running on {device.driver!r}"
     elif earlier_code:
         status, reason = "stale", "code differs: tuned for an earlier release's kernel"
-    if not (row.judged or row.built_in):
-        reason += "; stored by release 0.1, whose check could miss a wrong size, so run `lwstune tune` again"
-    hit = Hit(status, row.config.local_size, row.global_to_launch, reason, row.time_ns, row.default_time_ns)
-    return HitWithParameters.built_with(hit, row.config.parameters) if row.config.parameters else hit
+    times = row.time_ns, row.default_time_ns
+    return Hit(status, row.local_size, row.global_to_launch, reason, *times, row.parameters, row.id)
 
 
 def _why_not_a_size(row: Row) -> str:
@@ -74,7 +75,7 @@ def _other_devices(rows: list[Row], device: DeviceId) -> Hit:
 
 def _as_released(row: Row) -> Row:
     """A built-in's code is known without asking: it is this release's."""
-    return row._replace(key=row.key._replace(code=released_codes.CODES[row.kernel][0])) if row.built_in else row
+    return row._replace(code=released_codes.CODES[row.kernel][0]) if row.built_in else row
 
 
 def _has_released_code(reader: Reader, device: DeviceId, row: Row) -> bool:
@@ -88,6 +89,8 @@ def by_config_id(
     """The answer for a reader that knows only a name, and whether this device has a tuning under that name."""
     everywhere = reader.current(config_id)
     if not everywhere:
+        if reader.rows("config_id = ? LIMIT 1", [config_id]):
+            return miss(f"what is stored under {config_id} is history, with no warrant here; tune it again"), False
         return miss(f"launch differs: nothing is stored under {config_id}"), False
     rows = [row for row in everywhere if row.device.kind == device.kind]
     if not rows:
@@ -107,18 +110,29 @@ def by_config_id(
         narrower = "pass global_size, " * (len({row.global_size for row in tuned}) > 1)
         cure = f"{narrower}give each its own config_id, or launch through lwstune.ops or lwstune.Kernel"
         return miss(f"ambiguous: {len(problems)} launches share this config_id (at {stored}); {cure}"), True
-    return _serve(reader, device, limits, tuned[0], builds) or miss("its row is damaged; tune it again"), True
+    hit = _serve(reader, device, limits, tuned[0], builds, lambda row: why_not_by_name(row, device.driver))
+    return hit or miss("its row is damaged; tune it again"), True
 
 
 def by_launch(
-    reader: Reader, device: DeviceId, limits: Limits, launch: Launch, names: Sequence[str] = (), builds: bool = False
+    reader: Reader,
+    device: DeviceId,
+    limits: Limits,
+    launch: Launch,
+    situation: Situation | None,
+    builds: bool = False,
 ) -> Hit:
-    """`names` are the kernel's parameters, for a miss to name. `builds` is as for `_serve`."""
-    if hit := _serve(reader, device, limits, launch, builds):
+    """Only a built-in has no `situation`, as every size is right for it. `builds` is as for `_serve`."""
+
+    def why_not(row: Row) -> str:
+        return why_no_stored_size(row, launch, situation, device.driver) if situation else ""
+
+    if hit := _serve(reader, device, limits, launch, builds, why_not):
         return hit
     key = launch.problem
     everywhere = [row for row in reader.served(key.launch, key.code) if launch.config_id in (None, row.config_id)]
     if rows := [row for row in everywhere if row.device.kind == device.kind]:
+        names = [each.name for each in (situation and situation.verdict.parameters) or ()]
         return miss(_how_integers_differ(rows, key, names))
     if everywhere:
         return _other_devices(everywhere, device)

@@ -1,72 +1,96 @@
 """Sizes for launches that were never tuned. None is guessed unless any legal size is known to be right."""
 
-import json
-from math import log2, prod
+from itertools import islice
 
 from lwstune.runtime import released_codes
 from lwstune.runtime.hit import Hit
 from lwstune.runtime.reader import Neighbour, Reader
-from lwstune.workload import sizes
+from lwstune.runtime.warrant import Situation, why_no_fitted_size
+from lwstune.workload import fitting, sizes
 from lwstune.workload.acl import names_a_built_in
 from lwstune.workload.device import DeviceId
-from lwstune.workload.fitting import Preference, fit, resemble, rule
-from lwstune.workload.key import Launch, Size, compact_json
+from lwstune.workload.key import Launch, Size
 from lwstune.workload.sizes import Limits
 
 _MODELS = 3
-_FURTHEST = 3  # beyond the closest model's distance
+_CLOSEST = 32  # launches looked at, on each side of an untuned one
+_FURTHEST = fitting.distance((1,), (4,))  # beyond the closest model's distance
 
 
-def most_similar(launch: Launch, neighbours: list[Neighbour]) -> list[Neighbour]:
-    differing = {text: len(set(json.loads(text)) ^ set(launch.options)) for text in {n.options for n in neighbours}}
-
-    def distance(other: Neighbour) -> float:
-        widths = abs(log2(other.global_size[0] / launch.global_size[0]))
-        return differing[other.options] + widths + 0.5 * abs(log2(prod(other.global_size) / prod(launch.global_size)))
-
-    ranked = sorted((distance(n), n) for n in neighbours if len(n.global_size) == len(launch.global_size))
+def most_similar(reader: Reader, device: DeviceId, launch: Launch) -> list[Neighbour]:
+    """A few with sizes of their own, under any options: hints, for a built-in or for a search."""
+    near = [other for larger in (True, False) for other in islice(reader.neighbours(launch, device, larger), _CLOSEST)]
+    ranked = sorted(
+        (fitting.distance(other.global_size, launch.global_size, len({*other.options} ^ {*launch.options})), other)
+        for other in near
+        if len(other.local_size) == len(launch.global_size)
+    )
     return [neighbour for far, neighbour in ranked[:_MODELS] if far <= ranked[0][0] + _FURTHEST]
 
 
-def guess(reader: Reader, device: DeviceId, limits: Limits, launch: Launch, preferred_width: int | None) -> Hit | None:
-    """A size fitted from tuned launches of the same code. Only a built-in has a `preferred_width`."""
-    built_in = launch.guarded and names_a_built_in(launch.config_id or "")
-    if built_in and (hit := imported(reader, device, limits, str(launch.config_id), launch.global_size)):
+def _closest(reader: Reader, device: DeviceId, launch: Launch) -> Neighbour | None:
+    """With the same options, since others make other code."""
+    best: list[tuple[int, Neighbour]] = []
+    for larger in (True, False):
+        for other in reader.neighbours(launch, device, larger):
+            if best and fitting.items_apart(other.global_size, launch.global_size) > best[0][0]:
+                break
+            if other.options == launch.options and len(other.global_size) == len(launch.global_size):
+                best = [min([*best, (fitting.distance(other.global_size, launch.global_size), other)])]
+    return best[0][1] if best else None
+
+
+def for_own_kernel(
+    reader: Reader, device: DeviceId, limits: Limits, launch: Launch, situation: Situation
+) -> Hit | None:
+    """Where nothing beat the size in use at the closest launch, nothing is guessed."""
+    if why_no_fitted_size(launch, situation) or reader.size_sensitive(launch.kernel, launch.code):
+        return None
+    model = _closest(reader, device, launch)
+    if model is None or model.keeps_default or not model.local_size:
+        return None
+    safe = sizes.safe_limits(limits, situation.verdict.private_bytes)
+    return _hit("nearest", launch, fitting.adapted(model.local_size, model.global_size, launch, safe), _fitted(model))
+
+
+def for_built_in(reader: Reader, device: DeviceId, limits: Limits, launch: Launch, preferred_width: int) -> Hit | None:
+    if hit := imported(reader, device, limits, str(launch.config_id), launch.global_size):
         return hit
     for code in released_codes.with_earlier(launch.kernel, launch.code):
-        if neighbours := reader.neighbours(launch._replace(code=code), device, blind_only=not launch.guarded):
-            break
-    if not built_in:
-        if neighbours and reader.size_sensitive(launch.kernel, launch.code):
-            return None
-        # Other options make other code, of which these tunings say nothing.
-        neighbours = [other for other in neighbours if other.options == compact_json(launch.options)]
-    if not (models := most_similar(launch, neighbours)):
-        return None
-    wishes = [resemble(model.local_size, model.global_size, launch.global_size, limits) for model in models]
-    wishes += [rule(launch.global_size, limits, preferred_width)] if preferred_width else []
-    reason = f"fitted from the tuning at global size {sizes.show(models[0].global_size)}"
-    return fitted("nearest", launch, limits, wishes, reason)
+        if models := most_similar(reader, device, launch._replace(code=code)):
+            wishes = [fitting.resemble(m.local_size, m.global_size, launch.global_size, limits) for m in models]
+            wishes.append(fitting.rule(launch.global_size, limits, preferred_width))
+            size = fitting.fit(launch.global_size, launch.guarded, limits, wishes)
+            return _hit("nearest", launch, size, _fitted(models[0]))
+    return None
 
 
-def fitted(status: str, launch: Launch, limits: Limits, wishes: list[Preference], reason: str) -> Hit | None:
-    local_size = fit(launch.global_size, launch.guarded, limits, wishes)
-    extents = sizes.global_to_launch(launch.global_size, local_size, launch.guarded)
-    return Hit(status, local_size, extents, reason) if local_size else None
+def by_rule(launch: Launch, limits: Limits, preferred_width: int, missed: Hit) -> Hit:
+    """For a built-in of which nothing is stored."""
+    wishes = [fitting.rule(launch.global_size, limits, preferred_width)]
+    size = fitting.fit(launch.global_size, launch.guarded, limits, wishes)
+    return _hit("miss", launch, size, f"{missed.reason}; using the built-in rule") or missed
+
+
+def _fitted(model: Neighbour) -> str:
+    return f"fitted from the tuning at global size {sizes.show(model.global_size)}"
+
+
+def _hit(status: str, launch: Launch, size: Size | None, reason: str) -> Hit | None:
+    return Hit(status, size, sizes.global_to_launch(launch.global_size, size, launch.guarded), reason) if size else None
 
 
 def imported(reader: Reader, device: DeviceId, limits: Limits, config_id: str, global_size: Size | None) -> Hit | None:
-    """A size from ACL's files. They do not say whether a kernel guards its bounds, so only a built-in is rounded up."""
+    """A size from ACL's files. They hold no source, so only a built-in has a warrant for one."""
     reason = "imported from ACL's tuner and unmeasured here"
-    guarded = names_a_built_in(config_id)
-    for size in reader.imported_sizes(config_id, device):
+    for size in reader.imported_sizes(config_id, device) if names_a_built_in(config_id) else ():
         if size == (0, 0, 0):
             return Hit("nearest", None, global_size, reason)
         if global_size is None:
-            if guarded and not sizes.why_illegal(size, size, guarded, limits):
+            if not sizes.why_illegal(size, size, True, limits):
                 return Hit("nearest", size, None, reason)
         elif set(size[len(global_size) :]) <= {1}:
             local_size = size[: len(global_size)]
-            if not sizes.why_illegal(local_size, global_size, guarded, limits):
-                return Hit("nearest", local_size, sizes.global_to_launch(global_size, local_size, guarded), reason)
+            if not sizes.why_illegal(local_size, global_size, True, limits):
+                return Hit("nearest", local_size, sizes.round_up(global_size, local_size), reason)
     return None

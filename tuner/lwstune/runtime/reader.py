@@ -1,35 +1,33 @@
-"""The queries behind a lookup, on a database of any released format."""
+"""The queries behind a lookup."""
 
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
-from lwstune.runtime.serving import Row, Standing, settle
-from lwstune.workload.acl import acl_target, old_spelling, spell_config_id
-from lwstune.workload.config import Config
+from lwstune.runtime.serving import Row
+from lwstune.workload.acl import acl_target
 from lwstune.workload.device import DeviceId
-from lwstune.workload.key import Key, Launch, Pinned, Size, compact_json, pinned_lanes
+from lwstune.workload.key import Launch, Pinned, Size, compact_json
+
+SPREAD = ("global", "local", "launch")  # each of these sizes has a column for each axis
+# As an index of the schema spells it.
+WORK_ITEMS = "1.0 * global_x * coalesce(global_y, 1) * coalesce(global_z, 1)"
 
 _FROM = "FROM tunings t JOIN devices d ON d.id = device_id"
 _DEVICE_ID = "(SELECT id FROM devices WHERE platform = ? AND model = ? AND compute_units = ?)"
-_SIZES = "global_x, global_y, global_z, local_x, local_y, local_z"
-_SHARED_COLUMNS = (
-    f"{_SIZES}, t.id, config_id, platform, model, compute_units, driver, launch_key, code, scalars, guarded, "
-    "time_ns, default_time_ns, kernel, effort, tuned_at, uid"
-)
-# As an index of the schema spells it.
-WORK_ITEMS = "1.0 * global_x * coalesce(global_y, 1) * coalesce(global_z, 1)"
-_CLOSEST = 32  # launches looked at, on each side of an untuned one
+_CLOSEST = 32  # launches looked at, to say how an untuned one differs
 
 
 class Neighbour(NamedTuple):
     """A tuned launch of the same code."""
 
-    local_size: Size
     global_size: Size
-    options: str  # as JSON
+    local_size: Size  # empty for the driver's choice
+    keeps_default: bool
+    options: tuple[str, ...]
 
 
 def size_from(extents: Sequence[int | None]) -> Size | None:
@@ -37,29 +35,38 @@ def size_from(extents: Sequence[int | None]) -> Size | None:
     return None if x is None else (x,) if y is None else (x, y) if z is None else (x, y, z)
 
 
-def open_reader(db: sqlite3.Connection, version: int) -> "Reader":
-    return Reader(db) if version > 1 else _Format1Reader(db)
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+@lru_cache(maxsize=1024)
+def _from_json(text: str) -> Any:
+    return _frozen(json.loads(text))
+
+
+def _column(field: str) -> tuple[str, Callable[[Any], Any] | None]:
+    """What to select for a field of a Row, and how to read that."""
+    if (size := field.removesuffix("_size")) in SPREAD:
+        axes = f"{size}_x || coalesce(',' || {size}_y || coalesce(',' || {size}_z, ''), '')"
+        return f"coalesce('[' || {axes} || ']', 'null')", _from_json
+    kind = Row.__annotations__[field]
+    return "t.id" if field == "id" else field, bool if kind is bool else _from_json if "tuple" in str(kind) else None
+
+
+_COLUMNS, _READERS = zip(*map(_column, Row._fields), strict=True)
 
 
 class Reader:
     """A lookup reads no history, so it costs the same however often a launch was tuned."""
 
-    _OWN_COLUMNS = (
-        "parameters, specialization, built_in, group_blind IS NOT NULL, withdrawn, confirmed_at, wanted_at, standing, "
-        "launch_x, launch_y, launch_z"
-    )
-    _SERVED = "standing > 0"
-    _SIZE_ONLY = "parameters = '[]' AND specialization = '[]' AND space = '' AND launch_x IS NULL"
-    _SPACE = "space"
-    _BLIND = "group_blind = 1"
-    _SPECIALIZED = "specialized"
-
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
     def rows(self, condition: str, values: Sequence[object] = ()) -> list[Row]:
-        query = f"SELECT {_SHARED_COLUMNS}, {self._OWN_COLUMNS} {_FROM} WHERE {condition}"
-        return [_row(columns) for columns in self._db.execute(query, values)]
+        return [
+            Row._make(read(value) if read else value for read, value in zip(_READERS, columns, strict=True))
+            for columns in self._db.execute(f"SELECT {', '.join(_COLUMNS)} {_FROM} WHERE {condition}", values)
+        ]
 
     def current(self, config_id: str) -> list[Row]:
         """On every device."""
@@ -79,7 +86,7 @@ class Reader:
 
     def has_launch(self, launch_key: str, device: DeviceId) -> bool:
         """With any code."""
-        query = f"SELECT 1 FROM tunings WHERE launch_key = ? AND +device_id = {_DEVICE_ID} AND {self._SERVED}"
+        query = f"SELECT 1 FROM tunings WHERE launch_key = ? AND +device_id = {_DEVICE_ID} AND standing > 0"
         return self._db.execute(query, [launch_key, *device.kind]).fetchone() is not None
 
     def differences(self, launch: Launch, device: DeviceId) -> list[list[str]]:
@@ -93,8 +100,8 @@ class Reader:
         ours = {name: compact_json(value) for name, value in parts.items()}
         ours["parameters, restrictions or size expressions"] = launch.space
         query = (
-            f"SELECT options, arguments, default_size, global_offset, {self._SPACE}, global_x, global_y, global_z "
-            f"FROM tunings WHERE kernel = ? AND +device_id = {_DEVICE_ID} AND {self._SERVED} LIMIT {_CLOSEST}"
+            f"SELECT options, arguments, default_size, global_offset, space, global_x, global_y, global_z "
+            f"FROM tunings WHERE kernel = ? AND +device_id = {_DEVICE_ID} AND standing > 0 LIMIT {_CLOSEST}"
         )
         return [
             ["global size"] * (size_from(row[5:]) != launch.global_size)
@@ -107,8 +114,13 @@ class Reader:
         query = "SELECT min(pinned) FROM tunings WHERE kernel = ? AND code = ? AND pinned > ? AND standing > 0"
         found, text = set(), ""
         while text := self._db.execute(query, [kernel, code, text]).fetchone()[0]:
-            found.add(_pairs(text))
+            found.add(_from_json(text))
         return found
+
+    def checked_positions(self, kernel: str, code: str) -> set[int]:
+        """The scalars outside the key whose values some declared size of this code depends on."""
+        query = "SELECT checked FROM tunings WHERE kernel = ? AND code = ? AND standing > 0 AND checked != '[]'"
+        return {at for (text,) in self._db.execute(query, [kernel, code]) for at, _ in _from_json(text)[0]}
 
     def size_sensitive(self, kernel: str, code: str) -> bool:
         query = "SELECT 1 FROM tunings WHERE kernel = ? AND code = ? AND size_sensitive"
@@ -116,43 +128,32 @@ class Reader:
 
     def specialized(self, row_id: int) -> str | None:
         """What came of the row's search for variants, as JSON."""
-        query = f"SELECT nullif({self._SPECIALIZED}, 'null') FROM tunings WHERE id = ?"
+        query = "SELECT nullif(specialized, 'null') FROM tunings WHERE id = ?"
         text: str | None = self._db.execute(query, [row_id]).fetchone()[0]
         return text
 
     def has_variants(self, kernel: str, code: str) -> bool:
-        query = (
-            f"SELECT 1 FROM tunings WHERE kernel = ? AND code = ? AND {self._SERVED} AND {self._SPECIALIZED} != 'null'"
-        )
+        query = "SELECT 1 FROM tunings WHERE kernel = ? AND code = ? AND standing > 0 AND specialized != 'null'"
         return self._db.execute(query, [kernel, code]).fetchone() is not None
 
-    def may_replace_own_size(self, kernel: str, code: str, options: tuple[str, ...]) -> bool:
-        """Whether some tuning may take the place of a program's own size, and none that could be served may not."""
-        query = (
-            "SELECT max(group_blind OR override), min(coalesce(group_blind, 0) OR override OR default_size = 'null') "
-            "FROM tunings WHERE kernel = ? AND code = ? AND options = ? AND space = '' AND standing > 0"
+    def neighbours(self, launch: Launch, device: DeviceId, larger: bool) -> Iterator[Neighbour]:
+        """Launches of this code whose sizes may be models for it, in order of how close their work-items come."""
+        side, order = (">=", "ASC") if larger else ("<", "DESC")
+        rows = self._db.execute(
+            f"SELECT {_column('global_size')[0]}, {_column('local_size')[0]}, default_size, options FROM tunings "
+            f"WHERE kernel = ? AND code = ? AND device_id = {_DEVICE_ID} AND {WORK_ITEMS} {side} ? AND standing > 0 "
+            f"AND space = '' AND launch_x IS NULL ORDER BY {WORK_ITEMS} {order}",
+            [launch.kernel, launch.code, *device.kind, float(prod(launch.global_size))],
         )
-        return all(self._db.execute(query, [kernel, code, compact_json(options)]).fetchone())
-
-    def neighbours(self, launch: Launch, device: DeviceId, blind_only: bool = False) -> list[Neighbour]:
-        """Launches of this code with a size of their own, and about as many work-items."""
-        found = []
-        for side, order in ((">=", "ASC"), ("<", "DESC")):
-            rows = self._db.execute(
-                f"SELECT {_SIZES}, options FROM tunings WHERE kernel = ? AND code = ? AND device_id = {_DEVICE_ID} "
-                f"AND {WORK_ITEMS} {side} ? AND {self._SERVED} AND local_x IS NOT NULL AND {self._SIZE_ONLY} "
-                f"AND {self._BLIND if blind_only else 1} ORDER BY {WORK_ITEMS} {order} LIMIT {_CLOSEST}",
-                [launch.kernel, launch.code, *device.kind, float(prod(launch.global_size))],
-            )
-            found += [Neighbour(size_from(row[3:6]) or (), size_from(row[:3]) or (), row[6]) for row in rows]
-        return found
+        for extents, size, default, options in (map(_from_json, row) for row in rows):
+            yield Neighbour(extents, size or (), size == default, options)
 
     def imported_sizes(self, config_id: str, device: DeviceId | None) -> list[Size]:
         """Sizes from ACL's files, newest first; with a device, only those whose key fits it."""
         rows = self._db.execute(
             "SELECT target, compute_units, local_x, local_y, local_z FROM acl_rows "
-            "WHERE config_id IN (?, ?) ORDER BY saved_at DESC, key",
-            [config_id, old_spelling(config_id)],
+            "WHERE config_id = ? ORDER BY saved_at DESC, key",
+            [config_id],
         )
         return [
             tuple(size)
@@ -161,70 +162,3 @@ class Reader:
             or target is None
             or (units == device.compute_units and target in ("midgard", acl_target(device.model)))
         ]
-
-
-class _Format1Reader(Reader):
-    """Format 1 stores no standing, so the rule is applied to a launch's rows as they are read."""
-
-    _OWN_COLUMNS = "'[]', '[]', variant != '', 0, 0, NULL, tuned_at, 0, NULL, NULL, NULL"
-    _SPACE = "''"
-    _SERVED = _SIZE_ONLY = "1"
-    _BLIND = "0"
-    _SPECIALIZED = "'null'"
-
-    def current(self, config_id: str) -> list[Row]:
-        rows = settle(self.rows("config_id IN (?, ?)", [config_id, old_spelling(config_id)]))
-        return [row for row in rows if row.standing == Standing.CURRENT]
-
-    def served(self, launch_key: str, code: str, driver: str | None = None) -> list[Row]:
-        rows = settle(self.rows("launch_key = ? AND +code = ?", [launch_key, code]))
-        return [row for row in rows if driver in (None, row.device.driver)]
-
-    def pinned(self, kernel: str, code: str) -> set[Pinned]:
-        rows = self._db.execute("SELECT DISTINCT scalars FROM tunings WHERE kernel = ? AND code = ?", [kernel, code])
-        return {pinned_lanes(_pairs(scalars)) for (scalars,) in rows}
-
-    def size_sensitive(self, kernel: str, code: str) -> bool:
-        query = (
-            "SELECT 1 FROM tunings t JOIN candidates ON tuning_id = t.id "
-            "WHERE kernel = ? AND code = ? AND variant = '' AND status != 'ok'"
-        )
-        return self._db.execute(query, [kernel, code]).fetchone() is not None
-
-    def may_replace_own_size(self, kernel: str, code: str, options: tuple[str, ...]) -> bool:
-        return False
-
-
-def _row(columns: Sequence[Any]) -> Row:
-    row_id, config_id, platform, model, units, driver, launch_key, code, scalars, guarded = columns[6:16]
-    time_ns, default_time_ns, kernel, effort, tuned_at, uid, parameters, specialization = columns[16:24]
-    built_in, judged, withdrawn, confirmed_at, wanted_at, standing = columns[24:30]
-    return Row(
-        id=row_id,
-        config_id=spell_config_id(config_id),
-        device=DeviceId(platform, model, units, driver),
-        key=Key(launch_key, code, _pairs(scalars)),
-        guarded=bool(guarded),
-        global_size=size_from(columns[:3]) or (),
-        config=Config(size_from(columns[3:6]), _pairs(parameters), _pairs(specialization)),
-        time_ns=time_ns,
-        default_time_ns=default_time_ns,
-        kernel=kernel,
-        built_in=bool(built_in),
-        judged=bool(judged),
-        withdrawn=bool(withdrawn),
-        effort=effort,
-        tuned_at=tuned_at,
-        uid=uid,
-        confirmed_at=confirmed_at,
-        wanted_at=wanted_at,
-        standing=standing,
-        launch_size=size_from(columns[30:]),
-    )
-
-
-def _pairs(text: str) -> Any:
-    """A JSON list of pairs, as tuples."""
-    if text == "[]":
-        return ()
-    return tuple((name, tuple(value) if isinstance(value, list) else value) for name, value in json.loads(text))

@@ -10,9 +10,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from lwstune.workload import sizes
-from lwstune.workload.config import Config
+from lwstune.workload.config import Config, Parameters, Specialization
 from lwstune.workload.device import DeviceId
-from lwstune.workload.key import Key, Pinned, Size, pinned_lanes
+from lwstune.workload.key import Key, Pinned, Scalars, Sharing, Size, Values, pinned_lanes
 
 
 class Standing(IntEnum):
@@ -22,20 +22,36 @@ class Standing(IntEnum):
 
 
 class Row(NamedTuple):
-    """What the rule needs to know of a stored tuning."""
+    """What the rules need to know of a stored tuning. Each field is read from the column of its name; see Tuning."""
 
     id: int
     config_id: str
-    device: DeviceId
-    key: Key
+    platform: str
+    model: str
+    compute_units: int
+    driver: str
+    kernel: str
+    launch_key: str
+    code: str
+    scalars: Scalars
+    arguments: tuple[str, ...]
     guarded: bool
     global_size: Size
-    config: Config
+    default_size: Size | None
+    local_size: Size | None
+    launch_size: Size | None
+    parameters: Parameters
+    specialization: Specialization
     time_ns: int
     default_time_ns: int
-    kernel: str
     built_in: bool
-    judged: bool  # false for a row of release 0.1, whose output check could miss a wrong size
+    warrant: str
+    macros: tuple[object, ...] | None
+    override: bool
+    program: str
+    sharing: Sharing
+    checked: tuple[Values, ...]
+    reordered: bool
     withdrawn: bool
     effort: int
     tuned_at: str
@@ -43,22 +59,45 @@ class Row(NamedTuple):
     confirmed_at: str | None
     wanted_at: str  # when `tune` last asked for its problem
     standing: int
-    launch_size: Size | None = None  # as in Tuning
+
+    @property
+    def device(self) -> DeviceId:
+        return DeviceId(self.platform, self.model, self.compute_units, self.driver)
+
+    @property
+    def key(self) -> Key:
+        return Key(self.launch_key, self.code, self.scalars)
+
+    @property
+    def config(self) -> Config:
+        return Config(self.local_size, self.parameters)
+
+    @property
+    def stands_alone(self) -> bool:
+        return self.launch_size is None
 
     @property
     def global_to_launch(self) -> Size:
-        return self.launch_size or sizes.global_to_launch(self.global_size, self.config.local_size, self.guarded)
+        return self.launch_size or sizes.global_to_launch(self.global_size, self.local_size, self.guarded)
 
     @property
     def non_uniform(self) -> bool:
-        """Whether it was checked with a smaller last group. Release 0.1 never did that."""
-        if self.guarded or not (self.judged and self.config.size_only):
+        """Whether it was checked with a smaller last group."""
+        return not (self.guarded or self.parameters or sizes.divides(self.local_size, self.global_to_launch))
+
+    @property
+    def can_stand(self) -> bool:
+        if not self.warrant or self.withdrawn or self.specialization or (self.parameters and self.stands_alone):
             return False
-        return not sizes.divides(self.config.local_size, self.launch_size or self.global_size)
+        return not sizes.why_unfit(self.local_size, self.launch_size or self.global_size, self._need_not_divide)
+
+    @property
+    def _need_not_divide(self) -> bool:
+        return self.non_uniform or (self.guarded and self.stands_alone)
 
     def why_illegal(self, guarded: bool, limits: sizes.Limits) -> str | None:
         """A size that does not divide is right only as it was checked: rounded up, or with a smaller last group."""
-        size, extents = self.config.local_size, self.launch_size or self.global_size
+        size, extents = self.local_size, self.launch_size or self.global_size
         if not self.non_uniform:
             return sizes.why_illegal(size, extents, guarded, limits._replace(non_uniform=False))
         if guarded or not limits.non_uniform:
@@ -66,17 +105,17 @@ class Row(NamedTuple):
         return sizes.why_illegal(size, extents, False, limits)
 
     @property
-    def rank(self) -> tuple[bool, int, str, str]:
-        """The greatest is served: the better checked, then the more thorough, then the newer."""
-        return self.judged, self.effort, self.tuned_at, self.uid
+    def rank(self) -> tuple[int, str, str]:
+        """The greatest is served: the more thorough, then the newer."""
+        return self.effort, self.tuned_at, self.uid
 
 
 def in_serving_order(rows: Iterable[Row], driver: str, guarded: bool) -> list[Row]:
     """Rows that fit a launch, the one to serve first. A reader takes the first that is legal on its device."""
 
     def preference(row: Row) -> tuple[object, ...]:
-        on_this_driver = row.device.driver == driver
-        return on_this_driver, row.judged, row.guarded == guarded, "" if on_this_driver else row.wanted_at, row.rank
+        on_this_driver = row.driver == driver
+        return on_this_driver, row.guarded == guarded, "" if on_this_driver else row.wanted_at, row.rank
 
     return sorted(rows, key=preference, reverse=True)
 
@@ -88,9 +127,9 @@ def settle(rows: Iterable[Row]) -> list[Row]:
     """
     rivals = defaultdict(list)
     for row in rows:
-        extents, may_round = (row.launch_size, False) if row.launch_size else (row.global_size, row.guarded)
-        if not row.withdrawn and not sizes.why_unfit(row.config.local_size, extents, may_round or row.non_uniform):
-            rivals[row.device, row.config_id, row.key, row.guarded].append(row)
+        if row.can_stand:
+            conditions = row.guarded, row.sharing, row.checked, row.reordered
+            rivals[row.device, row.config_id, row.key, conditions].append(row)
     launches = defaultdict(list)
     for runs in rivals.values():
         best = max(runs, key=lambda row: row.rank)

@@ -13,11 +13,12 @@ from weakref import ref
 from lwstune.errors import TuningWarning
 from lwstune.runtime import dbfile, matching, nearest
 from lwstune.runtime.hit import Hit
-from lwstune.runtime.reader import Reader, open_reader
-from lwstune.workload import fitting, sizes
+from lwstune.runtime.reader import Reader
+from lwstune.runtime.warrant import Situation
+from lwstune.workload import sizes
 from lwstune.workload.acl import spell_config_id
 from lwstune.workload.device import identify
-from lwstune.workload.key import Launch, Pinned, Scalars, Size
+from lwstune.workload.key import Launch, Scalars, Size
 from lwstune.workload.sizes import Limits
 
 T = TypeVar("T")
@@ -50,6 +51,7 @@ class Tunings:
         self._memo: dict[Any, Any] = {}
         self._warned: set[str] = set()
         self._locked_until = 0.0
+        self._converted: tuple[object, sqlite3.Connection] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy for another process remembers nothing."""
@@ -97,71 +99,51 @@ class Tunings:
         hit: Hit = self._memo.get(key) or self._answer(find, extent)
         return self._remember(key, hit)
 
-    def resolve(
-        self,
-        device: Any,
-        launch: Launch,
-        limits: Limits,
-        preferred_width: int | None = None,
-        names: Sequence[str] = (),
-        parameters: bool = False,
-    ) -> Hit:
-        """The size for a whole launch. One that was never tuned gets the nearest, where any size is known to be right.
-
-        `preferred_width` is a built-in's. `names` are the kernel's parameters, for a miss to name.
-        `parameters` is as for `lookup`.
-        """
-        key = device, launch, limits, parameters
+    def resolve(self, device: Any, launch: Launch, limits: Limits, preferred_width: int | None = None) -> Hit:
+        """The size for a launch of a built-in. An untuned one gets the nearest or, given a width, the rule's."""
+        key = device, launch, limits
         if known := self._memo.get(key):
             return known  # type: ignore[no-any-return]
+        identity, width = identify(device), preferred_width or 0
+
+        def find(reader: Reader) -> Hit:
+            hit = matching.by_launch(reader, identity, limits, launch, None)
+            return self._or_nearest(hit, lambda: nearest.for_built_in(reader, identity, limits, launch, width))
+
+        hit = self._answer(find, launch.global_size)
+        if hit.status == "miss" and self.nearest and width:
+            hit = nearest.by_rule(launch, limits, width, hit)
+        return self._remember(key, hit)
+
+    def choose(self, device: Any, launch: Launch, limits: Limits, situation: Situation) -> Hit:
+        """The size for a launch of any other kernel, if it has a warrant. An unedited program gets no parameters."""
         identity = identify(device)
 
         def find(reader: Reader) -> Hit:
-            hit = matching.by_launch(reader, identity, limits, launch, names, parameters)
-            if hit.status != "miss" or launch.space or not self.nearest:
+            hit = matching.by_launch(reader, identity, limits, launch, situation, not situation.unedited)
+            if launch.space:
                 return hit
-            guess = nearest.guess(reader, identity, limits, launch, preferred_width)
-            return guess._replace(reason=f"{guess.reason}; {hit.reason}") if guess else hit
+            return self._or_nearest(hit, lambda: nearest.for_own_kernel(reader, identity, limits, launch, situation))
 
-        hit = self._answer(find, launch.global_size)
-        if hit.status == "miss" and self.nearest and preferred_width:
-            wishes = [fitting.rule(launch.global_size, limits, preferred_width)]
-            hit = nearest.fitted("miss", launch, limits, wishes, f"{hit.reason}; using the built-in rule") or hit
-        return self._remember(key, hit)
+        return self._answer(find, launch.global_size)
 
-    def pinned(self, kernel: str, code: str) -> set[Pinned]:
-        """The integer arguments whose values some stored tuning of this code depends on."""
-        key = kernel, code
-        if (known := self._memo.get(key)) is not None:
-            return known  # type: ignore[no-any-return]
-        found = self._read(lambda reader: reader.pinned(kernel, code))
-        return self._remember(key, set() if isinstance(found, str) else found)
+    def _or_nearest(self, hit: Hit, guess: Callable[[], Hit | None]) -> Hit:
+        guessed = guess() if hit.status == "miss" and self.nearest else None
+        return guessed._replace(reason=f"{guessed.reason}; {hit.reason}") if guessed else hit
 
-    def may_replace_own_size(self, kernel: str, code: str, options: tuple[str, ...]) -> bool:
-        """Whether `resolve` may be asked about a launch whose program chose a size, knowing nothing of lwstune."""
-        key = "own size", kernel, code, options
-        if (known := self._memo.get(key)) is not None:
-            return bool(known)
-        return self._remember(key, self._read(lambda reader: reader.may_replace_own_size(*key[1:])) is True)
+    def about_code(self, query: Callable[[Reader, str, str], T], kernel: str, code: str) -> T | None:
+        """The remembered answer to one of the Reader's questions about a kernel. None if there is no database."""
+        if (key := (query, kernel, code)) in self._memo:
+            return self._memo.get(key)
+        found = self._read(lambda reader: query(reader, kernel, code))
+        return self._remember(key, None if isinstance(found, str) else found)
 
-    def has_variants(self, kernel: str, code: str) -> bool:
-        """Whether any was searched for, for some launch of this code."""
-        key = "variants", kernel, code
-        if (known := self._memo.get(key)) is not None:
-            return bool(known)
-        return self._remember(key, self._read(lambda reader: reader.has_variants(kernel, code)) is True)
-
-    def specialized(self, device: Any, launch: Launch) -> tuple[str, Scalars] | None:
-        """What came of the search for this launch's variants, as JSON, and the integers that its row pins.
-
-        Only on the driver that checked it: another compiler may round a variant's results otherwise.
-        """
-        identity = identify(device)
+    def specialized(self, row_id: int) -> tuple[str, Scalars] | None:
+        """What came of a row's search for variants, as JSON, and the integers that the row pins."""
 
         def find(reader: Reader) -> tuple[str, Scalars] | None:
-            rows = matching.rows_for(reader, identity, launch.problem, launch.config_id, launch.guarded)
-            text = reader.specialized(rows[0].id) if rows and rows[0].device == identity else None
-            return (text, rows[0].key.scalars) if text else None
+            rows = reader.rows("t.id = ?", [row_id])
+            return (text, rows[0].scalars) if rows and (text := reader.specialized(row_id)) else None
 
         found = self._read(find)
         return None if isinstance(found, str) else found
@@ -198,7 +180,8 @@ class Tunings:
                 try:
                     db.execute("PRAGMA query_only = 1")
                     db.execute("BEGIN")
-                    return query(open_reader(db, dbfile.format_version(db, self.path)))
+                    is_current = dbfile.format_version(db, self.path) == dbfile.FORMAT_VERSION
+                    return query(Reader(db if is_current else self._in_this_format(db)))
                 finally:
                     db.close()
             # The last three are how a row with damaged contents shows.
@@ -208,6 +191,16 @@ class Tunings:
                 problem = f"{self.path} cannot be used: {error}"
         self._warn_once(f"{problem}. No stored size is used.")
         return problem
+
+    def _in_this_format(self, db: sqlite3.Connection) -> sqlite3.Connection:
+        """A lookup never writes, so a file of an older format is read through a copy, until it changes."""
+        from lwstune.runtime.schema import private_copy
+
+        status = os.stat(self.path)
+        state = status.st_ino, status.st_size, status.st_ctime_ns
+        if self._converted is None or self._converted[0] != state:
+            self._converted = state, private_copy(db)
+        return self._converted[1]
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:

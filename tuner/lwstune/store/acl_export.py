@@ -79,7 +79,7 @@ def _by_key(tunings: Iterable[Tuning], keys: AclKeys, left_out: Counter[str]) ->
     for tuning in tunings:
         if not tuning.built_in:
             left_out["not one of ACL's kernels"] += 1
-        elif not (tuning.acl_geometry and tuning.size_only and len(tuning.global_size) == 3):
+        elif not (tuning.acl_geometry and tuning.stands_alone and len(tuning.global_size) == 3):
             left_out["geometry differs from ACL's"] += 1
         else:
             found[keys.of(tuning)].append(tuning)

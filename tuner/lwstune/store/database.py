@@ -5,22 +5,21 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 from sqlite_utils import Database
 
 from lwstune.errors import CannotRun, InputError
-from lwstune.runtime import dbfile
+from lwstune.runtime import dbfile, schema
 from lwstune.runtime.reader import Reader
 from lwstune.runtime.serving import Standing
+from lwstune.runtime.standings import Group, update_standings
 from lwstune.store import rows
-from lwstune.store.schema import migrations
-from lwstune.store.standings import Group, update_standings
 from lwstune.textfile import create_whole, write_error
 from lwstune.workload.acl import spell_config_id
 from lwstune.workload.device import DeviceId
-from lwstune.workload.results import NOTES, AclRow, Entry, Source, Tuning
+from lwstune.workload.results import NOTES, AclRow, Entry, Source, Tuning, Warrant
 
 LOCK_WAIT_S = 120.0
 
@@ -92,15 +91,16 @@ class Store:
         return added
 
     def _merge_notes(self, new: rows.Row) -> None:
-        """Of two copies of one tuning, the one confirmed later has the notes. A warning in either stays."""
+        """Of two copies of a tuning, the one confirmed later has the notes. A warning or warrant in either stays."""
 
         def freshness(row: rows.Row) -> tuple[object, ...]:
-            texts = (row[name] or "" for name in ("confirmed_at", "group_reason", "program", "source_name"))
+            texts = (row[name] or "" for name in ("confirmed_at", "group_reason", "program", "source_name", "macros"))
             return row["group_blind"] is not None, *texts, row["group_blind"] or 0, row["override"], row["share"] or 0
 
         (old,) = self.db.query(f"SELECT {', '.join(NOTES)} FROM tunings WHERE uid = ?", [new["uid"]])
         notes = {name: max(old, new, key=freshness)[name] for name in NOTES}
         notes |= {name: old[name] or new[name] for name in _ONCE_TRUE}
+        notes["warrant"] = max(old["warrant"], new["warrant"], key=get_args(Warrant).index)
         notes["confirmed_at"] = max(old["confirmed_at"] or "", new["confirmed_at"] or "") or None
         if notes != old:
             columns = ", ".join(f"{name} = ?" for name in notes)
@@ -123,14 +123,24 @@ class Store:
         return self.connection.executemany(statement, [tuple(record.values()) for record in records]).rowcount
 
     def stored(
-        self, *, config_id: str | None = None, device: DeviceId | None = None, served: bool = False, full: bool = False
+        self,
+        *,
+        config_id: str | None = None,
+        device: DeviceId | None = None,
+        launch_key: str | None = None,
+        served: bool = False,
+        unwarranted_too: bool = False,
+        full: bool = False,
     ) -> Iterator[Stored]:
         """In a stable order: launch by launch, oldest first. `served` leaves out history; `full` brings candidates."""
-        conditions: dict[str, Sequence[Any]] = {"+standing > 0" if served else "1": ()}
+        wanted = "(+standing > 0 OR warrant = '')" if unwarranted_too else "+standing > 0"
+        conditions: dict[str, Sequence[Any]] = {wanted if served else "1": ()}
         if config_id is not None:
             conditions["config_id = ?"] = [spell_config_id(config_id)]
         if device is not None:
             conditions["platform = ? AND model = ? AND compute_units = ?"] = device.kind
+        if launch_key is not None:
+            conditions["launch_key = ?"] = [launch_key]
         values = [value for values in conditions.values() for value in values]
         for row in self.db.query(f"{_TUNINGS} WHERE {' AND '.join(conditions)} ORDER BY {_ORDER}", values):
             yield Stored(
@@ -172,20 +182,23 @@ class Store:
         """Remove tunings and whatever only they used."""
         with self.writing():
             groups: set[Group] = set()
-            for uid in [(tuning.uid,) for tuning in tunings]:
+            for code, *uid in [(tuning.code, tuning.uid) for tuning in tunings]:
+                self.connection.execute("DELETE FROM proven_kernels WHERE code = ?", [code])
                 groups.update(
                     self.db.execute("SELECT config_id, device_id, launch_key FROM tunings WHERE uid = ?", uid)
                 )
                 self.connection.execute("DELETE FROM tunings WHERE uid = ?", uid)
             update_standings(self.connection, groups)
             self.db.table("candidates").delete_where("tuning_id NOT IN (SELECT id FROM tunings)")
-            self.db.table("sources").delete_where("code NOT IN (SELECT code FROM tunings)")
+            self.db.table("sources").delete_where(
+                "code NOT IN (SELECT code FROM tunings UNION SELECT code FROM proven_kernels)"
+            )
             self.db.table("devices").delete_where("id NOT IN (SELECT device_id FROM tunings)")
 
     def migrate(self) -> None:
         if self.connection.execute("PRAGMA user_version").fetchone()[0] < dbfile.FORMAT_VERSION:
             with self.writing():
-                migrations.apply(self.db)
+                schema.migrate(self.connection)
 
 
 @contextmanager
@@ -227,11 +240,8 @@ def read_store(path: dbfile.PathLike | None) -> Iterator[Store]:
     However slowly it is read, no writer waits for it. A file of an older format stays as its own release wrote it.
     """
     file = dbfile.database_path(path)
-    with _connected(file) as connection, closing(sqlite3.connect("", isolation_level=None)) as copy:
-        connection.backup(copy)
-        store = Store(file, copy)
-        store.migrate()
-        yield store
+    with _connected(file) as connection, closing(schema.private_copy(connection)) as copy:
+        yield Store(file, copy)
 
 
 def refuse_unusable(path: dbfile.PathLike | None) -> None:

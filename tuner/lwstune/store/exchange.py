@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from lwstune.runtime.dbfile import PathLike
-from lwstune.store import acl_file, jsonl
+from lwstune.store import acl_file, jsonl, warrants
 from lwstune.store.database import Store, open_store, read_store
 from lwstune.store.lines import InputFile, input_file
 from lwstune.store.pruning import self_contained
@@ -54,11 +54,17 @@ def _parse(file: InputFile) -> Iterator[Entry]:
         yield from acl_file.parse(file)
 
 
-def import_files(paths: Sequence[Path], database: PathLike | None) -> int:
-    """All of them or, if one is malformed, none. Returns how many sizes were new."""
+def import_files(
+    paths: Sequence[Path], database: PathLike | None, overrides: Sequence[str] = ()
+) -> tuple[int, set[str]]:
+    """All of them or, if one is malformed, none. Returns how many sizes were new, and the kernels with no warrant."""
     with ExitStack() as stack:
         files = [stack.enter_context(input_file(path)) for path in paths]
-        for _ in chain.from_iterable(map(_parse, files)):
-            pass  # a bad file is refused before a database is created or locked
+        # A bad file is refused before a database is created or locked.
+        codes = {entry.code for entry in chain.from_iterable(map(_parse, files)) if isinstance(entry, Tuning)}
         with open_store(database, create=True) as store:
-            return store.merge(chain.from_iterable(_parse(f) for f in files if not f.path.samefile(store.path)))
+            found = chain.from_iterable(_parse(file) for file in files if not file.path.samefile(store.path))
+            added = store.merge(warrants.as_imported(e, overrides) if isinstance(e, Tuning) else e for e in found)
+            warrants.judge_claims(store)
+            query = "SELECT kernel, code FROM tunings GROUP BY 1, 2 HAVING min(warrant IN ('', 'claimed'))"
+            return added, {kernel for kernel, code in store.connection.execute(query) if code in codes}

@@ -9,11 +9,12 @@ import msgspec
 from lwstune.errors import InputError
 from lwstune.store.lines import InputFile, input_file
 from lwstune.workload.acl import spell_config_id
+from lwstune.workload.problem import stands_alone
 from lwstune.workload.results import Entry, Tuning
 from lwstune.workload.sizes import global_to_launch, why_unfit
 from lwstune.workload.space import Excluded
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_LINE = 64 << 20
 
 
@@ -76,13 +77,12 @@ def _why_unfit(tuning: Tuning) -> str | None:
         elif tuning.parameters:
             return "space: is missing, though the tuning has parameters"
         elif problem := why_unfit(tuning.local_size, tuning.global_size, need_not_divide):
-            return None if tuning.specialization else f"local_size: {problem}"
+            return f"local_size: {problem}"
         else:
             extents = global_to_launch(tuning.global_size, tuning.local_size, tuning.guarded)
     except (InputError, Excluded) as error:
         return str(error)
-    stands_alone = not tuning.comparison and (space is None or space.only_restricts)
-    if tuning.launch_size != (None if stands_alone else extents):
+    if tuning.launch_size != (None if stands_alone(tuning.comparison, space) else extents):
         return "launch_size: is not the global size that follows from the rest"
     return None
 
@@ -90,7 +90,13 @@ def _why_unfit(tuning: Tuning) -> str | None:
 def _up_to_date(tuning: Tuning, version: int) -> Tuning:
     """What the database's migration does to a row."""
     tuning = msgspec.structs.replace(tuning, config_id=spell_config_id(tuning.config_id))
-    if version > 1:
-        return tuning
-    built_in = bool(tuning.details)
-    return msgspec.structs.replace(tuning, built_in=built_in, size_sensitive=bool(tuning.rejected) and not built_in)
+    if version < 2:
+        built_in = bool(tuning.details)
+        tuning = msgspec.structs.replace(
+            tuning, built_in=built_in, size_sensitive=bool(tuning.rejected) and not built_in
+        )
+    if version < 3 and (tuning.built_in or (tuning.group_blind and tuning.stands_alone)):
+        return msgspec.structs.replace(tuning, warrant="proven")
+    if version < 3 and tuning.group_blind is not None and (tuning.override or not tuning.program):
+        return msgspec.structs.replace(tuning, warrant="declared")
+    return tuning

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from operator import itemgetter
-from typing import Any
+from typing import Any, get_args, get_origin
 
 import msgspec
 
-from lwstune.runtime.reader import size_from
+from lwstune.runtime.reader import SPREAD, size_from
 from lwstune.runtime.serving import Standing
 from lwstune.workload.acl import split_acl_key
 from lwstune.workload.config import build_options
@@ -15,14 +15,21 @@ from lwstune.workload.results import AclRow, Candidate, Tuning
 
 Row = dict[str, Any]
 
-_CONFIG_COLUMNS = ("parameters", "specialization")
-_JSON_COLUMNS = ("options", "arguments", "scalars", "default_size", "global_offset", "specialized", *_CONFIG_COLUMNS)
-_CANDIDATE_JSON_COLUMNS = ("samples", "final_samples", *_CONFIG_COLUMNS)
-_RENAMED = {"details": "variant"}
-_ELSEWHERE = ("platform", "model", "compute_units", "global_size", "local_size", "launch_size", "candidates")
-_FIELDS_IN_COLUMNS = [name for name in Tuning.__struct_encode_fields__ if name not in _ELSEWHERE[3:]]
-_AXES = {prefix: itemgetter(*(f"{prefix}_{axis}" for axis in "xyz")) for prefix in ("global", "local", "launch")}
-_plain_fields, _json_fields = itemgetter(*_FIELDS_IN_COLUMNS), itemgetter(*_JSON_COLUMNS)
+
+def _is_json(kind: Any) -> bool:
+    is_record = isinstance(kind, type) and issubclass(kind, msgspec.Struct)
+    return is_record or get_origin(kind) is tuple or any(map(_is_json, get_args(kind)))
+
+
+def _fields_in_columns(record: type[msgspec.Struct]) -> list[msgspec.structs.FieldInfo]:
+    elsewhere = "candidates", *(f"{size}_size" for size in SPREAD)
+    return [field for field in msgspec.structs.fields(record) if field.name not in elsewhere]
+
+
+# A field has the column of its name, and is JSON there if it is more than a number or a text.
+_FIELDS = {record: _fields_in_columns(record) for record in (Tuning, Candidate)}
+_JSON = {record: [f.encode_name for f in fields if _is_json(f.type)] for record, fields in _FIELDS.items()}
+_AXES = {size: itemgetter(*(f"{size}_{axis}" for axis in "xyz")) for size in SPREAD}
 
 
 def _spread(prefix: str, size: Size | None) -> Row:
@@ -33,36 +40,36 @@ def _gather(prefix: str, row: Mapping[str, Any]) -> Size | None:
     return size_from(_AXES[prefix](row))
 
 
+def _as_columns(record: Tuning | Candidate) -> Row:
+    row = {field.encode_name: getattr(record, field.name) for field in _FIELDS[type(record)]}
+    row |= {name: compact_json(msgspec.to_builtins(row[name])) for name in _JSON[type(record)]}
+    return row | _spread("local", record.local_size)
+
+
+def _as_fields(record: type[Tuning | Candidate], row: Row) -> Row:
+    fields = {field.encode_name: row[field.encode_name] for field in _FIELDS[record]}
+    decoded = msgspec.json.decode(f"[{','.join([row[name] for name in _JSON[record]])}]")
+    fields.update(zip(_JSON[record], decoded, strict=True), local_size=_gather("local", row))
+    return fields
+
+
 def tuning_row(tuning: Tuning, device_id: int) -> Row:
-    row = {
-        _RENAMED.get(name, name): value
-        for name, value in msgspec.structs.asdict(tuning).items()
-        if name not in _ELSEWHERE
-    }
-    row |= {name: compact_json(msgspec.to_builtins(row[name])) for name in _JSON_COLUMNS}
-    row |= _spread("global", tuning.global_size) | _spread("local", tuning.local_size)
-    row |= _spread("launch", tuning.launch_size) | {"build_options": " ".join(build_options(tuning.parameters))}
-    return row | {"device_id": device_id, "launch_key": tuning.launch.key, "uid": tuning.uid}
+    row = _as_columns(tuning) | _spread("global", tuning.global_size) | _spread("launch", tuning.launch_size)
+    del row["platform"], row["model"], row["compute_units"]
+    derived = {"build_options": " ".join(build_options(tuning.parameters)), "launch_key": tuning.launch.key}
+    return row | derived | {"device_id": device_id, "uid": tuning.uid}
 
 
 def tuning_from(row: Row, candidates: list[Row]) -> Tuning:
     Standing(row["standing"])  # raises if it is none
-    fields = dict(zip(_FIELDS_IN_COLUMNS, _plain_fields(row), strict=True))
-    fields.update(zip(_JSON_COLUMNS, msgspec.json.decode(f"[{','.join(_json_fields(row))}]"), strict=True))
-    for prefix in _AXES:
-        fields[f"{prefix}_size"] = _gather(prefix, row)
-    fields["candidates"] = [
-        {"local_size": _gather("local", candidate), "status": candidate["status"], "reason": candidate["reason"]}
-        | {name: msgspec.json.decode(candidate[name]) for name in _CANDIDATE_JSON_COLUMNS}
-        for candidate in candidates
-    ]
+    fields = _as_fields(Tuning, row)
+    fields.update(global_size=_gather("global", row), launch_size=_gather("launch", row))
+    fields["candidates"] = [_as_fields(Candidate, candidate) for candidate in candidates]
     return msgspec.convert(fields, Tuning, strict=False)  # SQLite holds a bool as 0 or 1
 
 
 def candidate_row(candidate: Candidate, tuning_id: int, position: int) -> Row:
-    row = {"tuning_id": tuning_id, "position": position, "status": candidate.status, "reason": candidate.reason}
-    row |= {name: compact_json(getattr(candidate, name)) for name in _CANDIDATE_JSON_COLUMNS}
-    return row | _spread("local", candidate.local_size)
+    return _as_columns(candidate) | {"tuning_id": tuning_id, "position": position}
 
 
 def acl_row(record: AclRow) -> Row:

@@ -42,9 +42,11 @@ class Selection:
         return [row for row in rows if self.workloads is None or split_acl_key(row.key)[0] in config_ids]
 
     def histories(
-        self, store: Store, *, config_id: str | None = None, served: bool = False, full: bool = False
+        self, store: Store, *, config_id: str | None = None, listed: bool = False, full: bool = False
     ) -> Iterator["History"]:
-        return by_launch(s for s in store.stored(config_id=config_id, served=served, full=full) if self(s.tuning))
+        """`listed` leaves out the runs that others have superseded."""
+        stored = store.stored(config_id=config_id, served=listed, unwarranted_too=True, full=full)
+        return by_launch(found for found in stored if self(found.tuning))
 
 
 class History(NamedTuple):
@@ -58,14 +60,23 @@ class History(NamedTuple):
         served = (run for run in self.runs if run.standing != Standing.HISTORY)
         return sorted(served, key=lambda run: (run.standing, run.wanted_at), reverse=True)
 
+    @property
+    def listed(self) -> list[Stored]:
+        """With none served, the last run that lacks only a warrant."""
+        return self.served or [run for run in self.runs if not (run.tuning.warrant or run.tuning.withdrawn)][-1:]
+
     def served_to(self, run: Stored) -> str:
-        """Who gets a served tuning that the config_id alone does not find. Empty for one that it does."""
+        """Who gets a listed tuning that the config_id alone does not find. Empty for one that it does."""
         if run.standing == Standing.CURRENT:
             return ""
+        if run.standing == Standing.HISTORY:
+            return "history: no warrant, so tune it again"
         first = self.served[0].tuning
         differences = {
             f"for code {run.tuning.code[:8]}": run.tuning.code != first.code,
             "for another driver": run.tuning.driver != first.driver,
+            "for other shared memory or scalars": (run.tuning.sharing, run.tuning.checked)
+            != (first.sharing, first.checked),
             f"if {'' if run.tuning.guarded else 'not '}guarded": run.tuning.guarded != first.guarded,
         }
         return " ".join(text for text, differs in differences.items() if differs) or "for these integers only"

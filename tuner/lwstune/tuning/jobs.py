@@ -23,8 +23,9 @@ class Options:
     force: bool = False
     cold_cache: bool = False
     total_budget: float | None = None  # seconds for the whole run on one device
-    unchangeable_too: bool = False  # also tune recorded launches whose own size `run` will keep
+    unchangeable_too: bool = False  # also tune recorded launches that `run` will leave alone
     specialize: bool = False  # also search for a variant of the kernel
+    trust_learned: bool = False  # a size that `run` has learned needs no search
 
     @property
     def build_timeout(self) -> float:

@@ -2,11 +2,11 @@
 
 import heapq
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache, partial
-from math import inf, prod
+from math import inf
 from statistics import median
 
 from lwstune.errors import CannotRun, InputError, LwstuneError
@@ -19,9 +19,8 @@ from lwstune.measure.session import ChildLost, DeviceSession
 from lwstune.search.exploration import Exploration
 from lwstune.search.modes import effort, mode_for
 from lwstune.search.search import Problem, Result, search
-from lwstune.search.witnesses import extreme_sizes
-from lwstune.source.facts import Analysis
 from lwstune.tuning.bridge import Bridge
+from lwstune.tuning.evidence import failures_in_other_orders, warrant_fields, why_orders_are_checked
 from lwstune.tuning.explorer import Explorer, Keep, configs_of, stored_in_space
 from lwstune.tuning.jobs import Job, now_after
 from lwstune.tuning.parameter_builds import config_misfit, legal_configs
@@ -30,10 +29,9 @@ from lwstune.workload import fitting, sizes
 from lwstune.workload.arguments import Local
 from lwstune.workload.config import Config
 from lwstune.workload.key import Size
-from lwstune.workload.problem import Workload
-from lwstune.workload.results import Failure, Tuning, workload_fields
+from lwstune.workload.problem import Workload, stands_alone
+from lwstune.workload.results import Candidate, Failure, Tuning, workload_fields
 
-_SEE_GLOBAL_SIZE = "get_global_size", "get_global_linear_id"
 _SEED_POOL = 300  # the likeliest sizes, among which a similar launch's winner is fitted
 
 
@@ -122,17 +120,23 @@ def _search(
     runner.deadline = inf
     # The runner knows of failures if the search is starting over.
     failed = {trial.config: failure for trial, failure in runner.failures.items() if trial.code == "subject"}
-    problem = replace(_problem(job, runner.limits["subject"], compiled), failed=failed | _stored_failures(job, runner))
-    if runner.why_unverifiable():
+    failed |= _stored_failures(job, runner)
+    if may_race := why_orders_are_checked(workload, runner.analysis):
+        failed |= {} if _differing(failed.values()) else failures_in_other_orders(workload, runner)
+    problem = replace(_problem(job, runner.limits["subject"], compiled), failed=failed)
+    if runner.why_unverifiable() or (may_race and _differing(failed.values())):
         problem = replace(problem, configs=(), stored=(), seeds=())
     elif exploration:
         problem = replace(problem, exploration=exploration, configs_of=partial(configs_of, workload, runner))
-    elif workload.guarded and not (runner.analysis.group_blind or workload.space or workload.built_in):
-        # If no size of such a kernel fails, a shape that was never tuned may be served any legal one.
-        extremes = extreme_sizes(workload.global_size, runner.limits["subject"])
-        problem = replace(problem, witnesses=[Config(size) for size in extremes])
     mode = mode_for(job.options.mode, workload.global_size)
-    return search(problem, Bridge(runner, deadline), mode, max(deadline - time.monotonic(), 0))
+    result = search(problem, Bridge(runner, deadline), mode, max(deadline - time.monotonic(), 0))
+    if may_race and problem.configs and _differing(runner.failures.values()):
+        return _search(job, runner, compiled, deadline, exploration)  # the race is real, so the winner was only lucky
+    return result
+
+
+def _differing(failures: Iterable[Failure | Candidate]) -> bool:
+    return any(failure.status in ("wrong_output", "crashed") for failure in failures)
 
 
 def _yardstick_ns(runner: WorkloadRunner) -> int | None:
@@ -149,27 +153,8 @@ def _tried(workload: Workload, result: Result) -> int:
 
 def _size_sensitive(workload: Workload, runner: WorkloadRunner, result: Result) -> bool:
     """Whether no size may be guessed for another shape of this code."""
-    if workload.space:  # no guess is made from it, and a setting that fails says nothing of the sizes
-        return False
-    if runner.died_unexplained or any(candidate.status != "ok" for candidate in result.candidates):
-        return True
-    if workload.built_in:
-        return False
-    analysis = runner.analysis
-    if analysis.group_blind:  # even so, a guarded kernel would see its global size rounded up
-        return workload.guarded and not analysis.built_ins.isdisjoint(_SEE_GLOBAL_SIZE)
-    return not result.all_verified or _steered_by_more_than_its_shape(workload, analysis)
-
-
-def _steered_by_more_than_its_shape(workload: Workload, analysis: Analysis) -> bool:
-    """A guess is also served for other integers. Every size may be right for a radius of 1, and few for one of 24."""
-    extents = {*workload.global_size, prod(workload.global_size)}
-    uses = [parameter.use for parameter in analysis.parameters or ()]
-    return any(
-        (position >= len(uses) or uses[position].steers_address or uses[position].steers_branch)
-        and not set(value if isinstance(value, tuple) else [value]) <= {*extents, None}
-        for position, value in workload.launch.scalars
-    )
+    # No guess is made from a space, and a setting that fails says nothing of the sizes.
+    return not workload.space and (runner.died_unexplained or any(c.status != "ok" for c in result.candidates))
 
 
 def _kept_because(workload: Workload, runner: WorkloadRunner, result: Result) -> str:
@@ -179,6 +164,8 @@ def _kept_because(workload: Workload, runner: WorkloadRunner, result: Result) ->
         if workload.beyond_proof:
             return f"the default stays, since a wrong output could go unnoticed: {reason}"
         return f"the kernel may depend on its work-group, and a wrong size could go unnoticed: {reason}"
+    if (race := why_orders_are_checked(workload, runner.analysis)) and _differing(result.candidates):
+        return f"its output changes with the order of its work-items, so it has a data race ({race})"
     if len(result.candidates) == 1 and not result.cut_short:
         return "its space holds nothing else" if workload.space else "no other size is legal for this global size"
     return ""
@@ -223,7 +210,7 @@ def _measure(session: DeviceSession, device: DeviceInfo, job: Job, explorer: Exp
         **workload_fields(workload),
         **device.id._asdict(),
         **result.config._asdict(),
-        launch_size=None if workload.sizes_stand_alone else launch_size,
+        launch_size=None if stands_alone(workload.comparison, workload.space) else launch_size,
         time_ns=result.time_ns,
         default_time_ns=result.default_time_ns,
         mode=options.mode,
@@ -234,8 +221,8 @@ def _measure(session: DeviceSession, device: DeviceInfo, job: Job, explorer: Exp
         budget_s=options.budget and float(options.budget),
         timer="wall" if runner.wall_clock else "events",
         cache="cold" if options.cold_cache else "warm",
-        group_blind=analysis.group_blind,
-        group_reason=analysis.reason,
+        **warrant_fields(workload, runner.analysis, analysis),
+        reordered=bool(why_orders_are_checked(workload, analysis)) and not _differing(result.candidates),
         size_sensitive=_size_sensitive(workload, runner, result),
         kept_because=_kept_because(workload, runner, result),
         candidates=result.candidates,

@@ -17,11 +17,6 @@ class Config(NamedTuple):
     specialization: Specialization = ()
 
     @property
-    def size_only(self) -> bool:
-        """Whether the local size is right for the kernel as its program builds it."""
-        return not (self.parameters or self.specialization)
-
-    @property
     def build(self) -> "Config":
         """The part that needs a build of its own. Configs that share it differ only in their local size."""
         return self._replace(local_size=None)

@@ -1,18 +1,29 @@
-"""Which local size is likely to be fast, with no measurement."""
+"""Which local size is likely to be fast, with no measurement.
+
+tuner/layer/serve/fitting.c follows `distance` and `adapted`. They work in integers, so that the two agree exactly.
+"""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
-from math import inf, log2, prod
+from functools import cache, lru_cache
+from math import inf, prod
 from typing import NamedTuple
 
-from lwstune.workload.key import Size
-from lwstune.workload.sizes import Limits, axis_values, candidates
+from lwstune.workload.key import Launch, Size
+from lwstune.workload.sizes import Limits, axis_values, candidates, why_illegal
 
-# What each doubling costs, against 1 for a doubling of the work-items in a group.
-_WIDTH_COST = 0.6
-_UNKNOWN_WIDTH_COST = 0.15
-_DEPTH_COST = 0.15
-_IDLE_COST = 2.5
+_DOUBLING = 1024
+# What each doubling costs.
+_GROUP_COST, _WIDTH_COST, _UNKNOWN_WIDTH_COST, _DEPTH_COST, _IDLE_COST = 20, 12, 3, 3, 50
+_MOST_MISFIT = 2 * _GROUP_COST * _DOUBLING  # a fit that is further off is no better a guess than the size in use
+_MOST_ITEMS = 1 << 50
+
+
+@lru_cache(maxsize=1 << 14)
+def _log(number: int) -> int:
+    """log2 in units of _DOUBLING, to within a hundredth of one."""
+    whole = (number := min(number, _MOST_ITEMS)).bit_length() - 1
+    rest = (number * _DOUBLING >> whole) - _DOUBLING
+    return whole * _DOUBLING + rest + (rest * (_DOUBLING - rest) * 355 >> 20)
 
 
 class Preference(NamedTuple):
@@ -22,25 +33,29 @@ class Preference(NamedTuple):
     lanes: int  # work-items that occupy the device together, whether or not the group fills them
     width: int
     items: int
-    width_cost: float = _WIDTH_COST
+    width_cost: int = _WIDTH_COST
 
     def __call__(self, size: Size) -> float:
+        """In doublings of the work-items in a group."""
+        return self.cost(size) / (_GROUP_COST * _DOUBLING)
+
+    def cost(self, size: Size) -> int:
         return self.of_group(prod(size)) + sum(self.of_axis(axis, local) for axis, local in enumerate(size))
 
-    def of_group(self, count: int) -> float:
-        return abs(log2(count / self.items)) + _IDLE_COST * _idle(count, self.lanes)
+    def of_group(self, count: int) -> int:
+        return _GROUP_COST * abs(_log(count) - _log(self.items)) + _IDLE_COST * _idle(count, self.lanes)
 
-    def of_axis(self, axis: int, local: int) -> float:
+    def of_axis(self, axis: int, local: int) -> int:
         extent = self.global_size[axis]
         cost = _IDLE_COST * _idle(extent, local)
         if axis == 0:
-            return cost + self.width_cost * abs(log2(min(local, extent) / self.width))
-        return cost + _DEPTH_COST * log2(local) if axis == 2 else cost
+            return cost + self.width_cost * abs(_log(min(local, extent)) - _log(self.width))
+        return cost + _DEPTH_COST * _log(local) if axis == 2 else cost
 
 
-def _idle(count: int, step: int) -> float:
-    """log2 of `count`, rounded up to a multiple of `step`, over `count`."""
-    return log2(-(-count // step) * step / count)
+def _idle(count: int, step: int) -> int:
+    """By how much `count` grows when it is rounded up to a multiple of `step`."""
+    return _log(-(-count // step) * step) - _log(count) if count % step else 0
 
 
 def _lanes(limits: Limits) -> int:
@@ -49,7 +64,7 @@ def _lanes(limits: Limits) -> int:
 
 def idle_share(local_size: Size, global_size: Size, limits: Limits) -> float:
     """log2 of the work-items that occupy the device over those that work."""
-    return _idle(prod(local_size), _lanes(limits)) + sum(map(_idle, global_size, local_size))
+    return (_idle(prod(local_size), _lanes(limits)) + sum(map(_idle, global_size, local_size))) / _DOUBLING
 
 
 def _prefer(global_size: Size, limits: Limits, width: int, items: int) -> Preference:
@@ -93,20 +108,43 @@ def fit(global_size: Size, guarded: bool, limits: Limits, wishes: Sequence[Prefe
     group_cost = cache(lambda count: sum(wish.of_group(count) for wish in wishes))
     # No group can be closer to all the wishes than the middle one is.
     middle = sorted(wish.items for wish in wishes)[len(wishes) // 2]
-    least_group_cost = sum(abs(log2(middle / wish.items)) for wish in wishes)
-    best: tuple[float, Size | None] = inf, None
+    least_group_cost = _GROUP_COST * sum(abs(_log(middle) - _log(wish.items)) for wish in wishes)
+    best: tuple[float, Size] = inf, ()
 
-    def extend(size: Size, count: int, cost: float) -> None:
+    def extend(size: Size, count: int, cost: int) -> None:
         nonlocal best
         if len(size) == len(axes):
-            if (total := cost + group_cost(count)) < best[0]:
-                best = total, size
+            best = min(best, (cost + group_cost(count), size))
             return
         for axis_cost, local in axes[len(size)]:
-            if cost + axis_cost + least_group_cost >= best[0]:
+            if cost + axis_cost + least_group_cost > best[0]:
                 break
             if count * local <= limits.max_items:
                 extend((*size, local), count * local, cost + axis_cost)
 
-    extend((), 1, 0.0)
-    return best[1]
+    extend((), 1, 0)
+    return best[1] or None
+
+
+def items_apart(one: Size, other: Size) -> int:
+    return abs(_log(prod(one)) - _log(prod(other)))
+
+
+def distance(one: Size, other: Size, options_apart: int = 0) -> int:
+    """How unlike two launches are, by their global sizes. An option that differs counts as a doubled width."""
+    return 2 * (abs(_log(one[0]) - _log(other[0])) + _DOUBLING * options_apart) + items_apart(one, other)
+
+
+def adapted(model: Size, model_global: Size, launch: Launch, limits: Limits) -> Size | None:
+    """The size for a launch that was never tuned, from the one that won at another. None if nothing comes close."""
+    extents, guarded = launch.global_size, launch.guarded
+    if limits.required or why_illegal(launch.default_size, extents, guarded, limits):
+        return None  # a program must still see the error that its own size causes
+    wish = resemble(model, model_global, extents, limits)
+    is_usable = model_global == extents or (limits.compiles_each_size and wish.cost(model) < _MOST_MISFIT)
+    if is_usable and not why_illegal(model, extents, guarded, limits):
+        return model
+    if limits.compiles_each_size and launch.default_size:
+        return None  # it would cost a compile for each shape, as only the driver's own choice does too
+    size = fit(extents, guarded, limits, [wish])
+    return size if size and wish.cost(size) < _MOST_MISFIT else None

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from shlex import quote
 from typing import NamedTuple
 
-from lwstune.workload.problem import Workload
 from lwstune.workload.results import StoredVariant, Tuning
 
 UNNAMED_PROGRAM = "The recorded program"
@@ -38,12 +38,15 @@ class Gain(NamedTuple):
         )
 
 
-def run_may_change(launch: Workload | Tuning, group_blind: bool) -> bool:
-    return launch.default_size is None or group_blind or launch.override
-
-
 def why_size_stays(kernel: str, group_reason: str) -> str:
-    return f"{kernel} passes its own size and is not group-blind: {group_reason}"
+    return f"{kernel} is not group-blind: {group_reason}"
+
+
+def why_left_alone(kernel: str, group_reason: str) -> str:
+    """With the cure, unless the kernel requires its size."""
+    cure = f". If any size that passes the output check is right for it, declare that with --override {quote(kernel)}"
+    cure += ", or with `override = true` in its entry"
+    return f"`run` leaves it alone, as it is not group-blind: {group_reason}{cure * ('reqd_' not in group_reason)}"
 
 
 def expected_gains(tunings: Iterable[Tuning], skipped: Sequence[Skipped] = ()) -> list[Gain]:
@@ -83,7 +86,7 @@ def _served_variant(tuning: Tuning) -> StoredVariant | None:
 
 
 def _why_unchanged(tuning: Tuning) -> str:
-    if not run_may_change(tuning, bool(tuning.group_blind)):
+    if not (tuning.group_blind or tuning.override):
         return why_size_stays(tuning.kernel, tuning.group_reason)
     if _served_variant(tuning):
         return ""

@@ -1,7 +1,9 @@
 """The one key that says two launches are the same problem. docs/keys.md specifies it byte by byte."""
 
 import json
+from collections.abc import Hashable, Mapping
 from hashlib import sha256
+from itertools import combinations
 from typing import NamedTuple
 
 Size = tuple[int, ...]
@@ -9,6 +11,10 @@ Size = tuple[int, ...]
 Scalars = tuple[tuple[int, int | tuple[int | None, ...]], ...]
 # The positions of those arguments, each with the lanes that are left open.
 Pinned = tuple[tuple[int, tuple[int, ...]], ...]
+# For each two arguments that overlap in memory: their positions, and by how many bytes the second starts later.
+Sharing = tuple[tuple[int, int, int], ...]
+# Some scalars as one launch passed them: pairs of a position and the value's bytes in hexadecimal.
+Values = tuple[tuple[int, str], ...]
 
 STAMP = "//lwstune source "
 
@@ -58,6 +64,15 @@ def pinned_lanes(scalars: Scalars) -> Pinned:
     return tuple(
         (position, tuple(i for i, lane in enumerate(value) if lane is None) if isinstance(value, tuple) else ())
         for position, value in scalars
+    )
+
+
+def sharing_of(spans: Mapping[int, tuple[Hashable, int, int]]) -> Sharing:
+    """From what holds each argument's bytes, and where they start and end there."""
+    return tuple(
+        (first, second, other[1] - one[1])
+        for (first, one), (second, other) in combinations(sorted(spans.items()), 2)
+        if one[0] == other[0] and one[1] < other[2] and other[1] < one[2]
     )
 
 

@@ -1,12 +1,12 @@
 """A Workload: one kernel launch as plain data. Built-ins, suite files and recordings all make these."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from lwstune.workload import sizes
-from lwstune.workload.arguments import Argument, Buffer, Image, Memory, keyed_scalars
+from lwstune.workload.arguments import MOST_OTHER_VALUES, Argument, Buffer, Image, Memory, Scalar, keyed_scalars
 from lwstune.workload.config import Config, Parameters, build_options
-from lwstune.workload.key import Launch, Size, code_of
+from lwstune.workload.key import Launch, Sharing, Size, code_of, sharing_of
 from lwstune.workload.space import Space
 
 
@@ -33,7 +33,7 @@ class Workload:
     default_size: Size | None = None  # today's local size: the baseline, and the reference for outputs
     global_offset: Size | None = None
     tolerance: float | None = None
-    override: bool = False  # `run` may replace the program's own size although the kernel is not group-blind
+    override: bool = False  # a person declares that an unedited program may be given a checked size
     space: Space | None = None  # with one, the sizes and integers above are those of its default
     caller_verifies: bool = False  # a function in the caller's process decides whether two outputs agree
     built_in: BuiltIn | None = None
@@ -72,9 +72,18 @@ class Workload:
         return ", ".join(ways + ["verify"] * self.caller_verifies)
 
     @property
-    def sizes_stand_alone(self) -> bool:
-        """Whether a tuned local size is right for a program that knows nothing of how it was tuned."""
-        return not self.comparison and (self.space is None or self.space.only_restricts)
+    def sharing(self) -> Sharing:
+        spans = {}
+        for position, arg in enumerate(self.args):
+            if isinstance(arg, Buffer):
+                spans[position] = arg.memory, arg.offset, arg.offset + arg.nbytes
+            elif isinstance(arg, Image):
+                spans[position] = arg.memory, 0, self.memories[arg.memory].nbytes
+        return sharing_of(spans)
+
+    @property
+    def values(self) -> dict[int, bytes]:
+        return {position: arg.packed for position, arg in enumerate(self.args) if isinstance(arg, Scalar)}
 
     def why_illegal(self, config: Config, limits: sizes.Limits) -> str | None:
         if self.space:
@@ -82,6 +91,24 @@ class Workload:
         if config.parameters:
             return "the kernel has no parameters"
         return sizes.why_illegal(config.local_size, self.global_size, self.guarded, limits)
+
+    def at_other_values(self) -> list["Workload"]:
+        """One for each turn of the scalars that vary. The nth other values of all of them go together."""
+        count = max((len(arg.other_values) for arg in self.args if isinstance(arg, Scalar)), default=0)
+
+        def in_turn(arg: Argument, turn: int) -> Argument:
+            if isinstance(arg, Scalar) and arg.other_values:
+                return replace(arg, value=arg.other_values[turn % len(arg.other_values)])
+            return arg
+
+        kept = min(count, MOST_OTHER_VALUES)
+        turns = [round(step * (count - 1) / max(kept - 1, 1)) for step in range(kept)]
+        return [replace(self, args=tuple(in_turn(arg, turn) for arg in self.args)) for turn in turns]
+
+    @property
+    def is_recorded(self) -> bool:
+        """If not, a person wrote it, and so has declared its kernel."""
+        return bool(self.program) or self.share is not None
 
     @property
     def label(self) -> str:
@@ -117,6 +144,14 @@ class Workload:
             for arg in self.args
             if isinstance(arg, Buffer | Image)
         )
+
+
+def stands_alone(comparison: str, space: Space | None) -> bool:
+    """Whether a tuned local size is right for a program that knows nothing of how it was tuned.
+
+    A tuning keeps the answer: it has a `launch_size` only if its size does not stand alone.
+    """
+    return not comparison and (space is None or space.only_restricts)
 
 
 def name_launch(kernel: str, memories: tuple[Memory, ...], global_size: Size) -> str:

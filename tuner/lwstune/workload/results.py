@@ -1,7 +1,7 @@
 """What tuning produces. These records are also the lines of the export format."""
 
 import sys
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from lwstune.workload.acl import old_spelling
 from lwstune.workload.config import Config, Parameters, Specialization
 from lwstune.workload.device import DeviceId
-from lwstune.workload.key import Launch, Scalars, Size, code_of, digest
+from lwstune.workload.key import Launch, Scalars, Sharing, Size, Values, code_of, digest
 from lwstune.workload.non_uniform import Way, asked_by
 from lwstune.workload.problem import Workload
 from lwstune.workload.recipe import Recipe
@@ -17,6 +17,7 @@ from lwstune.workload.sizes import global_to_launch, why_unfit
 from lwstune.workload.space import Space
 from lwstune.workload.space_reader import stored_space
 
+_T = TypeVar("_T")
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
 Extents = Annotated[tuple[Positive, ...], Meta(min_length=1, max_length=3)]
@@ -25,19 +26,11 @@ Status = Literal["ok", "wrong_output", "build_failed", "refused", "timeout", "cr
 
 TIMESTAMP_FORMAT = "%Y-%m-%dT%H:%M:%S.%fZ"
 
-
-# What is learnt about a tuning after it was measured, with each field's default. They are no part of its uid.
-NOTES: dict[str, Any] = {
-    "group_blind": None,
-    "group_reason": "",
-    "override": False,
-    "program": "",
-    "share": None,
-    "source_name": "",
-    "confirmed_at": None,
-    "size_sensitive": False,
-    "withdrawn": False,
-}
+Macros = tuple[tuple[Annotated[str, Meta(pattern=r"^\w+\Z")], bool, int | None], ...]  # name, defined, value
+# In rising order. "claimed": a file calls it group-blind, and no source here has shown that.
+Warrant = Literal["", "claimed", "declared", "proven"]
+# What is learnt about a tuning after it was measured. It is no part of its uid, and may be brought up to date.
+Note = Annotated[_T, Meta(title="note")]
 
 
 class Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -86,7 +79,7 @@ class StoredVariant(Record, frozen=True, kw_only=True):
     # How the device's compiler reads the source:
     address_bits: Positive
     has_double: bool
-    macros: tuple[tuple[Annotated[str, Meta(pattern=r"^\w+\Z")], bool, int | None], ...] = ()
+    macros: Macros = ()
 
     def __post_init__(self) -> None:
         if not Recipe.read(self.specialization).levers or self.time_ns >= self.plain_time_ns:
@@ -127,7 +120,7 @@ class Specialized(Record, frozen=True):
 
 
 class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
-    """One search on one device. What it measured never changes; the fields in NOTES may be brought up to date."""
+    """One search on one device. A new field needs only a column of its name, from a migration."""
 
     config_id: str
     platform: str
@@ -138,7 +131,7 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
     local_size: Extents | None
     time_ns: Positive
     default_time_ns: Positive
-    mode: Literal["rapid", "normal", "exhaustive"]
+    mode: Literal["rapid", "normal", "exhaustive", "live"]
     effort: Count
     tuned_at: Timestamp
     kernel: str
@@ -163,16 +156,22 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
     built_in: bool = False
     parameters: Parameters = ()
     specialization: Specialization = ()
-    group_blind: bool | None = None  # None: stored by release 0.1, which did not judge
-    group_reason: str = ""  # why it is not blind
-    size_sensitive: bool = False  # a size failed, or others could not be shown to be right: guess none for this code
+    group_blind: Note[bool | None] = None  # None: it was never judged
+    group_reason: Note[str] = ""  # why it is not blind
+    size_sensitive: Note[bool] = False  # a size failed: fit none to other shapes of this code
     kept_because: str = ""  # why no other Config could be tried, if none was
-    override: bool = False
-    program: str = ""
-    source_name: str = ""
-    confirmed_at: Timestamp | None = None  # when `tune` last made it the one that its config_id finds
-    withdrawn: bool = False  # its Config gave a wrong output later, so it is never served
-    share: Annotated[float, Meta(ge=0, le=1)] | None = None
+    override: Note[bool] = False
+    program: Note[str] = ""
+    source_name: Note[str] = ""
+    confirmed_at: Note[Timestamp | None] = None  # when `tune` last made it the one that its config_id finds
+    withdrawn: Note[bool] = False  # its Config gave a wrong output later, so it is never served
+    share: Note[Annotated[float, Meta(ge=0, le=1)] | None] = None
+    warrant: Note[Warrant] = ""  # without one it is history
+    macros: Note[Macros | None] = None  # the driver's answers that `group_blind` rests on; None if they are unknown
+    # What its outputs were checked with:
+    sharing: Sharing = ()
+    checked: tuple[Values, ...] = ()  # for a declared size: the scalars outside its key that may steer it
+    reordered: bool = False  # for a kernel that may race: sizes that order the work-items very differently
     specialized: Specialized | None = None  # None: no variant was searched for
     candidates: tuple[Candidate, ...] = ()
 
@@ -181,6 +180,9 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
             raise ValueError(f"specialized: {problem}")
         if self.local_size is not None and len(self.local_size) != len(self.global_size):
             raise ValueError("local_size and global_size differ in length")
+        for position, value in (pair for values in self.checked for pair in values):
+            if self.arguments[position:][:1] != (f"scalar {len(bytes.fromhex(value))}",) or position < 0:
+                raise ValueError(f"checked: argument {position} is no scalar of that size")
 
     @property
     def uid(self) -> str:
@@ -210,12 +212,11 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
     @property
     def non_uniform_ways(self) -> Way:
         """Those in which its sizes were tried without dividing the global size, if the device offered one."""
-        return Way(0) if self.guarded or self.space or self.group_blind is None else asked_by(self.options)
+        return Way(0) if self.guarded or self.space else asked_by(self.options)
 
     @property
-    def size_only(self) -> bool:
-        """Whether its local size is right for a program that changes nothing else."""
-        return self.config.size_only and self.launch_size is None
+    def stands_alone(self) -> bool:
+        return self.launch_size is None
 
     def read_space(self) -> Space | None:
         return stored_space(self.space) if self.space else None
@@ -245,6 +246,11 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
         return msgspec.structs.replace(self, candidates=())
 
 
+NOTES: dict[str, Any] = {
+    field.name: field.default for field in msgspec.structs.fields(Tuning) if get_args(Note)[1] in get_args(field.type)
+}
+
+
 def workload_fields(workload: Workload) -> dict[str, Any]:
     """The fields of a Tuning that its workload decides."""
     built_in = workload.built_in
@@ -254,6 +260,7 @@ def workload_fields(workload: Workload) -> dict[str, Any]:
         "acl_geometry": bool(built_in and built_in.acl_geometry),
         "bytes_moved": workload.bytes_moved,
         "comparison": workload.comparison,
+        "sharing": workload.sharing,
         "override": workload.override,
         "program": workload.program,
         "share": workload.share,

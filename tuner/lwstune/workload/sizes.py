@@ -1,5 +1,6 @@
 """Which local sizes are legal, and which are worth trying."""
 
+import os
 from bisect import bisect
 from math import isqrt, prod
 from typing import Any, NamedTuple
@@ -8,6 +9,8 @@ from lwstune.workload.key import Size
 
 CPU_DEVICE_TYPE = 2  # CL_DEVICE_TYPE_CPU; the runtime does not import pyopencl
 MOST_ITEMS_ANYWHERE = 1 << 16  # in a work-group; CPU drivers, which allow the most, stop at 8192
+POCL = "Portable Computing Language"
+_GROUP_PRIVATE_BYTES = 1 << 20
 _ROUND_NUMBERS = (3, 6, 12, 24, 48, 96, 160, 192, *(1 << power for power in range(14)))
 
 
@@ -21,6 +24,7 @@ class Limits(NamedTuple):
     multiple: int = 1  # work-items that run in lockstep
     required: Size | None = None  # reqd_work_group_size
     non_uniform: bool = False  # the device and the kernel's build allow a local size that does not divide
+    compiles_each_size: bool = False  # the first launch at a local size costs a compile
 
 
 def device_limits(device: Any) -> Limits:
@@ -29,7 +33,19 @@ def device_limits(device: Any) -> Limits:
         tuple(device.max_work_item_sizes),
         device.max_compute_units,
         bool(device.type & CPU_DEVICE_TYPE),
+        compiles_each_size=_compiles_each_size(device.platform.name.strip()),
     )
+
+
+def _compiles_each_size(platform: str) -> bool:
+    if platform == POCL:
+        return os.environ.get("POCL_WORK_GROUP_SPECIALIZATION") != "0"
+    return platform == "clvk"
+
+
+def safe_limits(limits: Limits, private_bytes: int) -> Limits:
+    """For a size that no child process has tried. A CPU driver keeps a whole group's variables on one stack."""
+    return limits._replace(max_items=min(limits.max_items, max(_GROUP_PRIVATE_BYTES // max(private_bytes, 1), 1)))
 
 
 def round_up(global_size: Size, local_size: Size | None) -> Size:

@@ -13,11 +13,6 @@ from lwstune.workload.key import compact_json, pinned_lanes
 Group = tuple[str, int, str]
 
 _IN_GROUP = "config_id = ? AND device_id = ? AND launch_key = ?"
-# A row of release 0.1 is as good as any once its code is known to be group-blind on that driver.
-_SHARE_VERDICT = f"""
-    UPDATE tunings SET group_blind = 1 WHERE {_IN_GROUP} AND group_blind IS NULL
-    AND (code, driver) IN (SELECT code, driver FROM tunings WHERE {_IN_GROUP} AND group_blind)
-"""
 
 
 def update_standings(connection: sqlite3.Connection, groups: Iterable[Group]) -> None:
@@ -28,9 +23,6 @@ def update_standings(connection: sqlite3.Connection, groups: Iterable[Group]) ->
             rows = reader.rows(_IN_GROUP, group)
         except (ValueError, TypeError) as error:
             raise Unusable(f"a row of {group[0]} is damaged ({error})") from None
-        if len({row.judged for row in rows}) > 1:
-            connection.execute(_SHARE_VERDICT, group * 2)
-            rows = reader.rows(_IN_GROUP, group)
         standing = {row.id: row for row in settle(rows)}
         alias = old_spelling(group[0])
         for before in rows:

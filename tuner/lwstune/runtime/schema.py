@@ -1,18 +1,12 @@
 """The tables, as migrations. docs/database.md describes them. A released migration never changes."""
 
-from sqlite_utils import Database, Migrations
+import sqlite3
 
-from lwstune.runtime.dbfile import APPLICATION_ID
+from lwstune.runtime.dbfile import APPLICATION_ID, FORMAT_VERSION
 from lwstune.runtime.reader import WORK_ITEMS
-from lwstune.store.standings import update_standings
+from lwstune.runtime.standings import update_standings
 from lwstune.workload.acl import spell_config_id
 
-migrations = Migrations("lwstune")
-
-_SAME_LAUNCH = " AND ".join(f"{name} = t.{name}" for name in ("device_id", "config_id", "launch_key", "scalars"))
-_ROUNDED = ", ".join(
-    f"coalesce((global_{a} + local_{a} - 1) / local_{a} * local_{a}, global_{a}) AS global_{a}" for a in "xyz"
-)
 _LAUNCHED = ", ".join(
     f"coalesce(launch_{a}, (global_{a} + local_{a} - 1) / local_{a} * local_{a}, global_{a}) AS global_{a}"
     for a in "xyz"
@@ -21,17 +15,32 @@ _LAUNCHED = ", ".join(
 _UNIFORM = "(guarded OR {})".format(
     " AND ".join(f"coalesce(coalesce(launch_{a}, global_{a}) % local_{a}, 0) = 0" for a in "xyz")
 )
-_CONFIGS = f"""
-    SELECT config_id, platform, model, compute_units, driver, build_options, parameters, local_x, local_y, local_z,
-           {_LAUNCHED}, time_ns, default_time_ns, 1.0 * default_time_ns / time_ns AS speedup,
-           mode, cut_short, tuned_at, kernel, code, options, t.id AS tuning_id
-    FROM tunings t JOIN devices d ON d.id = t.device_id
-    WHERE standing = 2 AND specialization = '[]' AND {_UNIFORM}
-"""
 
 
-@migrations()
-def format_1(db: Database) -> None:
+def migrate(db: sqlite3.Connection) -> None:
+    """Bring a database, or an empty one, to this release's format. Call it inside a transaction."""
+    (version,) = db.execute("PRAGMA user_version").fetchone()
+    for number, step in enumerate((_format_1, _format_2, _format_3)[version:], version + 1):
+        step(db)
+        db.execute(f"PRAGMA user_version = {number}")
+    _execute(db, _views())
+    groups = "SELECT DISTINCT config_id, device_id, launch_key FROM tunings WHERE warrant = '' AND standing > 0"
+    unsettled = groups if version > 1 else groups.partition(" WHERE")[0]
+    update_standings(db, db.execute(unsettled).fetchall())
+
+
+def private_copy(db: sqlite3.Connection) -> sqlite3.Connection:
+    """In this release's format. No writer waits for it, and the file stays as its own release wrote it."""
+    copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+    db.backup(copy)
+    if copy.execute("PRAGMA user_version").fetchone()[0] < FORMAT_VERSION:
+        copy.execute("BEGIN")
+        with copy:
+            migrate(copy)
+    return copy
+
+
+def _format_1(db: sqlite3.Connection) -> None:
     _execute(
         db,
         f"""
@@ -72,30 +81,17 @@ def format_1(db: Database) -> None:
             wbsm INTEGER, headed INTEGER NOT NULL, saved_at TEXT NOT NULL
         );
         CREATE INDEX acl_rows_by_config_id ON acl_rows (config_id);
-        CREATE VIEW best_sizes AS
-            SELECT config_id, platform, model, compute_units, driver, local_x, local_y, local_z, {_ROUNDED},
-                   time_ns, default_time_ns, 1.0 * default_time_ns / time_ns AS speedup,
-                   mode, cut_short, tuned_at, kernel, code, options, t.id AS tuning_id
-            FROM tunings t JOIN devices d ON d.id = t.device_id
-            WHERE t.id = (
-                SELECT id FROM tunings WHERE {_SAME_LAUNCH} AND (driver, code) = (
-                    SELECT driver, code FROM tunings WHERE {_SAME_LAUNCH} ORDER BY tuned_at DESC, uid DESC LIMIT 1
-                ) ORDER BY effort DESC, tuned_at DESC, uid DESC LIMIT 1
-            );
         PRAGMA application_id = {APPLICATION_ID};
-        PRAGMA user_version = 1;
     """,
     )
 
 
-@migrations()
-def format_2(db: Database) -> None:
+def _format_2(db: sqlite3.Connection) -> None:
     _add_columns(db)
-    db.register_function(spell_config_id, deterministic=True)
+    db.create_function("spell_config_id", 1, spell_config_id, deterministic=True)
     _execute(
         db,
         f"""
-        DROP VIEW best_sizes;
         DROP INDEX tunings_by_launch;
         DROP INDEX tunings_by_kernel;
         UPDATE tunings SET config_id = spell_config_id(config_id) WHERE config_id != spell_config_id(config_id);
@@ -112,26 +108,40 @@ def format_2(db: Database) -> None:
         CREATE INDEX served_by_work_items ON tunings (kernel, code, device_id, {WORK_ITEMS})
             WHERE standing > 0 AND local_x IS NOT NULL;
         CREATE INDEX size_sensitive_code ON tunings (kernel, code) WHERE size_sensitive;
-        CREATE VIEW best_sizes AS
-            {_sizes_under("config_id", alias=False)} UNION ALL {_sizes_under("alias", alias=True)};
-        CREATE VIEW best_configs AS {_CONFIGS};
         CREATE TABLE unfinished (search TEXT NOT NULL, config TEXT NOT NULL, candidate TEXT NOT NULL,
             PRIMARY KEY (search, config)) WITHOUT ROWID;
         CREATE TABLE program_launches (device TEXT NOT NULL, program TEXT NOT NULL, launch TEXT NOT NULL,
             share REAL NOT NULL, why_skipped TEXT NOT NULL, PRIMARY KEY (device, program, launch)) WITHOUT ROWID;
-        PRAGMA user_version = 2
     """,
     )
-    update_standings(db.conn, db.execute("SELECT DISTINCT config_id, device_id, launch_key FROM tunings").fetchall())
 
 
-def _execute(db: Database, script: str) -> None:
-    """Inside a transaction, `executescript` takes 20 ms to find where the statements end."""
+def _format_3(db: sqlite3.Connection) -> None:
+    _execute(
+        db,
+        f"""
+        ALTER TABLE tunings ADD COLUMN warrant TEXT NOT NULL DEFAULT '';
+        ALTER TABLE tunings ADD COLUMN macros TEXT NOT NULL DEFAULT 'null';
+        ALTER TABLE tunings ADD COLUMN sharing TEXT NOT NULL DEFAULT '[]';
+        ALTER TABLE tunings ADD COLUMN checked TEXT NOT NULL DEFAULT '[]';
+        ALTER TABLE tunings ADD COLUMN reordered INTEGER NOT NULL DEFAULT 0;
+        UPDATE tunings SET warrant = 'declared' WHERE group_blind IS NOT NULL AND (override OR program = '');
+        UPDATE tunings SET warrant = 'proven' WHERE built_in OR group_blind AND launch_x IS NULL;
+        DROP INDEX served_by_work_items;
+        CREATE INDEX served_by_work_items ON tunings (kernel, code, device_id, {WORK_ITEMS}) WHERE standing > 0;
+        CREATE TABLE proven_kernels (kernel TEXT NOT NULL, code TEXT NOT NULL, options TEXT NOT NULL,
+            macros TEXT NOT NULL, PRIMARY KEY (kernel, code, options, macros)) WITHOUT ROWID
+    """,
+    )
+
+
+def _execute(db: sqlite3.Connection, script: str) -> None:
+    """`executescript` would end the transaction."""
     for statement in script.split(";"):
         db.execute(statement)
 
 
-def _add_columns(db: Database) -> None:
+def _add_columns(db: sqlite3.Connection) -> None:
     config = [f"{name} TEXT NOT NULL DEFAULT '[]'" for name in ("parameters", "specialization")]
     integers = ("built_in", "size_sensitive", "override", "withdrawn", "standing")
     texts = (
@@ -151,13 +161,23 @@ def _add_columns(db: Database) -> None:
         db.execute(f"ALTER TABLE candidates ADD COLUMN {column}")
 
 
-def _sizes_under(name: str, alias: bool) -> str:
-    """A reader of this view knows only sizes, so it gets none that needs parameters or a variant."""
+def _views() -> str:
+    """They hold no data, so each migration makes them anew. Their condition is `warrant.why_not_by_name`."""
+
+    def select(name: str, own_columns: str, last_columns: str = "") -> str:
+        return f"""
+            SELECT {name} AS config_id, platform, model, compute_units, driver, {own_columns} local_x, local_y, local_z,
+                   {_LAUNCHED}, time_ns, default_time_ns, 1.0 * default_time_ns / time_ns AS speedup,
+                   mode, cut_short, tuned_at, kernel, code, options, t.id AS tuning_id {last_columns}
+            FROM tunings t JOIN devices d ON d.id = t.device_id
+            WHERE standing = 2 AND warrant != 'claimed' AND checked = '[]' AND {_UNIFORM}
+        """
+
     return f"""
-        SELECT {name} AS config_id, platform, model, compute_units, driver, local_x, local_y, local_z, {_ROUNDED},
-               time_ns, default_time_ns, 1.0 * default_time_ns / time_ns AS speedup,
-               mode, cut_short, tuned_at, kernel, code, options, t.id AS tuning_id, {alias:d} AS old_spelling
-        FROM tunings t JOIN devices d ON d.id = t.device_id
-        WHERE standing = 2 AND {name} IS NOT NULL AND parameters = '[]' AND specialization = '[]'
-            AND launch_x IS NULL AND {_UNIFORM}
+        DROP VIEW IF EXISTS best_sizes;
+        DROP VIEW IF EXISTS best_configs;
+        CREATE VIEW best_sizes AS
+            {select("config_id", "", ", 0 AS old_spelling")} AND launch_x IS NULL
+            UNION ALL {select("alias", "", ", 1")} AND launch_x IS NULL AND alias IS NOT NULL;
+        CREATE VIEW best_configs AS {select("config_id", "build_options, parameters,")}
     """

@@ -1,0 +1,68 @@
+#include "serve/codes.h"
+
+#include <string.h>
+
+#include "common/table.h"
+#include "serve/premises.h"
+#include "tracking/settings.h"
+
+// Beyond these, only the plan's own are remembered, so that memory stays level whatever the program builds.
+enum { MAX_CODES = 8192, KEY_WORDS = 8 };
+
+static Table codes;
+
+static void describe(const Kernel *kernel, Handle device, uint64_t *words) {
+    const Text *options = kernel->build ? &kernel->build->options.words : &(Text){0};
+    Digest digests[3] = {[1] = digest_of(kernel->name, strlen(kernel->name)),
+                         digest_of(text_string(options), options->length)};
+    if (kernel->build) {
+        digests[0] = kernel->build->code;
+    }
+    memcpy(words, digests, sizeof digests);
+    words[6] = (uintptr_t)device;
+    words[7] = kernel->argument_count;
+}
+
+// Returns false if the driver will not say.
+static bool examine(const Plan *plan, Handle handle, Code *code) {
+    if (!limits_read(handle, code->device, &code->limits)) {
+        return false;
+    }
+    if (code->planned) {
+        code->kinds = plan->strings + code->planned->kinds;
+        Asker asker = {handle, code->device};
+        code->verdict = verdict_on(plan, code->planned, code->limits.device, compiler_meets_premise, &asker);
+    }
+    // Under `lwstune run` the summary says this instead.
+    if (!settings.journal && plan->row_count && !plan_has_device(plan, code->limits.device)) {
+        warn_once(settings.plan, "its sizes were tuned for another device, so none is used there; tune on this one");
+    }
+    return true;
+}
+
+Code *code_of_kernel(const Plan *plan, Handle handle, Kernel *kernel, Handle device) {
+    if (kernel->code && kernel->code->device == device) {
+        return kernel->code;
+    }
+    uint64_t words[KEY_WORDS];
+    describe(kernel, device, words);
+    Key key = {words, KEY_WORDS};
+    Code *code = table_find(&codes, key);
+    if (code) {
+        return kernel->code = code;
+    }
+    Code found = {.device = device};
+    found.planned = look_up_kernel(plan, kernel, &found.unplanned);
+    if (!found.planned && codes.count >= MAX_CODES) {
+        return NULL;
+    }
+    unlock();
+    bool is_known = examine(plan, handle, &found);
+    lock();
+    code = table_find(&codes, key);
+    if (is_known && !code && (code = table_add(&codes, key, sizeof *code))) {
+        *code = found;
+        code->counter = counter_named(kernel->name, "");
+    }
+    return kernel->code = code;
+}

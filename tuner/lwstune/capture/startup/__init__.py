@@ -1,1 +1,0 @@
-"""Put on PYTHONPATH for its sitecustomize module."""

@@ -1,0 +1,89 @@
+"""The analysis of a kernel from the source at hand, remembered in the user's cache. No database has a say in it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+from platformdirs import user_cache_path
+
+from lwstune.errors import LwstuneError
+from lwstune.source.analysis import analyse
+from lwstune.source.binary import binary_of
+from lwstune.source.facts import Analysis, Macro, Target
+from lwstune.source.options import forced_options
+from lwstune.source.release import release
+from lwstune.textfile import replacing
+from lwstune.workload.device import DeviceId, identify
+from lwstune.workload.key import compact_json, digest
+
+if TYPE_CHECKING:
+    import pyopencl as cl
+
+    from lwstune.workload.results import Macros
+
+
+class Subject(NamedTuple):
+    """What a verdict is about."""
+
+    kernel: str
+    code: str
+    options: tuple[str, ...]
+    device: DeviceId | None = None  # whose compiler reads it
+
+
+def _path(subject: Subject) -> Path:
+    forced = forced_options(subject.device.platform)[0] if subject.device else ()
+    return user_cache_path("lwstune", appauthor=False) / "verdicts" / digest(compact_json((release(), subject, forced)))
+
+
+def remembered(subject: Subject) -> Analysis | None:
+    for each in (subject, subject._replace(device=None)):
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode(_path(each).read_bytes(), type=Analysis)
+    return None
+
+
+def judged(subject: Subject, judge: Callable[[], Analysis]) -> Analysis:
+    """`judge` must read text that is known to have the subject's code. What it leaves in doubt is asked again."""
+    if verdict := remembered(subject):
+        return verdict
+    verdict = judge()
+    if verdict.group_blind or verdict.deciding is not None:
+        holds_anywhere = verdict.group_blind and not verdict.premises
+        path = _path(subject._replace(device=None) if holds_anywhere else subject)
+        with suppress(OSError, LwstuneError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as draft:
+                draft.write_bytes(msgspec.json.encode(verdict))
+    return verdict
+
+
+@cache
+def context_on(wanted: DeviceId) -> "cl.Context | None":
+    import pyopencl as cl
+
+    with suppress(cl.Error):
+        for platform in cl.get_platforms():
+            for device in platform.get_devices():
+                if identify(device) == wanted:
+                    return cl.Context([device])
+    return None
+
+
+def analyse_here(subject: Subject, source: str) -> Analysis:
+    """Only the device knows its own macros. Opening it takes long, so it is asked only if the verdict needs that."""
+    verdict = analyse(source, subject.options, subject.kernel)
+    is_sure = verdict.judged and not verdict.premises and (verdict.group_blind or verdict.deciding is not None)
+    if is_sure or binary_of(source) is not None or not subject.device or not (context := context_on(subject.device)):
+        return verdict
+    from lwstune.opencl.programs import analyse_on
+
+    return analyse_on(context, source, subject.options, subject.kernel)
+
+
+def analyse_elsewhere(subject: Subject, source: str, macros: "Macros") -> Analysis:
+    """For a device that cannot be asked, with the answers that a row has kept. Nothing remembers the result."""
+    return analyse(source, subject.options, subject.kernel, Target(macros=tuple(Macro(*each) for each in macros)))

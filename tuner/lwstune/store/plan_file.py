@@ -1,0 +1,192 @@
+"""A plan as bytes, in the flat form that the C library reads. docs/plans.md lays it out."""
+
+import struct
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from lwstune.opencl.verdicts import Subject
+from lwstune.source.facts import Analysis, Macro, Parameter
+from lwstune.source.variants import Variant
+from lwstune.workload.device import DeviceId
+from lwstune.workload.dtypes import DTYPES
+from lwstune.workload.key import Size, Values, compact_json
+from lwstune.workload.non_uniform import Way, asked_by
+from lwstune.workload.results import StoredVariant, Tuning
+
+VERSION = 2
+MAX_FIELD = 2**32 - 1
+_HEADER_BYTES = 24
+_SECTION = struct.Struct("<4sII")
+_RECORDS = {
+    b"DEVS": struct.Struct("<4I"),
+    b"KERN": struct.Struct("<16s5I"),
+    b"ROWS": struct.Struct("<16s11I"),
+    b"CHEK": struct.Struct("<3I"),
+    b"PINS": struct.Struct("<HHI8s"),
+    b"WARR": struct.Struct("<11I"),
+    b"BNDS": struct.Struct("<3I"),
+    b"vars": struct.Struct("<11I"),
+}
+_IS_MODEL, _KEEPS_DEFAULT, _HAS_VARIANT, _DECLARED, _REORDERED = 1, 2, 4, 32, 64
+_BLIND, _MAY_RACE, _SEES_EXTENT = 1, 2, 4
+_NON_UNIFORM = {Way.STANDARD: 8, Way.ARM: 16}
+_EXTENT_FUNCTIONS = {"get_global_size", "get_global_offset", "get_global_linear_id"}
+_KINDS = {"scalar": "s", "local": "l"}  # anything else is an object, "o"
+_MAX_PIN_BYTES = 8
+
+
+class PlanRow(NamedTuple):
+    tuning: Tuning
+    verdict: Analysis | None = None
+    declared: bool = False  # an unedited program may get it with no proof
+    is_model: bool = False  # sizes for untuned shapes may be fitted from it, given a proof
+    fallback_rank: int = 0
+    variant: Variant | None = None
+
+
+def _pinned_bytes(tuning: Tuning, values: Values) -> Iterator[tuple[int, int, bytes]]:
+    """An argument's position, an offset in it, and what it must hold there."""
+    for position, value in tuning.scalars:
+        lanes = value if isinstance(value, tuple) else (value,)
+        width = int(tuning.arguments[position].removeprefix("scalar ")) // len(lanes)
+        runs = groupby(enumerate(lanes), key=lambda pair: pair[1] is not None)
+        for run in (list(pairs) for is_pinned, pairs in runs if is_pinned):
+            data = b"".join(((lane or 0) % 256**width).to_bytes(width, "little") for _, lane in run)
+            yield position, run[0][0] * width, data
+    yield from ((position, 0, bytes.fromhex(value)) for position, value in values)
+
+
+def _padded(size: Size | None) -> Size:
+    return (*(size or ()), 0, 0, 0)[:3]
+
+
+def _holds_only_integers(parameter: Parameter) -> bool:
+    layout = parameter.layout
+    if parameter.kind != "scalar" or layout is None or layout.dtype is None:
+        return False
+    dtype = DTYPES[layout.dtype]
+    return not dtype.is_float and sum(field.count for field in layout.fields) * dtype.size == layout.size
+
+
+def _premise(macro: Macro) -> str:
+    if not macro.defined:
+        return f"!defined({macro.name})"
+    return f"defined({macro.name})" + ("" if macro.value is None else f" && ({macro.name} + 0) == {macro.value}")
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.contents = {tag: bytearray() for tag in (*_RECORDS, b"STRS")}
+        self._strings: dict[str, int] = {}
+        self._devices: dict[DeviceId, int] = {}
+        self._string("")
+
+    def _count(self, tag: bytes) -> int:
+        return len(self.contents[tag]) // _RECORDS[tag].size
+
+    def _add(self, tag: bytes, *fields: object) -> None:
+        self.contents[tag] += _RECORDS[tag].pack(*(self._string(f) if isinstance(f, str) else f for f in fields))
+
+    def add_kernel(
+        self, kernel: Subject, rows: list[PlanRow], verdicts: list[tuple[DeviceId | None, Analysis]]
+    ) -> None:
+        if rows:
+            kinds = [signature.partition(" ")[0] for signature in rows[0].tuning.arguments]
+        else:
+            kinds = [parameter.kind for parameter in verdicts[0][1].parameters or ()]
+        for device, verdict in verdicts:
+            self._add_verdict(kernel.options, device, verdict)
+        first_row = self._count(b"ROWS")
+        for key, _, row in sorted((row.tuning.launch.key, order, row) for order, row in enumerate(rows)):
+            is_blind = row.verdict is not None and row.verdict.group_blind
+            for values in (not is_blind and row.tuning.checked) or [()]:
+                self._add_row(bytes.fromhex(key), row, values)
+        strings = kernel.kernel, compact_json(kernel.options)[1:-1], "".join(_KINDS.get(kind, "o") for kind in kinds)
+        self._add(b"KERN", bytes.fromhex(kernel.code), *strings, first_row, self._count(b"ROWS") - first_row)
+
+    def _add_verdict(self, options: tuple[str, ...], device: DeviceId | None, verdict: Analysis) -> None:
+        """For the kernel that is added next."""
+        races = verdict.races
+        flags = _BLIND * verdict.group_blind | _MAY_RACE * bool(races.reason)
+        flags |= _SEES_EXTENT * bool(verdict.built_ins & _EXTENT_FUNCTIONS)
+        flags |= sum(_NON_UNIFORM[way] for way in asked_by(options))
+        self._add(
+            b"WARR",
+            self._count(b"KERN"),
+            flags,
+            verdict.reason,
+            races.access,
+            "".join("i" if _holds_only_integers(each) else "-" for each in verdict.parameters or ()),
+            " && ".join(map(_premise, verdict.premises)),
+            " ".join(option for option in options if not option.startswith("-D")),
+            self._device(device) if device else MAX_FIELD,
+            min(verdict.private_bytes, MAX_FIELD),
+            self._count(b"BNDS"),
+            len(races.bounds),
+        )
+        for bound in races.bounds:
+            position = MAX_FIELD if bound.position is None else bound.position
+            self._add(b"BNDS", bound.axis, position, max(0, min(bound.constant, MAX_FIELD)))
+
+    def _add_row(self, key: bytes, row: PlanRow, values: Values) -> None:
+        tuning, first_pin = row.tuning, self._count(b"PINS")
+        for position, offset, data in _pinned_bytes(tuning, values):
+            for start in range(0, len(data), _MAX_PIN_BYTES):
+                part = data[start : start + _MAX_PIN_BYTES]
+                self._add(b"PINS", position, len(part), offset + start, part)
+        flags = _IS_MODEL * row.is_model | _KEEPS_DEFAULT * (tuning.local_size == tuning.default_size)
+        flags |= _DECLARED * row.declared | _REORDERED * tuning.reordered
+        flags |= sum(_NON_UNIFORM[way] for way in tuning.non_uniform_ways)
+        if row.variant and tuning.stored_variant:
+            flags |= _HAS_VARIANT
+            self._add_variant(tuning, tuning.stored_variant, row.variant)
+        sizes = *_padded(tuning.global_size), *_padded(tuning.local_size)
+        pins = first_pin, self._count(b"PINS") - first_pin
+        self._add(b"ROWS", key, *sizes, self._device(tuning.device), flags, row.fallback_rank, *pins)
+        times = (min(ns, MAX_FIELD) for ns in (tuning.time_ns, tuning.default_time_ns))
+        self._add(b"CHEK", compact_json(tuning.sharing)[1:-1], *times)
+
+    def _add_variant(self, tuning: Tuning, stored: StoredVariant, variant: Variant) -> None:
+        """For the row that is added next."""
+        marks = "".join("m" if index in variant.conditions.disjoint else "-" for index in range(len(tuning.arguments)))
+        strings = variant.source, " ".join([*tuning.options, "-w"]), marks
+        extents = stored.recipe.global_to_launch(tuning.global_size, stored.local_size, guarded=False)
+        sizes = *_padded(extents), *_padded(stored.local_size)
+        self._add(b"vars", self._count(b"ROWS"), *strings, *sizes, min(stored.launches_to_repay(), MAX_FIELD))
+
+    def _device(self, device: DeviceId) -> int:
+        if device not in self._devices:
+            self._devices[device] = len(self._devices)
+            self._add(b"DEVS", " ".join(device.platform.split()), device.model, device.driver, device.compute_units)
+        return self._devices[device]
+
+    def _string(self, text: str) -> int:
+        if text not in self._strings:
+            self._strings[text] = len(self.contents[b"STRS"])
+            self.contents[b"STRS"] += text.encode(errors="replace") + b"\0"
+        return self._strings[text]
+
+
+def encode(rows: Sequence[PlanRow], verdicts: Sequence[tuple[Subject, Analysis]] = ()) -> bytes:
+    """Rows of one launch keep their order. `verdicts` are for kernels that need not have rows."""
+    rows_of: defaultdict[Subject, list[PlanRow]] = defaultdict(list)
+    verdicts_of: defaultdict[Subject, dict[tuple[DeviceId | None, Analysis], None]] = defaultdict(dict)
+    for row in rows:
+        rows_of[kernel := Subject(row.tuning.kernel, row.tuning.code, row.tuning.options)].append(row)
+        if row.verdict:
+            holds_anywhere = row.verdict.group_blind and not row.verdict.premises
+            verdicts_of[kernel][None if holds_anywhere else row.tuning.device, row.verdict] = None
+    for subject, verdict in verdicts:
+        verdicts_of[subject._replace(device=None)][subject.device, verdict] = None
+    writer = _Writer()
+    for kernel in sorted({*rows_of, *verdicts_of}, key=lambda each: (each.kernel.encode(errors="replace"), each[1:3])):
+        writer.add_kernel(kernel, rows_of[kernel], list(verdicts_of[kernel]))
+    directory, offset = b"", _HEADER_BYTES + _SECTION.size * len(writer.contents)
+    for tag, contents in writer.contents.items():  # only the last may have a length that is no multiple of 4
+        directory += _SECTION.pack(tag, offset, len(contents))
+        offset += len(contents)
+    checked = struct.pack("<II", offset, len(writer.contents)) + directory + b"".join(writer.contents.values())
+    return b"LWSTPLAN" + struct.pack("<II", VERSION, zlib.crc32(checked)) + checked
