@@ -18,6 +18,7 @@ from lwstune.workload.arguments import Null
 from lwstune.workload.device import identify
 from records import made_up
 from stand_in import HERE, compile_c
+from test_loading import SYSTEM_LOADER
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "plain_app.c"
 
@@ -52,7 +53,8 @@ def test_a_c_program_is_optimized_in_one_step(cli, c_program, tmp_path):
     assert (totals["launches"], totals["changed"] + totals["kept"], totals["missed"]) == (41, 40, 1)
 
 
-def test_each_door_serves_once_and_beside_the_users_layer(cli, c_program, store, queue, tmp_path):
+def test_each_door_serves_once_and_beside_the_users_layer(cli, c_program, store, queue, tmp_path, monkeypatch):
+    monkeypatch.setenv("LWSTUNE_OPENCL", str(SYSTEM_LOADER))  # opens the second door too
     cli("record", "-o", "rec", "--", "env", "-u", "OPENCL_LAYERS", c_program)  # as with a loader that has no layers
     store.merge(made_up(recorded(tmp_path)["blur"], identify(queue.device), (32, 2), group_blind=True))
     theirs = str(compile_c(tmp_path / "theirs.so", HERE / "user_layer.c", "-shared", "-fPIC"))
@@ -62,6 +64,7 @@ def test_each_door_serves_once_and_beside_the_users_layer(cli, c_program, store,
         assert ran.err.count("user layer saw 1\n") == (0 if "OPENCL_LAYERS" in shut else 40)
     assert "0 of 41 launches hit" in cli("run", "--keep-own-sizes", "--", c_program).err
 
+    monkeypatch.delenv("LWSTUNE_OPENCL")
     cli("export", "-o", "app.plan")
     ours, drop_in = cli("layer").out.strip(), cli("layer", "--drop-in").out.strip()
     for door in ({"OPENCL_LAYERS": f"{theirs}:{ours}"}, {"OPENCL_LAYERS": theirs, "LD_LIBRARY_PATH": drop_in}):

@@ -3,11 +3,9 @@
 
 #include "common/opencl.h"
 
-// The calls that the library wants to see; the others are NULL. Only the first caller's `beneath` is kept: a
-// process may hold several loaders, but each ends up at the driver that made the object.
-const Dispatch *library_start(const Dispatch *beneath, size_t entry_count);
-// Whether the loader that holds this function has taken the library as a layer.
-bool is_layer_of(const void *function);
+// The calls that the library wants to see, with NULL for the others. Returns NULL if the drop-in must only pass
+// calls on, such as when the library is a layer beneath `real` as well.
+const Dispatch *start_as_drop_in(const Dispatch *real);
 
 EXPORTED cl_int clGetLayerInfo(cl_uint name, size_t size, void *value, size_t *size_out);
 EXPORTED cl_int clInitLayer(cl_uint entry_count, const Dispatch *beneath, cl_uint *count_out,

@@ -2,13 +2,12 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from lwstune.capture import drop_in
 from lwstune.errors import CannotRun, LwstuneError
-from lwstune.textfile import write_error
-from lwstune.workload.key import digest
 
 LIBRARY = Path(__file__).absolute().with_name("liblwstune.so")
 NO_LIBRARY = (
@@ -35,16 +34,8 @@ def user_cache() -> Path:
 
 
 def drop_in_folder(parent: Path) -> Path:
-    """A folder in which the library goes by libOpenCL's names."""
-    folder = parent / f"drop-in-{digest(str(library()))[:12]}"
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for name in ("libOpenCL.so", "libOpenCL.so.1"):
-            with suppress(FileExistsError):
-                (folder / name).symlink_to(LIBRARY)
-    except OSError as error:
-        raise write_error(folder, error, "set XDG_CACHE_HOME to another folder") from None
-    return folder
+    """A folder in which the library stands in for this environment's libOpenCL."""
+    return drop_in.write_folder(parent, library(), drop_in.for_any_program(library(), os.environ))
 
 
 def _given_environment() -> dict[str, str]:
@@ -66,14 +57,15 @@ def _put_first(environment: dict[str, str], name: str, path: Path) -> None:
     environment[name] = ":".join([str(path), *others] if any(others) else [str(path)])
 
 
-def with_library(journal: Path, settings: Mapping[str, str]) -> dict[str, str]:
-    """An environment that opens both doors. Whichever a program comes through, a launch is seen once."""
+def with_library(journal: Path, settings: Mapping[str, str], command: Sequence[str] = ()) -> dict[str, str]:
+    """An environment with the library as a layer, and as a stand-in too if a loader in reach loads no layers."""
     environment = _environment({"LWSTUNE_JOURNAL": str(journal), **settings})
-    try:
-        drop_in = drop_in_folder(user_cache() / "lwstune")
-    except LwstuneError:
-        drop_in = drop_in_folder(journal)
-    _put_first(environment, "LD_LIBRARY_PATH", drop_in)
+    if loaders := drop_in.needed(library(), command, environment):
+        try:
+            folder = drop_in.write_folder(user_cache() / "lwstune", LIBRARY, loaders)
+        except LwstuneError:
+            folder = drop_in.write_folder(journal, LIBRARY, loaders)
+        _put_first(environment, "LD_LIBRARY_PATH", folder)
     # The first layer is the nearest to the driver, so the user's own see the program's calls unchanged.
     _put_first(environment, "OPENCL_LAYERS", LIBRARY)
     # pyopencl caches binaries for drivers that do not, and those that it cached before cannot be traced.
@@ -96,6 +88,6 @@ def why_no_launches(was_seen: bool) -> str:
     if not has_library():
         return f"the program was not seen to import pyopencl. {NO_LIBRARY}"
     return (
-        "the program was not seen to use OpenCL. If it does, it may clear its environment, run in a container, "
-        "or name a libOpenCL without layers by its full path; docs/programs.md has the cures"
+        "the program was not seen to use OpenCL. If it has a libOpenCL of its own, give that file's path in "
+        "LWSTUNE_OPENCL. It may also clear its environment, or run in a container; docs/loading.md has the cures"
     )
