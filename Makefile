@@ -7,7 +7,7 @@ GATE := tuning_db/baseline.toml --baseline tuning_db/baseline.jsonl
 LAYER := $(wildcard tuner/common/* tuner/layer/*/*) tuner/layer/flags.txt
 C_FILES := $(filter %.c %.h,$(LAYER)) $(wildcard tests/layer/*.[ch] benchmarks/*.c) examples/plain_app.c
 
-.PHONY: tune test test-layer test-release test-report test-docs test-drivers test-minimums lint lint-layer check baseline bench device
+.PHONY: tune test test-layer test-release test-report test-docs test-drivers test-minimums lint lint-layer check baseline bench wheels device
 
 tune: device  ## set up everything, and tune the smoke suite
 	$(BIN)/lwstune tune smoke
@@ -48,6 +48,7 @@ $(MINIMUMS)/.installed: pyproject.toml setup.py
 	touch $@
 
 lint-layer:
+	$(PYTHON) scripts/check-includes.py tuner
 	clang-format --dry-run --Werror $(C_FILES)
 	ls $(filter %.c,$(LAYER)) | xargs -P 2 -I FILE clang-tidy --quiet FILE -- -std=gnu11 -D_GNU_SOURCE -Ituner -Ituner/layer
 
@@ -71,6 +72,10 @@ bench: device $(VENV)/.bench  ## each kernel's share of copy bandwidth
 	$(BIN)/python benchmarks/bandwidth.py
 	$(BIN)/python benchmarks/network_bandwidth.py
 
+wheels: $(VENV)/.wheels  ## the source archive, and wheels for x86-64 and 64-bit Arm Linux, in dist/
+	rm -rf dist
+	sh scripts/build-wheels.sh $(BIN)/python dist
+
 # The tests start hundreds of processes, which would each compile the package where PYTHONDONTWRITEBYTECODE is set.
 device: $(VENV)/.installed
 	@$(BIN)/python -m compileall -q tuner/lwstune
@@ -83,6 +88,6 @@ $(VENV)/.installed: pyproject.toml setup.py $(LAYER) | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.installed
+$(VENV)/.dev $(VENV)/.bench $(VENV)/.wheels: $(VENV)/.%: $(VENV)/.installed
 	$(BIN)/python -m pip install -q -e '.[$*]'
 	touch $@
