@@ -7,7 +7,7 @@ GATE := tuning_db/baseline.toml --baseline tuning_db/baseline.jsonl
 LAYER := $(wildcard tuner/common/* tuner/layer/*/*) tuner/layer/flags.txt
 C_FILES := $(filter %.c %.h,$(LAYER)) $(wildcard tests/layer/*.[ch] benchmarks/*.c) examples/plain_app.c
 
-.PHONY: tune test test-layer test-release test-report test-docs test-drivers test-minimums lint lint-layer check baseline bench wheels device
+.PHONY: tune test test-layer test-arm test-release test-report test-docs test-drivers test-minimums lint lint-layer check baseline bench wheels device
 
 tune: device  ## set up everything, and tune the smoke suite
 	$(BIN)/lwstune tune smoke
@@ -17,6 +17,9 @@ test: device $(VENV)/.dev  ## run the tests on a real OpenCL device
 
 test-layer: device $(VENV)/.dev  ## the C library under sanitizers, a fuzzer, and qemu for Arm
 	$(BIN)/pytest -q -n 2 tests/check_layer_builds.py
+
+test-arm: device $(VENV)/.dev  ## the Arm library on Debian's arm64 PoCL, under qemu
+	$(BIN)/pytest -q tests/check_arm_board.py
 
 test-report: $(VENV)/.dev  ## the HTML report, in Chromium
 	$(BIN)/pytest -q tests/check_report_in_browser.py

@@ -3,7 +3,7 @@
 # The first use downloads them (90 MB) into build/arm-board, or into the folder that LWSTUNE_ARM_BOARD names.
 # It needs Debian, qemu-user and gcc-aarch64-linux-gnu, and no root.
 #
-# Usage: arm-board.sh PROGRAM [ARGUMENT...]    runs it, with this environment
+# Usage: arm-board.sh PROGRAM [ARGUMENT...]    runs it, with this environment; options for qemu may come first
 #        arm-board.sh cc ARGUMENT...           compiles for the board, where -lOpenCL is found
 set -eu
 [ $# -gt 0 ] || { echo "usage: arm-board.sh PROGRAM [ARGUMENT...], or arm-board.sh cc ARGUMENT..." >&2; exit 2; }

@@ -1,0 +1,65 @@
+"""The Arm library on a real Arm driver, under qemu. `make test-arm` runs these; the first time, it downloads one."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from lwstune.capture import drop_in
+from lwstune.capture.launches import read_launches
+from lwstune.suite import load_suites
+from records import made_up
+from stand_in import HERE, LAYER, compile_c
+
+ROOT = Path(__file__).parent.parent
+BOARD = "sh", ROOT / "scripts" / "arm-board.sh"
+
+
+class Files(NamedTuple):
+    library: Path
+    witness: Path  # a layer that prints the local size of each launch
+    app: Path
+    app_here: Path  # the same program, for this machine
+
+
+def on_board(*command, **settings):
+    environment = os.environ | {name: str(value) for name, value in settings.items()}
+    done = subprocess.run([*BOARD, *command], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("board")
+    library, witness, app, source = (folder / name for name in ("liblwstune.so", "witness.so", "app", "app.c"))
+    # The example, at a size that an emulator can bear.
+    source.write_text((ROOT / "examples" / "plain_app.c").read_text().replace("N = 1024", "N = 64"))
+    subprocess.run(["make", "-s", "-C", LAYER, "CC=aarch64-linux-gnu-gcc", f"OUT={library}"], check=True)
+    compile_c(witness, HERE / "user_layer.c", "-shared", "-fPIC", compiler="aarch64-linux-gnu-gcc")
+    on_board("cc", "-O2", source, "-lOpenCL", "-o", app)
+    return Files(library, witness, app, compile_c(folder / "app_here", source, "-lOpenCL"))
+
+
+def test_a_plan_made_here_is_served_there_through_each_door(files, cli, store, tmp_path):
+    wanted = cli("record", "-o", "rec", "--", files.app_here).out
+    (blur,) = (workload for workload in load_suites([str(tmp_path / "rec")]) if workload.kernel == "blur")
+    (journal := tmp_path / "journal").mkdir()
+    assert (
+        on_board(files.app, OPENCL_LAYERS=files.library, LWSTUNE_JOURNAL=journal, LWSTUNE_RECORD=10**6).stdout == wanted
+    )
+    recorded = read_launches(journal, 10**6).recorded
+    assert sorted(launch.count for launch in recorded) == [1, 40]
+
+    store.merge(made_up(blur, recorded[0].devices[0], (32, 2), group_blind=True))
+    cli("export", "-o", "app.plan")
+    loader = re.search(r"libOpenCL\.so\.1 => (\S+)", on_board("-E", "LD_TRACE_LOADED_OBJECTS=1", files.app).stdout)[1]
+    folder = drop_in.write_folder(tmp_path, files.library, {"libOpenCL.so.1": Path(loader)})
+    as_layer = {"OPENCL_LAYERS": f"{files.witness}:{files.library}"}
+    for door in (as_layer, {"OPENCL_LAYERS": files.witness, "LD_LIBRARY_PATH": folder}):
+        served = on_board(files.app, LWSTUNE_PLAN=tmp_path / "app.plan", **door)
+        assert served.stdout == wanted
+        assert served.stderr == "user layer saw 32\n" * 40 + "user layer saw 16\n"
