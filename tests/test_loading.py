@@ -85,12 +85,6 @@ def launches(cli, tmp_path):
     return count
 
 
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("POCL_CACHE_DIR", os.environ.get("POCL_CACHE_DIR", str(native.user_cache() / "pocl/kcache")))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-
-
 def test_nothing_stands_in_for_a_loader_that_loads_layers(tmp_path):
     for name in drop_in.NAMES:
         (tmp_path / name).symlink_to(SYSTEM_LOADER)
@@ -133,10 +127,11 @@ def test_a_plug_in_keeps_its_own_loader(cli, vendor, tmp_path, monkeypatch, is_l
     assert printed(*host, LD_LIBRARY_PATH=cli("layer", "--drop-in").out.strip()) == "7\n"
 
 
-def test_a_loader_without_layers_is_seen_through_a_run_path(launches, driver, tmp_path, monkeypatch):
+def test_a_loader_without_layers_is_seen_through_a_run_path(cli, launches, driver, tmp_path, monkeypatch):
     monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
     client = compile_c(tmp_path / "client", HERE / "client.c", driver, "-pthread", run_path(driver.parent))
     assert launches("env", "A=1", client, *CLIENT_ARGUMENTS) == 3
+    assert "3 launches" in cli("record", "-o", "rec", "--", client, *CLIENT_ARGUMENTS).err
     assert launches("sh", "-c", " ".join([str(client), *CLIENT_ARGUMENTS]), LWSTUNE_OPENCL=str(driver)) == 3
 
 

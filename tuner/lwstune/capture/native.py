@@ -1,7 +1,7 @@
-"""Starting a program so that its OpenCL calls are seen: by the C library, or without one by the pyopencl hooks."""
+"""Starting a program so that the C library sees its OpenCL calls."""
 
-import json
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,21 +10,14 @@ from lwstune.capture import drop_in
 from lwstune.errors import CannotRun, LwstuneError
 
 LIBRARY = Path(__file__).absolute().with_name("liblwstune.so")
-NO_LIBRARY = (
-    "lwstune was installed without its C library, so it sees only Python programs on pyopencl; "
-    "install a C compiler (on Debian: apt-get install gcc libc6-dev), and then install lwstune again"
-)
 # Those of an outer `run` or `record`, or of a shipped plan, must not reach the program.
-_SETTINGS = ("LWSTUNE_PLAN", "LWSTUNE_JOURNAL", "LWSTUNE_RECORD", "LWSTUNE_HOOK", "LWSTUNE_PLAN_OF")
-
-
-def has_library() -> bool:
-    return LIBRARY.is_file()
+_SETTINGS = ("LWSTUNE_PLAN", "LWSTUNE_JOURNAL", "LWSTUNE_RECORD", "LWSTUNE_PLAN_OF")
 
 
 def library() -> Path:
-    if not has_library():
-        raise CannotRun(NO_LIBRARY)
+    if not LIBRARY.is_file():
+        cure = "install lwstune again" if sys.platform == "linux" else "it is for Linux; here, use lwstune.apply()"
+        raise CannotRun(f"lwstune's C library is missing ({LIBRARY}); {cure}")
     return LIBRARY
 
 
@@ -48,10 +41,6 @@ def _given_environment() -> dict[str, str]:
     return environment
 
 
-def _environment(settings: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in _given_environment().items() if name not in _SETTINGS} | dict(settings)
-
-
 def _put_first(environment: dict[str, str], name: str, path: Path) -> None:
     others = [entry for entry in environment.get(name, "").split(":") if entry != str(path)]
     environment[name] = ":".join([str(path), *others] if any(others) else [str(path)])
@@ -59,7 +48,8 @@ def _put_first(environment: dict[str, str], name: str, path: Path) -> None:
 
 def with_library(journal: Path, settings: Mapping[str, str], command: Sequence[str] = ()) -> dict[str, str]:
     """An environment with the library as a layer, and as a stand-in too if a loader in reach loads no layers."""
-    environment = _environment({"LWSTUNE_JOURNAL": str(journal), **settings})
+    environment = {name: value for name, value in _given_environment().items() if name not in _SETTINGS}
+    environment |= {"LWSTUNE_JOURNAL": str(journal), **settings}
     if loaders := drop_in.needed(library(), command, environment):
         try:
             folder = drop_in.write_folder(user_cache() / "lwstune", LIBRARY, loaders)
@@ -74,19 +64,9 @@ def with_library(journal: Path, settings: Mapping[str, str], command: Sequence[s
     return environment
 
 
-def with_hooks(journal: Path, module: str, function: str, /, **arguments: object) -> dict[str, str]:
-    """An environment in which Python calls this function of lwstune.capture when it imports pyopencl."""
-    hook = json.dumps([f"lwstune.capture.{module}", function, arguments])
-    environment = _environment({"LWSTUNE_JOURNAL": str(journal), "LWSTUNE_HOOK": hook})
-    _put_first(environment, "PYTHONPATH", Path(__file__).parent / "startup")
-    return environment
-
-
 def why_no_launches(was_seen: bool) -> str:
     if was_seen:
         return "the program used OpenCL, but launched no kernel"
-    if not has_library():
-        return f"the program was not seen to import pyopencl. {NO_LIBRARY}"
     return (
         "the program was not seen to use OpenCL. If it has a libOpenCL of its own, give that file's path in "
         "LWSTUNE_OPENCL. It may also clear its environment, or run in a container; docs/loading.md has the cures"

@@ -87,7 +87,7 @@ def record(command: Sequence[str], folder: Path, options: Options, notify: Notif
     except OSError as error:
         raise write_error(folder, error, "choose another folder") from None
     with scratch as name:
-        status = process.wait_for(command, _environment(Path(name), options))
+        status = process.wait_for(command, _environment(command, Path(name), options))
         was_seen, launches = journal.was_seen(Path(name)), read_launches(Path(name), options.max_bytes)
         entries = _within_cap(_entries(launches, Path(name), options.overrides), options.max_bytes, launches.skipped)
         tables = save_files(entries, folder, options.overwrite)
@@ -123,9 +123,9 @@ def workloads_by_device(recording: Recording, folder: Path, devices: Sequence[De
     return found
 
 
-def _environment(scratch: Path, options: Options) -> dict[str, str]:
+def _environment(command: Sequence[str], scratch: Path, options: Options) -> dict[str, str]:
     rebuild = {"LWSTUNE_REBUILD": "1"} if options.rebuild else {}
-    return native.with_library(scratch, {"LWSTUNE_RECORD": str(min(options.max_bytes, 2**60)), **rebuild})
+    return native.with_library(scratch, {"LWSTUNE_RECORD": str(min(options.max_bytes, 2**60)), **rebuild}, command)
 
 
 def _name_of(command: Sequence[str]) -> str:

@@ -80,7 +80,7 @@ def run(command: Sequence[str], database: str, keep_own_sizes: bool, notify: Cal
     with tempfile.TemporaryDirectory(prefix="lwstune-run-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         plan = _plan_or_empty(database, folder / "plan", notify)
-        environment = native.with_library(folder, {"LWSTUNE_PLAN": str(plan), "LWSTUNE_PLAN_OF": database})
+        environment = native.with_library(folder, {"LWSTUNE_PLAN": str(plan), "LWSTUNE_PLAN_OF": database}, command)
         if keep_own_sizes:
             environment["LWSTUNE_KEEP_OWN_SIZES"] = "1"
         status = process.wait_for(command, environment)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from lwstune.capture import native
 from lwstune.capture.summary import read_summary
+from lwstune.errors import LwstuneError
 from lwstune.measure.devices import DeviceInfo
 from lwstune.textfile import decode
 
@@ -40,13 +41,14 @@ def examine(device: DeviceInfo) -> list[Result]:
 
 
 def _layer(device: DeviceInfo) -> Result:
-    if not native.has_library():
-        return Result("layer", False, native.NO_LIBRARY)
     from lwstune.store import plan_file
 
     with tempfile.TemporaryDirectory() as name:
         (empty := Path(name) / "plan").write_bytes(plan_file.encode([]))
-        environment = native.with_library(Path(name), {"LWSTUNE_PLAN": str(empty)})
+        try:
+            environment = native.with_library(Path(name), {"LWSTUNE_PLAN": str(empty)})
+        except LwstuneError as error:
+            return Result("layer", False, str(error))
         results, ending = _run(device, ("launch",), _LAYER_S, environment)
         seen = read_summary(Path(name)).totals["launches"]
     if not results or not results[0].works:
