@@ -72,6 +72,12 @@ def test_a_header_counts_each_time_that_the_compiler_reads_it(record, tmp_path, 
     assert result.entries[0].workload.launch.code == code_of(resolve_includes(start + BODY, [tmp_path]))
 
 
+def test_a_source_that_reads_its_line_numbers_keeps_them(record, queue):
+    main = '#include "cfg.h"\n#if __LINE__ != 2\n#error\n#endif\nkernel void k(global int *out) { out[0] = __LINE__; }'
+    (entry,) = record({"cfg.h": "// one\n// two\n", "a.cl": main}).entries
+    assert compile_context(queue.context).program(entry.workload.source, ()).kernel_names == "k"
+
+
 def test_angle_brackets_do_not_look_beside_the_includer(record):
     files = {"inc/lib/lib.h": "#include <cfg.h>\n", "inc/lib/cfg.h": DEFAULT, "a.cl": '#include "lib/lib.h"' + BODY}
     blind, tiled = (record(files | {"inc/cfg.h": f"#define TILED {value}\n"}, "-Iinc") for value in (0, 1))
@@ -165,7 +171,7 @@ cl.Program(context, context.devices, [open({str(cached)!r}, "rb").read()])
     assert result.exit_status and "Empty its cache instead" in result.notes()[0]
 
 
-@pytest.mark.parametrize("line", ["#pragma OPENCL FP_CONTRACT OFF", '#include_next "cfg.h"'])
+@pytest.mark.parametrize("line", ["#pragma OPENCL FP_CONTRACT OFF", '#include_next "cfg.h"', "int n = __COUNTER__;"])
 def test_units_whose_joined_text_would_mean_something_else_are_refused(line):
-    with pytest.raises(InputError, match=r"FP_CONTRACT|include_next"):
-        join_units([Unit({"": line + "\n"}, {}), Unit({"": BODY}, {})], ())
+    with pytest.raises(InputError, match=r"FP_CONTRACT|include_next|__COUNTER__"):
+        join_units([Unit({"": line + "\n"}, {}), Unit({"": BODY + "enum { m = __COUNTER__ };"}, {})], ())

@@ -17,7 +17,7 @@ from lwstune.store.plan import plan_rows
 from lwstune.tuning import other_values
 from lwstune.workload.config import Config
 from lwstune.workload.gains import expected_gains
-from lwstune.workload.recipe import LEVERS, Recipe
+from lwstune.workload.recipe import Recipe
 from lwstune.workload.results import Failure
 from lwstune.workload.sizes import Limits
 from support import tune, write_suite
@@ -190,7 +190,7 @@ def test_check_covers_a_stored_variant(queue, store, cli, tmp_path):
 def test_check_fails_a_stored_variant_that_is_wrong(queue, store, cli, tmp_path):
     """`guarded` is a false promise here: today's launch is rounded up to 80, and the kernel can tell."""
     entry = f"guarded = true\nlocal_size = [16]{ENTRY}"
-    (workload,) = suite(tmp_path, "if (i < 67) out[i] = in[i] * n + get_global_size(0)", entry)
+    (workload,) = suite(tmp_path, "if (i < 67) out[i] = get_global_size(0)", entry)
     store.merge(with_made_up_variant(queue, workload, Recipe(padding=True), (16,)))
     (finding,) = cli("check", "k.toml", "--json", "--code-only", status=1).json
     assert finding["verdict"] == "wrong_output" and "variant (padding): element 0" in str(finding["notes"])
@@ -259,36 +259,39 @@ def test_a_variant_must_also_gain_at_the_other_values_of_an_integer(
         def time(self, trials):
             assert all(isinstance(sample, int) for sample in super().time(trials))
             seen.append(self._workload.args[2].value)
-            return [10**7 * slowdown if trial.config.specialization else 2 * 10**7 for trial in trials]
+            return [10**7 * slowdown if trial.config.specialization else 15 * 10**6 for trial in trials]
 
     monkeypatch.setattr(other_values, "WorkloadRunner", Scripted)
     entry = ENTRY.replace("value = 3", "value = 3, varies = true, other_values = [4, 5, 6, 7, 8]")
     (outcome,) = tune(session, store, suite(tmp_path, entry=entry), specialize=True, mode="rapid")
-    assert seen == [4, 6, 8]
+    assert seen == [4, 5, 6, 7, 8]
     specialized = outcome.served.specialized
     assert (specialized.winner is None) == ("other values" in specialized.reason) == (slowdown > 1)
+    if winner := specialized.winner:  # it took 500 ns against 1,000 at the value that was searched
+        assert winner.gain == pytest.approx(1.5, rel=1e-3) and not winner.gains
 
 
-BRANCHING, FAST = "out[i] = t < 20 ? in[i] : in[i] / n", 'options = "-cl-fast-relaxed-math"'
-
-
-@pytest.mark.parametrize(
-    ("body", "more", "refused"),
-    [
-        (BRANCHING, "", {"constants"}),
-        ("for (int j = 20; j < t; j++) out[i] += in[i] / n", "", {"constants"}),
-        (BRANCHING, FAST, set(LEVERS)),
-        (BRANCHING, f"{FAST}\ntolerance = 1e-6", set()),
-        ("out[i] = t + in[i] / n", FAST, set()),
-    ],
-)
-def test_no_lever_may_change_the_rounding_in_a_branch_that_an_unchecked_value_takes(
-    session, store, tmp_path, monkeypatch, body, more, refused
+@pytest.mark.parametrize("tolerance", ["", "tolerance = 1e-6"])
+def test_only_a_tolerance_lets_levers_into_a_branch_that_an_unchecked_value_takes(
+    session, store, tmp_path, monkeypatch, tolerance
 ):
     tried = set()
     monkeypatch.setattr(variants._VariantSearch, "best_of", lambda _, recipe: tried.update(recipe.levers))
     entry = ENTRY.replace("value = 3 }", 'value = 3 }, { dtype = "s32", value = 0, varies = true, other_values = [1] }')
-    workloads = write_suite(tmp_path, SOURCE.replace("int n", "int n, int t").replace("BODY", body), more + entry)
-    (outcome,) = tune(session, store, workloads, mode="rapid", specialize=True)
-    assert ("constants" in tried, bool(tried)) == (not refused, refused != set(LEVERS))
-    assert ("`t` varies" in str(outcome.served.specialized)) == bool(refused)
+    source = SOURCE.replace("int n", "int n, int t").replace("BODY", "out[i] = t < 20 ? in[i] : in[i / n] * in[i]")
+    (outcome,) = tune(session, store, write_suite(tmp_path, source, tolerance + entry), mode="rapid", specialize=True)
+    assert tried == ({"padding", "constants", "restrict"} if tolerance else {"padding"})
+    assert ("`t` may vary" in str(outcome.served.specialized)) != bool(tolerance)
+
+
+@pytest.mark.parametrize(
+    ("body", "is_served"),
+    [("out[i] = in[i] * n", True), ("out[i] = n < 9 ? in[i] : in[i] * n + 1", False), ("out[i] = in[__LINE__]", False)],
+)
+def test_no_plan_holds_a_stored_variant_that_could_round_or_count_lines_otherwise(
+    queue, store, tmp_path, body, is_served
+):
+    entry = ENTRY.replace('"s32", value = 3', '"f32", value = 3')
+    (workload,) = write_suite(tmp_path, SOURCE.replace("int n", "float n").replace("BODY", body), entry)
+    store.merge(with_made_up_variant(queue, workload, Recipe(restrict=True), None))
+    assert bool(plan_rows(store)[0].variant) == is_served

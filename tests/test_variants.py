@@ -6,7 +6,8 @@ import pytest
 
 from lwstune.opencl.live import Site
 from lwstune.source.analysis import variant_template
-from lwstune.source.variants import Conditions, LeftAlone, make_variant, refusals
+from lwstune.source.includes import resolve_includes
+from lwstune.source.variants import Conditions, LeftAlone, constant_positions, make_variant, refusals
 from lwstune.workload.key import Launch
 from lwstune.workload.recipe import LEVERS, Recipe
 from variant_cases import compare, launch_of, run_original, run_variant
@@ -47,6 +48,66 @@ def test_images_structs_arrays_and_names_that_clash(queue):
     assert make_variant(variant_template(site.source, (), "scale"), launch, EVERYTHING).source.count("restrict") == 3
 
 
+def test_a_variant_keeps_lines_counters_and_the_names_of_functions(queue, tmp_path):
+    (tmp_path / "where.h").write_text("\n\nint where(void) { return __LINE__ + 100 * __COUNTER__ + get_global_id(0); }")
+    source = f"""#include "where.h"
+    kernel void k{PARAMETERS} {{
+        int value = where() + 1000 * __LINE__ + 10000 * __COUNTER__ * sizeof(__func__);
+        out[get_global_id(1) * n + get_global_id(0)] = value;
+    }}"""
+    site = Site(resolve_includes(source, [tmp_path]), (), "k")
+    args = [np.zeros(35, np.int32), np.zeros(35, np.int32), np.int32(7)]
+    launch = launch_of(site, (7, 5), [None, None, args[2]])
+    wanted = 23003 + np.arange(35, dtype=np.int32) % 7
+    assert run_variant(queue, site, launch, EVERYTHING, (4, 3), args)[0] == wanted.tobytes()
+
+
+def floats(body, options=()):
+    """The template and the launch of a kernel whose key holds n, and neither t nor the integer step."""
+    head = """constant float table[] = {0.1f, 0.3f};
+    kernel void k(global float *out, global const float *in, int n, float t, int step)"""
+    template = variant_template(f"{head} {{ int i = get_global_id(0); {body}; }}", options, "k")
+    return template, LAUNCH._replace(options=options, arguments=(*LAUNCH.arguments, "scalar 4", "scalar 4"))
+
+
+@pytest.mark.parametrize(
+    ("body", "is_literal"),
+    [
+        ("out[i] = in[i] - n * 0.1f", False),
+        ("out[i] = in[i] / convert_float(n + 1)", False),
+        ("out[i] = in[i] / as_float(n)", False),
+        ("out[i] = in[i] / *(float *)&n", False),
+        ("out[i] = (t / convert_float2((int2)n)).y", False),
+        ("out[i] = pown(in[i], n)", False),
+        ("n *= 0.1f + t; out[i] = in[n]", False),
+        ("out[i] = in[i] - table[n] * 3", False),
+        ("out[i] = in[i] - (n > 2 ? 0.1f : 0.3f) * 3", False),
+        ("for (int j = 0; j < n; j++) out[i] += in[i] - j * 0.1f", False),
+        ("float s = 1; for (int j = 0; j < n; j++) s *= 1.1f; out[i] = in[i] + s * 0.3f", False),
+        ("float s = 0; for (int j = 0; j < n; j++) s += in[i * n + j] * t; out[i] = s * 0.5f", True),
+        ("if (i >= n) return; out[i] = ((global const int *)in)[i % n] * t", True),
+        ("out[i] = n", True),
+    ],
+)
+def test_an_integer_that_could_let_a_compiler_work_out_a_float_stays_an_argument(body, is_literal):
+    assert constant_positions(*floats(body)) == (2,) * is_literal
+
+
+@pytest.mark.parametrize(
+    ("body", "options", "allowed"),
+    [
+        ("out[i] = t < 10 ? in[n] : in[i] * t + 1", (), {"padding"}),
+        ("for (int j = 20; j < step; j++) out[i] += in[n] * t", (), {"padding"}),
+        ("out[i] = step < 10 ? in[n] : in[i] / t", ("-cl-fast-relaxed-math",), set()),
+        ("out[i] = in[n + step] / t", ("-cl-fast-relaxed-math",), set(LEVERS)),
+        ("out[i] = step < 10 ? in[n] : t", (), set(LEVERS)),
+    ],
+)
+def test_no_lever_may_change_the_rounding_in_a_branch_that_an_unchecked_value_takes(body, options, allowed):
+    assert set(LEVERS) - set(refusals(*floats(body, options))) == allowed
+    assert refusals(*floats(body, options), exact=False) == {}
+
+
 def test_a_variant_states_its_conditions():
     template = variant_template(f"kernel void k{PARAMETERS} {BODY}", (), "k")
     assert make_variant(template, LAUNCH, EVERYTHING).conditions == Conditions((7, 5), None, ((2, 7),), (0, 1))
@@ -59,6 +120,8 @@ def test_a_variant_states_its_conditions():
         ("", "{ out[get_local_id(0)] = in[n]; }", LEVERS, "not group-blind: calls get_local_id at line 2"),
         ("", "{ int lwstune_item = n; out[get_global_id(0)] = in[lwstune_item]; }", LEVERS, "starts with lwstune_"),
         ("#undef get_global_size", BODY, LEVERS, "macro called get_global_size"),
+        ("constant char name[] = __FILE__;", "{ out[get_global_id(0)] = in[n] + name[1]; }", LEVERS, "uses __FILE__"),
+        ("", "{ out[get_global_id(0)] = in[n] * (1.0f / get_global_size(0)); }", ["padding", "items"], "global size"),
         ("", "{ out[0] = in[n]; }", ["items"], "reads no id"),
         ("", "{ atomic_add(out, in[get_global_id(0)] + n); }", ["restrict"], "calls atomic_add"),
         ("", "{ if (n) goto end; out[get_global_id(0)] = in[0]; end:; }", ["restrict"], "could not be followed"),

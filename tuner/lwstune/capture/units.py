@@ -68,6 +68,8 @@ def join_units(units: Sequence[Unit], options: Sequence[str]) -> str:
         raise InputError("it uses #include_next or #import, which are not followed")
     if any(_CONTRACT.search(without_comments(text)) for text in texts[:-1]):
         raise InputError("a linked unit sets FP_CONTRACT, which would reach the others if they were joined")
+    if sum("__COUNTER__" in without_comments(text) for text in texts) > 1:
+        raise InputError("several linked units use __COUNTER__, which would count on if they were joined")
     return "".join(_isolated(text, "".join(texts[index + 1 :]), given) for index, text in enumerate(texts))
 
 

@@ -37,9 +37,10 @@ def _is_ending() -> bool:
 class LiveVariant:
     """The variant for one launch."""
 
-    def __init__(self, site: Site, context: cl.Context, launch: Launch, stored: StoredVariant) -> None:
+    def __init__(self, site: Site, context: cl.Context, launch: Launch, stored: StoredVariant, exact: bool) -> None:
         self._site, self._context, self._launch, self._stored = site, context, launch, stored
         self._global_size = stored.recipe.global_to_launch(launch.global_size, stored.local_size, site.guarded)
+        self._exact = exact
         self._launches_to_wait = stored.launches_to_repay(_REWRITING_NS)
         self._claim = threading.Lock()  # taken for good by the one build
         self._own = threading.local()
@@ -112,7 +113,7 @@ class LiveVariant:
 
     def _build(self, in_background: bool) -> None:
         try:
-            variant = remake(self._stored, self._site.source, self._launch)
+            variant = remake(self._stored, self._site.source, self._launch, self._exact)
             if in_background and _is_ending():  # the last moment to spare it the wait: a compile cannot be stopped
                 self._failure = _ENDING
                 return
@@ -173,5 +174,5 @@ class SiteVariants:
         launch = launch._replace(scalars=scalars)  # without the integers that may vary
         key = launch, text
         if key not in self._by_text:
-            self._by_text[key] = LiveVariant(self._site, self._context, launch, stored)
+            self._by_text[key] = LiveVariant(self._site, self._context, launch, stored, not specialized.tolerance)
         return self._by_text[key]

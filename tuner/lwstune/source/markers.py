@@ -9,6 +9,8 @@ from urllib.parse import quote, unquote
 from lwstune.workload.key import STAMP, code_of, digest
 
 UNNAMED = "<source>"
+# A text that has these needs its line markers, as its code is the same wherever the headers begin and end.
+OF_THE_LINE = re.compile("__LINE__|__builtin_LINE")
 
 _HEADER = "//lwstune header "
 _MARKER = re.compile(rf'^(?:{STAMP}|{_HEADER}|#line \d+ "[^"\n]*" //lwstune).*\n', re.MULTILINE)

@@ -13,10 +13,11 @@ from clang.cindex import Cursor, CursorKind
 
 from lwstune.source import builtin_functions, libclang
 from lwstune.source.conditionals import scan
-from lwstune.source.directives import LITERAL, NAME, option_definitions, read_definition, tested_names
+from lwstune.source.directives import LITERAL, NAME, option_definitions, read_definition, tested_names, without_comments
 from lwstune.source.facts import Analysis, Macro, Parameter, Target, Use
 from lwstune.source.grouping import reach
 from lwstune.source.item_passing import pass_item
+from lwstune.source.markers import OF_THE_LINE
 from lwstune.source.syntax import Function, Node, Program, place
 from lwstune.source.variants import (
     ID_FUNCTIONS,
@@ -38,6 +39,7 @@ from lwstune.workload.recipe import Recipe
 # A variant's first lines come after the options' macros, and its last after the text's.
 _WORDS_BEFORE = {"enum", "size_t", "unsigned", "return", "get_global_offset", *ID_FUNCTIONS, *SIZE_FUNCTIONS}
 _WORDS_AFTER = {"__kernel", "void", "restrict", "if", "return"}
+_OF_THE_BUILD = re.compile(r"__((BASE_)?FILE(_NAME)?|INCLUDE_LEVEL|DATE|TIME|TIMESTAMP)__|__builtin_(FILE|COLUMN)")
 _ADDED = re.compile(
     rf"(?P<string>{LITERAL.pattern})|(?:__private )?(?:unsigned int )?{ITEM}\b(?:, )?"
     rf"|{PREFIX}(?=get_global_)|(?<=\()void(?=\))"
@@ -50,7 +52,7 @@ def prepare(
     """`analysis` must have found the kernel group-blind, given `target` and `known`."""
     text, program = read(source, options, target, known)
     (function,) = find_kernels(program, kernel)
-    if reason := _name_clash(text, options):
+    if reason := _name_clash(text, options) or _why_text_cannot_move(text, options):
         return refusing(reason)
     parameters = analysis.parameters or ()
     declarations = tuple(map(_declaration, function.cursor.get_arguments(), parameters))
@@ -63,6 +65,7 @@ def prepare(
         parameters=parameters,
         declarations=declarations,
         built_ins=analysis.built_ins,
+        rounding=analysis.rounding,
         shadowing_macros=tuple(sorted(words & macros)),
         target=replace(target, macros=tuple(known[name] for name in sorted(known))),
     )
@@ -78,7 +81,16 @@ def prepare(
             del refusals["items"]
         except LeftAlone as refusal:
             refusals["items"] = str(refusal)
+    if not analysis.rounding.safe_global_size:
+        refusals |= dict.fromkeys(("padding", "items"), "its global size goes into floating-point arithmetic")
     return replace(template, refusals=tuple((lever, reason) for lever, reason in refusals.items() if reason))
+
+
+def _why_text_cannot_move(text: bytes, options: tuple[str, ...]) -> str:
+    """A variant has the same lines, but is another file, built at another time, and `pass_item` shifts its columns."""
+    found = _OF_THE_BUILD.search(" ".join([without_comments(text.decode()), *options]))
+    found = found or OF_THE_LINE.search(" ".join(options))
+    return f"it uses {found[0]}, which would change" if found else ""
 
 
 def _name_clash(text: bytes, options: tuple[str, ...]) -> str:

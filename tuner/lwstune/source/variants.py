@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import NamedTuple
 
-from lwstune.source.facts import Parameter, Target
+from lwstune.source.facts import Parameter, Rounding, Target
 from lwstune.source.markers import without_markers
+from lwstune.source.options import FAST_MATH
 from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.key import Launch, Size, digest
 from lwstune.workload.recipe import LEVERS, Recipe
@@ -46,6 +47,7 @@ class Template:
     parameters: tuple[Parameter, ...] = ()
     declarations: tuple[Declaration, ...] = ()
     built_ins: frozenset[str] = frozenset()
+    rounding: Rounding = field(default_factory=Rounding)
     shadowing_macros: tuple[str, ...] = ()  # the user's, named like a word of the variant's kernel
     target: Target = field(default_factory=Target)  # with the compiler's answers, to do without it later
 
@@ -75,35 +77,52 @@ def refusing(reason: str) -> Template:
     return Template(tuple((lever, reason) for lever in LEVERS))
 
 
-def refusals(template: Template, launch: Launch) -> dict[str, str]:
-    """The levers that are illegal or idle for this launch, each with the reason."""
-    reasons = {}
+def refusals(template: Template, launch: Launch, exact: bool = True) -> dict[str, str]:
+    """The levers that are illegal or idle for this launch, each with the reason. A tolerance lifts `exact`."""
+    reasons = _unchecked_rounding(template, launch) if exact else {}
     if len(launch.arguments) != len(template.parameters):
         reasons = dict.fromkeys(LEVERS, "the launch's arguments do not match its parameters")
     elif not constant_positions(template, launch):
-        reasons["constants"] = "no integer argument keeps its value"
+        reasons["constants"] = "no integer argument keeps its value and stays out of floating-point arithmetic"
     if any(start + extent > _LARGEST_ID for start, extent in zip(_offsets(launch), launch.global_size, strict=True)):
         reasons |= dict.fromkeys(("padding", "items"), f"its ids pass {_LARGEST_ID}")
     return reasons | dict(template.refusals)
 
 
+def _unchecked_rounding(template: Template, launch: Launch) -> dict[str, str]:
+    """A variant is served for any value of a scalar that the key does not hold, and so in branches that no check took.
+
+    All levers but padding let a compiler see more, and so fuse other operations. With fast math, any change may.
+    """
+    held = {at for at, value in launch.scalars if not (isinstance(value, tuple) and None in value)}
+    scalars = [each for at, each in enumerate(template.parameters) if each.kind == "scalar" and at not in held]
+    name = next((each.name for each in scalars if each.use.steers_branch), None)
+    if name is None or not template.rounding.has_arithmetic:
+        return {}
+    fast = min(FAST_MATH.intersection(launch.options), default="")
+    reason = f"`{name}` may vary and take a branch that no check reaches, where a variant could round otherwise"
+    reason += f"; give a `tolerance`{f', or build without {fast}' if fast else ''}"
+    return {lever: reason for lever in LEVERS if fast or lever != "padding"}
+
+
 def constant_positions(template: Template, launch: Launch) -> tuple[int, ...]:
-    """The arguments that can become literals: single integers whose values are part of the key."""
+    """The arguments that can become literals: single integers whose values are part of the key, and no float's."""
     return tuple(
         position
         for position, value in launch.scalars
         if isinstance(value, int) and position < min(len(template.parameters), len(launch.arguments))
         if _is_integer(template.parameters[position], launch.arguments[position])
+        if position in template.rounding.safe_integers
     )
 
 
 def make_variant(template: Template, launch: Launch, recipe: Recipe) -> Variant:
     """Raises LeftAlone if the recipe is not legal for this kernel and launch."""
-    reasons = refusals(template, launch)
+    reasons = refusals(template, launch, exact=False)
     if reason := next((reasons[lever] for lever in recipe.levers if lever in reasons), None):
         raise LeftAlone(reason)
     if not set(recipe.constants) <= set(constant_positions(template, launch)):
-        raise LeftAlone("an argument of the recipe is not an integer that keeps its value")
+        raise LeftAlone("an argument of the recipe is not an integer that may become a literal")
     if not recipe.levers or recipe.item_axis >= len(launch.global_size):
         raise LeftAlone("the recipe does not fit the launch")
     constants = {at: value for at, value in launch.scalars if at in recipe.constants and isinstance(value, int)}

@@ -1,6 +1,6 @@
 """A stored tuning's variant, made from the source that the database holds for it."""
 
-from lwstune.source.stored_variants import remake, text_with_code
+from lwstune.source.stored_variants import remake, text_for_a_plan
 from lwstune.source.variants import LeftAlone, Variant
 from lwstune.store.database import Store
 from lwstune.workload.results import Tuning
@@ -13,8 +13,8 @@ def variant_to_read(store: Store, tuning: Tuning) -> Variant:
 
 def variant_to_run(store: Store, tuning: Tuning) -> Variant:
     """Only from text that is provably the program's own."""
-    if (text := text_with_code(_source(store, tuning), tuning.code)) is None:
-        raise LeftAlone("the stored source, with its headers, is not byte for byte the program's")
+    if (text := text_for_a_plan(_source(store, tuning), tuning.code)) is None:
+        raise LeftAlone("the stored source, with its headers, is not byte for byte and line for line the program's")
     return _remake(tuning, text)
 
 
@@ -25,6 +25,6 @@ def _source(store: Store, tuning: Tuning) -> str:
 
 
 def _remake(tuning: Tuning, source: str) -> Variant:
-    if tuning.stored_variant is None:
+    if tuning.specialized is None or tuning.stored_variant is None:
         raise LeftAlone("it has no variant; `lwstune tune --specialize` searches for one")
-    return remake(tuning.stored_variant, source, tuning.launch)
+    return remake(tuning.stored_variant, source, tuning.launch, exact=not tuning.specialized.tolerance)

@@ -13,11 +13,11 @@ from lwstune.measure.protocol import Trial
 from lwstune.measure.runner import SamplesVoid, WorkloadRunner
 from lwstune.measure.session import ChildLost, DeviceSession
 from lwstune.search.variants import LEAST_GAIN, VariantProblem, VariantResult, search_variants
-from lwstune.source.stored_variants import text_with_code
+from lwstune.source.stored_variants import text_for_a_plan
 from lwstune.source.variants import Template, constant_positions, make_variant, refusals
 from lwstune.tuning.bridge import Bridge
 from lwstune.tuning.jobs import Job, Options, now_after
-from lwstune.tuning.other_values import at_other_values, gain_over_all, refused_for_untried_branches
+from lwstune.tuning.other_values import over_all_values
 from lwstune.tuning.round_numbers import why_rounding_is_hidden
 from lwstune.workload.arguments import Buffer, Image
 from lwstune.workload.config import Config
@@ -68,16 +68,18 @@ def _specialize(
         runner.why_unverifiable()  # makes the test data, so that no variant's build is charged for them
         constants = constant_positions(template, workload.launch)
         problem = VariantProblem(plain, workload.global_size, workload.guarded, constants, refused)
-        others = at_other_values(workload)
+        others = workload.at_other_values()
         until = time.monotonic() + (_SEARCH_SHARE if others else 1) * (deadline - time.monotonic())
         while True:
             with suppress(SamplesVoid):
                 result = search_variants(problem, _Variants(runner, until), options.mode, until - time.monotonic())
                 break
         if others and result.winner:
-            gain = gain_over_all(session, others, plain, result.winner, options, deadline)
-            if gain < LEAST_GAIN:
-                reason = f"the best one is {gain:.2f}x as fast once other values of the integers that vary are counted"
+            best = over_all_values(session, others, plain, result.winner, options, deadline)
+            # The levers' own gains were measured at one value, and no run would get them.
+            result = VariantResult(best, {}, result.candidates, result.cut_short)
+            if best.gain < LEAST_GAIN:
+                reason = f"the best one is {best.gain:.2f}x as fast once other values of its integers are counted"
                 return Specialized(reason=reason, refused=tuple(sorted(refused.items())), cut_short=result.cut_short)
     except TimeoutError:
         return Specialized(reason=_OUT_OF_TIME, cut_short=True)
@@ -108,7 +110,7 @@ def _refusals(template: Template, workload: Workload) -> dict[str, str]:
     views = [arg for arg in workload.args if isinstance(arg, Buffer | Image)]
     shared = any(_overlap(one, other) for one, other in combinations(views, 2))
     refused = {"restrict": "two arguments share memory"} if shared else {}
-    return refused | refused_for_untried_branches(workload, template.parameters) | refusals(template, workload.launch)
+    return refused | refusals(template, workload.launch, exact=not workload.tolerance)
 
 
 def _overlap(one: Buffer | Image, other: Buffer | Image) -> bool:
@@ -136,7 +138,7 @@ def _winner(result: VariantResult, template: Template, workload: Workload) -> St
 
 
 def _fits_a_plan(winner: StoredVariant, workload: Workload) -> bool:
-    is_proven = text_with_code(workload.source, workload.launch.code) is not None
+    is_proven = text_for_a_plan(workload.source, workload.launch.code) is not None
     return is_proven and not winner.why_unfit(workload.global_size, guarded=False)
 
 
