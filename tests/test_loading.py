@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from lwstune.capture import drop_in, elf, native
 from stand_in import HERE, compile_c
 
 SYSTEM_LOADER = drop_in.reachable_loaders(native.LIBRARY, (), os.environ)["libOpenCL.so.1"][0]
+EXAMPLE = Path(__file__).parent.parent / "examples" / "plain_app.c"
 SHARED = "-shared", "-fPIC"
 AS_LOADER = *SHARED, "-Wl,-soname,libOpenCL.so.1"
 CLIENT_ARGUMENTS = "1", "3", "64,0,0"  # three launches
@@ -33,6 +35,11 @@ def build(output, source, *words):
     output.parent.mkdir(exist_ok=True)
     (path := output.with_name(f"{output.name}.c")).write_text(source)
     return compile_c(output, path, *words)
+
+
+def small_example(folder):
+    """It makes 41 launches on the real driver."""
+    return build(folder / "app", EXAMPLE.read_text().replace("N = 1024", "N = 64"), "-lOpenCL")
 
 
 def with_link(loader):
@@ -131,6 +138,7 @@ def test_a_loader_without_layers_is_seen_through_a_run_path(cli, launches, drive
     monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
     client = compile_c(tmp_path / "client", HERE / "client.c", driver, "-pthread", run_path(driver.parent))
     assert launches("env", "A=1", client, *CLIENT_ARGUMENTS) == 3
+    assert drop_in.needed(native.LIBRARY, ["cksum", str(client)], {}) == drop_in.needed(native.LIBRARY, [], {})
     assert "3 launches" in cli("record", "-o", "rec", "--", client, *CLIENT_ARGUMENTS).err
     assert launches("sh", "-c", " ".join([str(client), *CLIENT_ARGUMENTS]), LWSTUNE_OPENCL=str(driver)) == 3
 
@@ -182,10 +190,18 @@ def test_a_wrapper_around_a_loader_gets_every_launch_and_each_is_seen_once(cli, 
     # The wrapper is linked with a name for the loader that is not its own.
     alias = build(tmp_path / "alias.so", "", *SHARED, f"-Wl,-soname,{inner}")
     wrapper = build(tmp_path / "lib/libOpenCL.so.1", source, *AS_LOADER, "-Wl,--no-as-needed", alias)
-    app = compile_c(tmp_path / "app", Path(__file__).parent.parent / "examples/plain_app.c", "-lOpenCL")
+    app = small_example(tmp_path)
     ran = cli("run", "--summary", "summary.json", "--", app, LD_LIBRARY_PATH=str(wrapper.parent))
     assert json.loads((tmp_path / "summary.json").read_text())["launches"] == 41
     assert ran.err.count("wrapped\n") >= 41
+
+
+def test_of_two_copies_of_the_library_only_one_works(launches, tmp_path):
+    (tmp_path / "shipped").mkdir()
+    copy = shutil.copy(native.LIBRARY, tmp_path / "shipped" / "libOpenCL.so.1")
+    app = small_example(tmp_path)
+    assert launches(app, OPENCL_LAYERS=str(copy)) == 41
+    assert launches(app, LD_LIBRARY_PATH=str(copy.parent)) == 41
 
 
 def test_children_inherit_every_layer(cli, tmp_path):

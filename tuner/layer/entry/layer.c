@@ -7,6 +7,7 @@
 #include "common/loaders.h"
 #include "entry/calls.h"
 #include "entry/layer_list.h"
+#include "entry/linking.h"
 
 enum { ENTRY_COUNT = sizeof(Dispatch) / sizeof(void *), MAX_LOADERS = 16 };
 
@@ -20,13 +21,16 @@ static _Thread_local unsigned joins; // how often this thread has had a loader t
 // Only the first caller's `beneath` is kept. Loaders can share it, as each ends up at the driver that made the
 // object. A driver that is itself the libOpenCL knows only its own objects, so it shares with nobody.
 static const Dispatch *library_start(const Dispatch *beneath, size_t entry_count, bool is_loader) {
-    static bool started, first_is_loader;
+    static bool first_is_loader;
+    if (!lwstune_started && has_other_copy_started()) {
+        return NULL;
+    }
     pthread_mutex_lock(&starting);
-    bool may_use = !started || (first_is_loader && is_loader);
-    if (!started) {
+    bool may_use = !lwstune_started || (first_is_loader && is_loader);
+    if (!lwstune_started) {
         memcpy(&driver, beneath, (entry_count < ENTRY_COUNT ? entry_count : ENTRY_COUNT) * sizeof(void *));
         choose_calls(&intercepted);
-        started = true;
+        lwstune_started = true;
         first_is_loader = is_loader;
     }
     pthread_mutex_unlock(&starting);

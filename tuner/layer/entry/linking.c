@@ -13,6 +13,9 @@
 #include <execinfo.h>
 #endif
 
+EXPORTED atomic_bool lwstune_started;
+static const char STARTED[] = "lwstune_started";
+
 // The linker's tables hold addresses as integers.
 static void *pointer(ElfW(Addr) address) {
     return (void *)address; // NOLINT(performance-no-int-to-ptr)
@@ -27,18 +30,28 @@ static const ElfW(Dyn) * dynamic_section(const struct dl_phdr_info *object) {
     return NULL;
 }
 
+static ElfW(Addr) dynamic_value(const struct dl_phdr_info *object, int tag) {
+    for (const ElfW(Dyn) *entry = dynamic_section(object); entry && entry->d_tag != DT_NULL; entry++) {
+        if (entry->d_tag == tag) {
+            return entry->d_un.d_ptr;
+        }
+    }
+    return 0;
+}
+
+static const char *string_table(const struct dl_phdr_info *object) {
+    ElfW(Addr) table = dynamic_value(object, DT_STRTAB);
+    return pointer(table < object->dlpi_addr ? table + object->dlpi_addr : table); // only some linkers have added it
+}
+
 // Objects come in the order of loading, so the first that is linked with libOpenCL decided which one.
 static int find_linked(struct dl_phdr_info *object, size_t size, void *result) {
     (void)size;
     Request *request = result;
     const ElfW(Dyn) *entries = dynamic_section(object);
-    ElfW(Addr) strings = 0;
+    const char *strings = string_table(object);
     for (const ElfW(Dyn) *entry = entries; entry && entry->d_tag != DT_NULL; entry++) {
-        strings = entry->d_tag == DT_STRTAB ? entry->d_un.d_ptr : strings;
-    }
-    strings += strings < object->dlpi_addr ? object->dlpi_addr : 0; // only some linkers have added it
-    for (const ElfW(Dyn) *entry = entries; entry && entry->d_tag != DT_NULL; entry++) {
-        const char *needed = entry->d_tag == DT_NEEDED ? pointer(strings + entry->d_un.d_val) : "";
+        const char *needed = entry->d_tag == DT_NEEDED ? strings + entry->d_un.d_val : "";
         const char *name = strchr(needed, '/') ? NULL : opencl_name(needed);
         if (name && (!request->is_for_us || name == request->name)) {
             *request = (Request){name, entries, request->is_for_us};
@@ -69,6 +82,30 @@ static const char *name_of_drop_in(void) {
     }
     text_free(&paths);
     return name;
+}
+
+// Opening every library in order to ask it could run its constructors out of turn.
+static int list_copies(struct dl_phdr_info *object, size_t size, void *paths) {
+    (void)size;
+    enum { MAX_STRING_BYTES = 16384 }; // far more than ours
+    size_t length = dynamic_value(object, DT_STRSZ);
+    if (length && length <= MAX_STRING_BYTES && memmem(string_table(object), length, STARTED, sizeof STARTED)) {
+        text_append(paths, object->dlpi_name, strlen(object->dlpi_name) + 1);
+    }
+    return 0;
+}
+
+bool has_other_copy_started(void) {
+    Text paths = {0};
+    dl_iterate_phdr(list_copies, &paths);
+    bool found = false;
+    for (size_t at = 0; !found && at < paths.length; at += strlen(paths.data + at) + 1) {
+        void *copy = dlopen(paths.data + at, RTLD_LAZY | RTLD_NOLOAD); // a copy is never unloaded
+        const atomic_bool *started = copy ? dlsym(copy, STARTED) : NULL;
+        found = started && started != &lwstune_started && *started;
+    }
+    text_free(&paths);
+    return found;
 }
 
 static const void *caller_of_dlopen(void) {

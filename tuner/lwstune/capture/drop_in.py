@@ -21,11 +21,18 @@ NAMES = ("libOpenCL.so.1", "libOpenCL.so")
 _VERSIONS = tuple(b"OPENCL_" + number for number in b"1.0 1.1 1.2 2.0 2.1 2.2 3.0 3.1".split())
 _OURS = b"lwstune_drop_in"  # the C library has a symbol of this name, and a stand-in a version
 _MAX_LOADER_BYTES = 8 << 20  # anything larger is a driver, and slow to read
+_LAUNCHERS = {"env", "mpiexec", "mpirun", "nice", "nohup", "numactl", "srun", "stdbuf", "taskset", "time", "timeout"}
 _LISTED = re.compile(r"^\s*(libOpenCL\.so(?:\.1)?) .*?=> (.+?)(?: \(0x\w+\))?$", re.MULTILINE)
 
 
 def _mentions(file: Path, word: bytes) -> bool:
     return file.stat().st_size <= _MAX_LOADER_BYTES and word in file.read_bytes()
+
+
+def _program_of(command: Sequence[str]) -> str | None:
+    """Any later file that the command names may be mere data, and must not decide what is loaded."""
+    programs = (shutil.which(word) for word in command if os.path.basename(word) not in _LAUNCHERS)
+    return next((os.path.realpath(path) for path in programs if path), None)
 
 
 def _run_path(program: str) -> list[str]:
@@ -60,11 +67,10 @@ def reachable_loaders(library: Path, command: Sequence[str], environment: Mappin
     found = {name: usable([os.path.join(folder, name) for folder in search_path])[:1] for name in NAMES}
     if all(found.values()):
         return found
-    # Not only the first word: it may be a launcher, such as env or mpirun.
-    programs = [path for path in map(shutil.which, dict.fromkeys(command)) if path and os.path.isfile(path)]
-    programs = [os.path.realpath(path) for path in programs if elf.machine_of(path) == machine]
-    listed = _listed_by(["ldd", *programs], environment) if programs else []
-    listed += _in_folders([folder for program in programs for folder in _run_path(program)])
+    program = _program_of(command)
+    listed = []
+    if program and elf.machine_of(program) == machine:
+        listed += _listed_by(["ldd", program], environment) + _in_folders(_run_path(program))
     listed += _listed_by(["ldconfig", "-p"], environment)
     listed += _in_folders([f"/usr/lib/{os.uname().machine}-linux-gnu", "/usr/lib64", "/usr/lib"])
     return {name: found[name] or usable([path for known, path in listed if known == name]) for name in NAMES}
