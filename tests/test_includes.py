@@ -1,6 +1,5 @@
 """A self-contained source compiles as its files would, and keeps the code that release 0.1 gave it."""
 
-import hashlib
 import re
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from lwstune import InputError
 from lwstune.opencl.programs import BuildError, CompileContext
 from lwstune.source.bundled import bundled_source
 from lwstune.source.includes import read_source, resolve_includes
-from lwstune.source.markers import Origin, origins
+from lwstune.source.markers import without_markers
 from lwstune.workload.key import code_of, digest
 from support import write_suite
 
@@ -142,15 +141,14 @@ def test_any_edit_changes_the_code_and_no_name_does(tmp_path, main):
     assert code_of(before) not in map(code_of, later)
 
 
-def test_origins_give_the_raw_files(tmp_path):
-    files = {"lib/my a.h": b'#include "b.h"\r\n', "lib/b.h": b"// \xff\n"}
-    write(tmp_path, files)
-    main = b'#include "lib/my a.h"\r\n'
-    hashes = [hashlib.sha256(raw).hexdigest() for raw in (main, *files.values())]
-    wanted = tuple(map(Origin, ["", "lib/my a.h", "b.h"], [None, 0, 1], hashes))
-    assert origins(resolve_includes(main, [tmp_path])) == wanted
+def test_a_text_with_nothing_to_state_stays_as_it_is():
     assert resolve_includes(KERNEL, []) == KERNEL
-    assert origins(KERNEL) == (Origin("", None, hashlib.sha256(KERNEL.encode()).hexdigest()),)
+
+
+def test_a_text_that_release_0_2_stamped_keeps_its_code():
+    first, rest = f"//lwstune source {'0' * 64} {'c' * 32}", f"//lwstune header 0 {'1' * 64} a.h\n{KERNEL}"
+    stored = f"{first} {digest(first + chr(10) + rest)}\n{rest}"
+    assert code_of(resolve_includes(stored, [])) == "c" * 32 and without_markers(stored) == KERNEL
 
 
 def test_the_limit_holds_before_the_memory_is_spent(tmp_path):

@@ -23,7 +23,7 @@ from lwstune.opencl.overlaps import are_disjoint
 from lwstune.opencl.programs import BuildError, CompileContext
 from lwstune.opencl.site_sizes import SiteSizes
 from lwstune.source.includes import resolve_includes
-from lwstune.source.markers import Origin, stamp
+from lwstune.source.markers import stamp
 from lwstune.store import plan, plan_file
 from lwstune.workload.arguments import Buffer, Memory, Scalar
 from lwstune.workload.device import identify
@@ -162,7 +162,7 @@ def test_run_and_apply_check_the_conditions_at_each_launch(cli, stored, tmp_path
 
 def test_a_plan_takes_no_text_that_is_not_the_programs(queue, store):
     tuning, _ = with_made_up_variant(queue, WORKLOAD, RECIPE, (16,))
-    forged = stamp(app.SOURCE.replace("* 3", "* 4"), tuning.code, [Origin("", None, "0" * 64)])
+    forged = stamp(app.SOURCE.replace("* 3", "* 4"), tuning.code)
     workload = Workload("total", forged, "total", (), WORKLOAD.global_size, WORKLOAD.memories, ARGS)
     store.merge(with_made_up_variant(queue, workload, RECIPE, (16,)))
     assert store.source(tuning.code) == Source(tuning.code, forged)

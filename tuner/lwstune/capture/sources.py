@@ -17,7 +17,7 @@ from lwstune.capture import journal
 from lwstune.capture.units import Unit, join_units
 from lwstune.errors import InputError
 from lwstune.source.binary import binary_of
-from lwstune.source.markers import OF_THE_LINE, Origin, is_stamped, stamp, without_markers
+from lwstune.source.markers import OF_THE_LINE, is_stamped, stamp, without_markers
 from lwstune.workload.key import code_of
 
 _DEPENDS_ON_FILES = re.compile(r"pragma\W+once\b|__has_include")
@@ -38,7 +38,7 @@ def read_source(folder: Path, code: str, options: Sequence[str]) -> str:
         text = text if is_exact and not OF_THE_LINE.search(text) else joined
     elif not is_stamped(text) and binary_of(text) is None:
         join_units([Unit({"": text}, {})], options)  # refuses an #include that the library passed over
-    return text if code_of(text) == code else stamp(text, code, [Origin("", None, code)])
+    return text if code_of(text) == code else stamp(text, code)
 
 
 def _lines(text: str) -> list[str]:

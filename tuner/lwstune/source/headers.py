@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 from functools import cached_property
-from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,10 +19,10 @@ class SourceTooLarge(InputError):
 
 
 class SourceFile:
-    """`sha256` is of the raw bytes. The main text has no `path`."""
+    """The main text has no `path`."""
 
-    def __init__(self, text: str, sha256: str, path: Path | None = None) -> None:
-        self.text, self.sha256, self.path = text, sha256, path
+    def __init__(self, text: str, path: Path | None = None) -> None:
+        self.text, self.path = text, path
 
     @cached_property
     def uncommented(self) -> str:
@@ -36,7 +35,7 @@ class SourceFile:
 
 def source_file(raw: bytes, path: Path | None = None, from_disk: bool = True) -> SourceFile:
     text = decode(raw).replace("\r\n", "\n")
-    return SourceFile(text.replace("\r", "\n") if from_disk else text, sha256(raw).hexdigest(), path)
+    return SourceFile(text.replace("\r", "\n") if from_disk else text, path)
 
 
 def read_bytes(path: Path, room: int = MAX_SOURCE_BYTES) -> bytes:

@@ -11,8 +11,6 @@ from lwstune.source.markers import UNNAMED, is_stamped, stamp, without_markers
 from lwstune.source.options import can_affect, forced_options, split_options
 from lwstune.workload.key import digest
 
-__all__ = ["MAX_SOURCE_BYTES", "Resolved", "as_compiled", "read_source", "resolve_includes"]
-
 
 class Resolved(NamedTuple):
     text: str
@@ -51,10 +49,10 @@ def read_source(path: Path, folders: Iterable[str | Path], options: Iterable[str
 def _resolve(main: SourceFile, headers: Headers, options: Iterable[str], name: str | None) -> Resolved:
     if is_stamped(main.text):
         return Resolved(main.text)
-    main = SourceFile(without_markers(main.text), main.sha256)
+    main = SourceFile(without_markers(main.text))
     inliner = Inliner(main, name or UNNAMED, headers, options)
     code = flat_code(main, headers, inliner.files) or digest(without_markers(inliner.text))
-    if len(inliner.files) == 1 and name is None and main.sha256.startswith(code):  # nothing needs to be stated
+    if len(inliner.files) == 1 and name is None and digest(main.text) == code:  # nothing needs to be stated
         return Resolved(main.text)
     paths = sorted(file.path for file in inliner.files if file.path)
-    return Resolved(stamp(inliner.text, code, list(inliner.origins)), tuple(paths))
+    return Resolved(stamp(inliner.text, code), tuple(paths))

@@ -11,7 +11,7 @@ from lwstune.source.directives import BRANCHING, OPENING, Definition, Directive,
 from lwstune.source.headers import MAX_SOURCE_BYTES, Headers, SourceFile, SourceTooLarge
 from lwstune.source.loading import load_failure
 from lwstune.source.macro_history import Branches, MacroHistory, Setting, encloses, simple_test
-from lwstune.source.markers import Origin, line_marker
+from lwstune.source.markers import line_marker
 
 _FILE_NAME = re.compile(r'"([^"]+)"|<([^>]+)>')
 _HAS_INCLUDE = re.compile(r'\b__has_include[ \t]*\([ \t]*("[^"\n]+"|<[^>\n]+>)[ \t]*\)')
@@ -33,12 +33,10 @@ class _Reading(NamedTuple):
 
     file: SourceFile
     name: str
-    origin: int
 
 
 class Inliner:
     def __init__(self, main: SourceFile, name: str, headers: Headers, options: Iterable[str]) -> None:
-        self.origins = {Origin("", None, main.sha256): 0}
         self.files = {main}
         self._headers, self._macros = headers, MacroHistory(options)
         self._pieces: list[str] = []
@@ -51,7 +49,7 @@ class Inliner:
         self._only_once: dict[SourceFile, list[tuple[Branches, int]]] = {}  # where each such file's pragma was met
         self._spare_markers: dict[int, str] = {}  # by piece; needed only once a slot is filled, which adds lines
         self._filled = False
-        self._inline(_Reading(main, name, 0))
+        self._inline(_Reading(main, name))
         for slot, marker in self._spare_markers.items() if self._filled else ():
             self._pieces[slot] = marker
         self.text = "".join(self._pieces)
@@ -193,7 +191,6 @@ class Inliner:
             self._emit(own_text)
             return
         self.files.add(file)
-        origin = self.origins.setdefault(Origin(name, includer.origin, file.sha256), len(self.origins))
         pragmas = self._only_once.get(file, [])
         guarded = include_guard(file) and self._macros.holds(file.directives[0], self._here) is False
         if guarded or any(encloses(branches, self._here) for branches, _ in pragmas):
@@ -201,9 +198,9 @@ class Inliner:
         if self._open.count(file) >= _MAX_SELF_INCLUDES or len(self._open) >= _MAX_DEPTH:
             self._emit(own_text.partition("\n")[0] + "\n#error lwstune: includes are nested too deeply\n")
         elif pragmas:
-            self._inline_unless_met(_Reading(file, name, origin))
+            self._inline_unless_met(_Reading(file, name))
         else:
-            self._inline(_Reading(file, name, origin))
+            self._inline(_Reading(file, name))
 
     def _inline_unless_met(self, reading: _Reading) -> None:
         """For a file whose `#pragma once` lay in a branch that may not have been compiled."""

@@ -4,18 +4,18 @@ from dataclasses import replace
 
 from lwstune.source.analysis import analyse
 from lwstune.source.conditionals import include_guards
-from lwstune.source.facts import Analysis, Layout, Macro, Parameter, Target
+from lwstune.source.facts import Layout, Macro, Parameter, Target
 from lwstune.workload.arguments import Argument, Buffer, Memory, Scalar
 from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.problem import Workload
 
 
-def with_types(workload: Workload, analysis: Analysis | None = None) -> Workload:
+def with_types(workload: Workload) -> Workload:
     """Keep a struct's floats and padding out of the key, and see bytes behind a typedef as their true type."""
     has_bytes = any(memory.dtype == "u8" for memory in workload.memories)
     if workload.built_in or not (has_bytes or any(map(_may_be_struct, workload.args))):
         return workload
-    parameters = analysis.parameters if analysis else _parameters(workload)
+    parameters = _parameters(workload)
     if parameters is None or len(parameters) != len(workload.args):
         return workload
     pairs = list(zip(workload.args, parameters, strict=True))
