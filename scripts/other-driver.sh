@@ -29,5 +29,6 @@ if [ ! -d "$home/vendors" ]; then
 fi
 
 unset PYOPENCL_CTX
-export OCL_ICD_VENDORS="$home/vendors" LP_CL=1 RUSTICL_ENABLE=llvmpipe
+# The CUDA toolkit's loader needs the final slash.
+export OCL_ICD_VENDORS="$home/vendors/" LP_CL=1 RUSTICL_ENABLE=llvmpipe
 exec "$@"
