@@ -67,6 +67,7 @@ class Bench:
         self.sizes, self.changes, self.blind = itertools.cycle(DIVISORS), {}, blind
         self.analyse = lambda workload: BLIND if blind else NOT_BLIND
         self.use = self.check_signature = lambda _: None
+        self.child = self
 
     def attempt(self, session, device, job, upcoming, keep, builders):
         mode, now = job.options.mode, datetime.now(UTC).strftime(TIMESTAMP_FORMAT)

@@ -148,19 +148,21 @@ class SiteVariants:
         """The variant of the launch that got this hit, or why it has none."""
         if hit.status != "exact":  # another compiler may round a variant's results otherwise
             return "this launch was not tuned on this device and driver"
+        if hit.row_id is None:
+            return "it is not group-blind, or may have a data race in this launch"
         if (known := self._by_hit.get(id(hit))) is None:
             if len(self._by_hit) >= _REMEMBERED_LAUNCHES:
                 self._by_hit, self._by_text = {}, {}
             launch = self._site.launch(global_size, self._site.describe(args), offset)
-            known = hit, self._look_up(hit, launch)
+            known = hit, self._look_up(hit.row_id, launch)
             if not self._tunings.locked:
                 self._by_hit[id(hit)] = known
         return known[1]
 
-    def _look_up(self, hit: Hit, launch: Launch) -> LiveVariant | str:
+    def _look_up(self, row_id: int, launch: Launch) -> LiveVariant | str:
         if os.environ.get("LWSTUNE_VARIANTS") == "0":
             return "LWSTUNE_VARIANTS is 0"
-        if (found := self._tunings.specialized(hit.row_id or 0)) is None:
+        if (found := self._tunings.specialized(row_id)) is None:
             return "no variant was searched for"
         text, scalars = found
         try:

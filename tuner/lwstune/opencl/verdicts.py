@@ -34,15 +34,16 @@ class Subject(NamedTuple):
     device: DeviceId | None = None  # whose compiler reads it
 
 
-def _path(subject: Subject) -> Path:
-    forced = forced_options(subject.device.platform)[0] if subject.device else ()
-    return user_cache_path("lwstune", appauthor=False) / "verdicts" / digest(compact_json((release(), subject, forced)))
+def _path(subject: Subject, holds_anywhere: bool) -> Path:
+    forced = forced_options(subject.device.platform if subject.device else "")[0]
+    about = subject._replace(device=None) if holds_anywhere else subject
+    return user_cache_path("lwstune", appauthor=False) / "verdicts" / digest(compact_json((release(), about, forced)))
 
 
 def remembered(subject: Subject) -> Analysis | None:
-    for each in (subject, subject._replace(device=None)):
+    for holds_anywhere in (True, False):
         with suppress(OSError, msgspec.DecodeError):
-            return msgspec.json.decode(_path(each).read_bytes(), type=Analysis)
+            return msgspec.json.decode(_path(subject, holds_anywhere).read_bytes(), type=Analysis)
     return None
 
 
@@ -52,8 +53,7 @@ def judged(subject: Subject, judge: Callable[[], Analysis]) -> Analysis:
         return verdict
     verdict = judge()
     if verdict.group_blind or verdict.deciding is not None:
-        holds_anywhere = verdict.group_blind and not verdict.premises
-        path = _path(subject._replace(device=None) if holds_anywhere else subject)
+        path = _path(subject, holds_anywhere=verdict.group_blind and not verdict.premises)
         with suppress(OSError, LwstuneError):
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as draft:

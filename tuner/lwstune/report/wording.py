@@ -123,8 +123,8 @@ def group_verdict(tuning: Tuning) -> str:
     """Empty for a built-in, which is right at every size."""
     if tuning.built_in:
         return ""
-    if not tuning.warrant:
-        return "it has no warrant here, so no program gets this size; tune it again"
     if tuning.group_blind:
-        return "group-blind: it cannot see its work-group, so any legal size is right"
-    return f"not group-blind: {tuning.group_reason}"
+        verdict = "group-blind: it cannot see its work-group, so any legal size is right"
+    else:
+        verdict = f"not group-blind: {tuning.group_reason or 'it was not judged'}"
+    return verdict if tuning.warrant else f"{verdict}; this row has no warrant here, so no program gets its size"

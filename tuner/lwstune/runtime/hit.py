@@ -20,7 +20,7 @@ class Hit(NamedTuple):
     time_ns: int | None = None
     default_time_ns: int | None = None
     setting: Parameters = ()  # `parameters` as sorted pairs
-    row_id: int | None = None  # in the table `tunings`
+    row_id: int | None = None  # of its tuning, if the launch may get a variant of that
 
     @property
     def parameters(self) -> Mapping[str, int | str]:

@@ -7,7 +7,7 @@ from lwstune.runtime import released_codes
 from lwstune.runtime.hit import Hit, miss
 from lwstune.runtime.reader import Reader
 from lwstune.runtime.serving import Row, in_serving_order
-from lwstune.runtime.warrant import Situation, why_no_stored_size, why_not_by_name
+from lwstune.runtime.warrant import Situation, may_get_variant, why_no_stored_size, why_not_by_name
 from lwstune.workload import sizes
 from lwstune.workload.config import build_options
 from lwstune.workload.device import DeviceId
@@ -31,8 +31,11 @@ def _fitting(rows: list[Row], device: DeviceId, key: Key, config_id: str | None,
 
 def _serve(
     reader: Reader, device: DeviceId, limits: Limits, wanted: Launch | Row, builds: bool, why_not: Callable[[Row], str]
-) -> Hit | None:
-    """The first fitting row with a warrant and a legal size, or None. A caller that `builds` applies parameters."""
+) -> tuple[Hit | None, Row | None]:
+    """The first fitting row with a warrant and a legal size, or why the first has none, if any fits at all.
+
+    A caller that `builds` applies parameters.
+    """
     key = wanted.problem if isinstance(wanted, Launch) else wanted.key
     refusal = None
     # This driver's rows come first in any case, and are few.
@@ -46,8 +49,8 @@ def _serve(
             elif problem := row.why_illegal(wanted.guarded, limits):
                 refusal = refusal or miss(f"the stored size is not legal here: {problem}")
             else:
-                return _hit(row, device, earlier_code=code != key.code)
-    return refusal
+                return _hit(row, device, earlier_code=code != key.code), row
+    return refusal, None
 
 
 def _hit(row: Row, device: DeviceId, earlier_code: bool) -> Hit:
@@ -57,7 +60,7 @@ def _hit(row: Row, device: DeviceId, earlier_code: bool) -> Hit:
     elif earlier_code:
         status, reason = "stale", "code differs: tuned for an earlier release's kernel"
     times = row.time_ns, row.default_time_ns
-    return Hit(status, row.local_size, row.global_to_launch, reason, *times, row.parameters, row.id)
+    return Hit(status, row.local_size, row.global_to_launch, reason, *times, row.parameters)
 
 
 def _why_not_a_size(row: Row) -> str:
@@ -110,7 +113,7 @@ def by_config_id(
         narrower = "pass global_size, " * (len({row.global_size for row in tuned}) > 1)
         cure = f"{narrower}give each its own config_id, or launch through lwstune.ops or lwstune.Kernel"
         return miss(f"ambiguous: {len(problems)} launches share this config_id (at {stored}); {cure}"), True
-    hit = _serve(reader, device, limits, tuned[0], builds, lambda row: why_not_by_name(row, device.driver))
+    hit, _ = _serve(reader, device, limits, tuned[0], builds, lambda row: why_not_by_name(row, device.driver))
     return hit or miss("its row is damaged; tune it again"), True
 
 
@@ -127,7 +130,10 @@ def by_launch(
     def why_not(row: Row) -> str:
         return why_no_stored_size(row, launch, situation, device.driver) if situation else ""
 
-    if hit := _serve(reader, device, limits, launch, builds, why_not):
+    hit, row = _serve(reader, device, limits, launch, builds, why_not)
+    if hit and row and situation and may_get_variant(row, launch, situation, device.driver):
+        return hit._replace(row_id=row.id)
+    if hit:
         return hit
     key = launch.problem
     everywhere = [row for row in reader.served(key.launch, key.code) if launch.config_id in (None, row.config_id)]

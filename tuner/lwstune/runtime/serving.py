@@ -128,7 +128,7 @@ def settle(rows: Iterable[Row]) -> list[Row]:
     rivals = defaultdict(list)
     for row in rows:
         if row.can_stand:
-            conditions = row.guarded, row.sharing, row.checked, row.reordered
+            conditions = row.warrant == "declared", row.guarded, row.sharing, row.checked, row.reordered
             rivals[row.device, row.config_id, row.key, conditions].append(row)
     launches = defaultdict(list)
     for runs in rivals.values():

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from lwstune.runtime.serving import Row
-from lwstune.workload.key import Launch, Sharing
+from lwstune.workload.key import Launch, Sharing, Size
+from lwstune.workload.sizes import divides
 
 if TYPE_CHECKING:
     from lwstune.source.facts import Analysis
@@ -47,12 +48,22 @@ def why_may_race(launch: Launch, situation: Situation) -> str:
     return ""
 
 
+def sees_rounding(guarded: bool, verdict: "Analysis") -> bool:
+    """Whether it could tell that its global size was rounded up, which checking its bounds does not make up for."""
+    return guarded and bool(verdict.built_ins & SEE_GLOBAL_SIZE)
+
+
+def proof_covers(verdict: "Analysis", stands_alone: bool, guarded: bool, global_size: Size, size: Size | None) -> bool:
+    """It covers the local size, and neither parameters nor other sizes that follow from it."""
+    return verdict.group_blind and stands_alone and (divides(size, global_size) or not sees_rounding(guarded, verdict))
+
+
 def why_no_fitted_size(launch: Launch, situation: Situation) -> str:
     """A size that was never checked for this launch needs a proof that covers everything."""
     verdict = situation.verdict
     if not verdict.group_blind:
         return f"it is not group-blind: {verdict.reason}"
-    if launch.guarded and verdict.built_ins & SEE_GLOBAL_SIZE:
+    if sees_rounding(launch.guarded, verdict):
         return "it would see that its global size is rounded up"
     return why_may_race(launch, situation)
 
@@ -72,17 +83,29 @@ def unchecked_scalars(row: "Row | Tuning", verdict: "Analysis") -> list[int]:
 
 def why_no_stored_size(row: "Row | Tuning", launch: Launch, situation: Situation, driver: str) -> str:
     """For a row whose key the launch has."""
+    if row.checked and not any(all(situation.values[at].hex() == v for at, v in values) for values in row.checked):
+        positions = ", ".join(str(at) for at, _ in row.checked[0])
+        return f"its size was checked with other values of arguments {positions}, which steer it; tune this launch too"
     if row.stands_alone and row.local_size == row.default_size:
         return ""
+    return _why_no_change(row, launch, situation, driver)
+
+
+def may_get_variant(row: Row, launch: Launch, situation: Situation, driver: str) -> bool:
+    """For a row that the launch gets. A variant groups the work-items anew, even where the row keeps the default."""
+    return situation.verdict.group_blind and row.driver == driver and not _why_no_change(row, launch, situation, driver)
+
+
+def _why_no_change(row: "Row | Tuning", launch: Launch, situation: Situation, driver: str) -> str:
     verdict = situation.verdict
-    # The proof covers the local size, and not parameters or sizes that follow from it.
-    if verdict.group_blind and (row.stands_alone or row.warrant != "declared"):
-        if not (race := why_may_race(launch, situation)):
-            return ""
-        if not (row.reordered and row.driver == driver and row.sharing == situation.sharing):
+    if proof_covers(verdict, row.stands_alone, launch.guarded, launch.global_size, row.local_size):
+        race = why_may_race(launch, situation)
+        if race and not (row.reordered and row.driver == driver and row.sharing == situation.sharing):
             return f"it may have a data race ({race}), and was not checked for one like this; tune this launch"
         return ""
     if not is_declared(row, situation.unedited):
+        if verdict.group_blind:
+            return "its tuning changes more than the local size, and nobody has declared that here; tune it"
         return f"it is not group-blind ({verdict.reason}), and nobody has declared that its size may change"
     if row.driver != driver:
         return "its size was checked only on another driver; tune it again"
@@ -90,9 +113,6 @@ def why_no_stored_size(row: "Row | Tuning", launch: Launch, situation: Situation
         return "its size was checked with other arguments sharing memory; tune this launch too"
     if unchecked := unchecked_scalars(row, verdict):
         return f"the value of argument {unchecked[0]} that its size was checked with is not known; tune it again"
-    if row.checked and not any(all(situation.values[at].hex() == v for at, v in values) for values in row.checked):
-        positions = ", ".join(str(at) for at, _ in row.checked[0])
-        return f"its size was checked with other values of arguments {positions}, which steer it; tune this launch too"
     return ""
 
 

@@ -25,7 +25,7 @@ LOCK_WAIT_S = 120.0
 
 _TUNINGS = "SELECT t.*, platform, model, compute_units FROM tunings t JOIN devices d ON d.id = device_id"
 _ORDER = "platform, model, compute_units, config_id, launch_key, scalars, tuned_at, uid"
-_ONCE_TRUE = ("size_sensitive", "withdrawn")
+_ONCE_TRUE = ("size_sensitive", "withdrawn", "reordered")
 _MACHINE_ERRORS = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 

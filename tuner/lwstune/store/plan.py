@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from lwstune.opencl.verdicts import Subject
+from lwstune.opencl.verdicts import Subject, remembered
 from lwstune.runtime.serving import Row, in_serving_order
 from lwstune.runtime.warrant import is_declared, unchecked_scalars
 from lwstune.source.facts import Analysis
@@ -37,15 +37,17 @@ def _in_serving_order(store: Store) -> Iterator[tuple[Tuning, int]]:
 
 def plan_rows(store: Store, wanted: Callable[[Tuning], bool] = lambda _: True, for_run: bool = False) -> list[PlanRow]:
     """Under `run` a kernel whose source is in doubt gets no verdict here, as the program will show its own."""
-    verdict = cache(lambda subject, macros: verdict_of(store, subject, macros, sure_source=for_run))
+    verdict = cache(lambda subject, macros, proven: verdict_of(store, subject, macros, for_run or not proven))
+    was_asked = cache(lambda subject: remembered(subject) is not None)
     size_sensitive = cache(store.reader.size_sensitive)
     rows = []
     for tuning, rank in _in_serving_order(store):
         if wanted(tuning):
-            found = None if tuning.built_in else verdict(_subject(tuning), tuning.macros)
+            subject = _subject(tuning)
+            found = None if tuning.built_in else verdict(subject, tuning.macros, tuning.warrant == "proven")
             declared = is_declared(tuning, unedited=True) and not unchecked_scalars(tuning, found or _UNJUDGED)
             is_model = not size_sensitive(tuning.kernel, tuning.code)
-            rows.append(PlanRow(tuning, found, declared, is_model, rank, _variant(store, tuning)))
+            rows.append(PlanRow(tuning, found, declared, is_model, rank, _variant(store, tuning), was_asked(subject)))
     return rows
 
 
@@ -80,6 +82,7 @@ def for_any_device(store: Store, wanted: Callable[[Tuning], bool] | None) -> tup
     tunings = (
         tuning for tuning, _ in _in_serving_order(store) if not tuning.built_in and (not wanted or wanted(tuning))
     )
-    kernels = {(_subject(tuning), tuning.macros) for tuning in tunings} | set(() if wanted else noted_kernels(store))
+    kernels = {(_subject(tuning), tuning.macros) for tuning in tunings if tuning.warrant == "proven"}
+    kernels |= set(() if wanted else noted_kernels(store))
     proven = {(subject._replace(device=None), verdict): None for subject, verdict in _verdicts(store, kernels, False)}
     return encode([], list(proven)), len({subject for subject, _ in proven})

@@ -45,6 +45,7 @@ class PlanRow(NamedTuple):
     is_model: bool = False  # sizes for untuned shapes may be fitted from it, given a proof
     fallback_rank: int = 0
     variant: Variant | None = None
+    was_asked: bool = True  # its device's own compiler answered for the verdict, and not a file
 
 
 def _pinned_bytes(tuning: Tuning, values: Values) -> Iterator[tuple[int, int, bytes]]:
@@ -101,8 +102,7 @@ class _Writer:
             self._add_verdict(kernel.options, device, verdict)
         first_row = self._count(b"ROWS")
         for key, _, row in sorted((row.tuning.launch.key, order, row) for order, row in enumerate(rows)):
-            is_blind = row.verdict is not None and row.verdict.group_blind
-            for values in (not is_blind and row.tuning.checked) or [()]:
+            for values in row.tuning.checked or [()]:
                 self._add_row(bytes.fromhex(key), row, values)
         strings = kernel.kernel, compact_json(kernel.options)[1:-1], "".join(_KINDS.get(kind, "o") for kind in kinds)
         self._add(b"KERN", bytes.fromhex(kernel.code), *strings, first_row, self._count(b"ROWS") - first_row)
@@ -178,7 +178,7 @@ def encode(rows: Sequence[PlanRow], verdicts: Sequence[tuple[Subject, Analysis]]
         rows_of[kernel := Subject(row.tuning.kernel, row.tuning.code, row.tuning.options)].append(row)
         if row.verdict:
             holds_anywhere = row.verdict.group_blind and not row.verdict.premises
-            verdicts_of[kernel][None if holds_anywhere else row.tuning.device, row.verdict] = None
+            verdicts_of[kernel][row.tuning.device if row.was_asked and not holds_anywhere else None, row.verdict] = None
     for subject, verdict in verdicts:
         verdicts_of[subject._replace(device=None)][subject.device, verdict] = None
     writer = _Writer()

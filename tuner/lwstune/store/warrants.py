@@ -20,12 +20,13 @@ from lwstune.workload.results import Macros, Source, Tuning
 
 
 def as_imported(tuning: Tuning, overrides: Sequence[str]) -> Tuning:
-    """A declaration does not travel in a file. `overrides` are patterns for the kernels that the importer declares."""
+    """Neither a declaration nor a check travels in a file. `overrides` match the kernels that the importer declares."""
     if tuning.built_in and tuning.code in released_codes.CODES.get(tuning.kernel, ()):
         return replace(tuning, warrant="proven")
     if tuning.warrant and any(fnmatchcase(tuning.kernel, pattern) for pattern in overrides):
         return replace(tuning, warrant="declared", override=True)
-    return replace(tuning, warrant="claimed" if tuning.warrant in ("proven", "claimed") else "", override=False)
+    is_claim = tuning.warrant in ("proven", "claimed") and tuning.stands_alone and not tuning.reordered
+    return replace(tuning, warrant="claimed" if is_claim else "", override=False, reordered=False)
 
 
 def verdict_of(store: Store, subject: Subject, macros: Macros | None, sure_source: bool = False) -> Analysis | None:
@@ -40,7 +41,7 @@ def verdict_of(store: Store, subject: Subject, macros: Macros | None, sure_sourc
         return None
     else:
         verdict = verdicts.analyse_here(subject, source.text)
-    if verdict.judged or sure_source or not macros:
+    if verdict.group_blind or not macros or (subject.device and verdicts.context_on(subject.device)):
         return verdict
     return verdicts.analyse_elsewhere(subject, source.text, macros)
 
@@ -54,11 +55,16 @@ def judge_claims(store: Store) -> None:
     ).fetchall():
         kernel, code, options, macros, _, driver = row
         subject = Subject(kernel, code, tuple(json.loads(options)), DeviceId(platform, model, units, driver))
-        verdict = verdict_of(store, subject, _macros(macros))
+        verdict = verdict_of(store, subject, _macros(macros), sure_source=True)
         if verdict is None or not verdict.judged:
             continue
         premises = compact_json(premises_of(verdict))
-        notes = "proven" * verdict.group_blind, verdict.group_blind, verdict.reason, premises
+        notes = (
+            "proven" * (verdict.group_blind and not verdict.races.reason),
+            verdict.group_blind,
+            verdict.reason,
+            premises,
+        )
         with store.writing():
             groups = store.connection.execute(
                 "UPDATE tunings SET warrant = ?, group_blind = ?, group_reason = ?, macros = ? "

@@ -6,13 +6,13 @@ from typing import Any
 
 from lwstune.measure.protocol import Trial
 from lwstune.measure.runner import WorkloadRunner
-from lwstune.runtime.warrant import Situation, why_may_race
+from lwstune.runtime.warrant import Situation, proof_covers, why_may_race
 from lwstune.source.facts import Analysis
 from lwstune.workload import sizes
 from lwstune.workload.arguments import Scalar
 from lwstune.workload.config import Config
-from lwstune.workload.key import Values
-from lwstune.workload.problem import Workload
+from lwstune.workload.key import Size, Values
+from lwstune.workload.problem import Workload, stands_alone
 from lwstune.workload.results import Failure
 
 
@@ -48,11 +48,15 @@ def _checked_values(workload: Workload, analyses: list[Analysis]) -> tuple[Value
     return tuple(dict.fromkeys(tuple((position, turn[position].hex()) for position in scalars) for turn in turns))
 
 
-def warrant_fields(workload: Workload, default: Analysis, winner: Analysis) -> dict[str, Any]:
-    """A workload that is measured without a proof was asked for by a person. The analyses are of the two builds."""
+def warrant_fields(workload: Workload, default: Analysis, winner: Analysis, size: Size | None) -> dict[str, Any]:
+    """The analyses are of the two builds, and `size` is the winner's."""
     fields = {"group_blind": winner.group_blind, "group_reason": winner.reason}
     if workload.built_in:
         return fields | {"warrant": "proven"}
-    if winner.group_blind and not workload.beyond_proof:
-        return fields | {"warrant": "proven", "macros": tuple(map(astuple, winner.premises))}
-    return fields | {"warrant": "declared", "checked": _checked_values(workload, [default, winner])}
+    alone = stands_alone(workload.comparison, workload.space)
+    if proof_covers(winner, alone, workload.guarded, workload.global_size, size):
+        checked = _checked_values(workload, [winner]) if why_orders_are_checked(workload, winner) else ()
+        return fields | {"warrant": "proven", "macros": tuple(map(astuple, winner.premises)), "checked": checked}
+    if workload.is_declared or winner.group_blind:  # a recording has no parameters or promises but those written in
+        return fields | {"warrant": "declared", "checked": _checked_values(workload, [default, winner])}
+    return fields

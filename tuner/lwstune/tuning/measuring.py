@@ -221,7 +221,7 @@ def _measure(session: DeviceSession, device: DeviceInfo, job: Job, explorer: Exp
         budget_s=options.budget and float(options.budget),
         timer="wall" if runner.wall_clock else "events",
         cache="cold" if options.cold_cache else "warm",
-        **warrant_fields(workload, runner.analysis, analysis),
+        **warrant_fields(workload, runner.analysis, analysis, result.config.local_size),
         reordered=bool(why_orders_are_checked(workload, analysis)) and not _differing(result.candidates),
         size_sensitive=_size_sensitive(workload, runner, result),
         kept_because=_kept_because(workload, runner, result),

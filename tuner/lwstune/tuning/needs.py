@@ -29,17 +29,21 @@ class Need(NamedTuple):
 
 
 def own_row(workload: Workload, device: DeviceId, history: History, judge: Judge) -> "Stored | None":
-    """It must be one that the workload's launch would get."""
+    """It must be one that the workload's launch would get, at each value of its scalars."""
     launch = workload.launch
     for found in sorted(history, key=lambda found: (found.tuning.effort, found.tuning.tuned_at), reverse=True):
         tuning = found.tuning
-        if found.standing and tuning.launch == launch and tuning.device == device:
-            if workload.built_in:
-                return found
-            situation = Situation(judge(workload), workload.sharing, workload.values)
-            if not why_no_stored_size(tuning, launch, situation, device.driver):
-                return found
+        is_same = found.standing and tuning.launch == launch and tuning.device == device
+        if is_same and (workload.built_in or _is_served(tuning, workload, judge(workload))):
+            return found
     return None
+
+
+def _is_served(tuning: Tuning, workload: Workload, verdict: Analysis) -> bool:
+    if tuning.warrant != "declared" and not verdict.group_blind:
+        return False
+    turns = (Situation(verdict, workload.sharing, each.values) for each in (workload, *workload.at_other_values()))
+    return not any(why_no_stored_size(tuning, workload.launch, turn, tuning.driver) for turn in turns)
 
 
 def need_of(workload: Workload, device: DeviceId, history: History, options: Options, judge: Judge) -> Need:
@@ -48,8 +52,7 @@ def need_of(workload: Workload, device: DeviceId, history: History, options: Opt
         found = own.tuning.specialized
         lacks_variant = found is None or found.cut_short or found.tolerance != workload.tolerance
         return Need("variant" if options.specialize and lacks_variant else "none", own)
-    needs_proof = workload.is_recorded and not (workload.override or options.unchangeable_too)
-    if needs_proof and not (verdict := judge(workload)).group_blind:
+    if not (workload.is_declared or options.unchangeable_too or (verdict := judge(workload)).group_blind):
         return Need("skip", own, verdict.reason)
     return Need("search", own)
 
@@ -98,9 +101,9 @@ def confirmations(workload: Workload, wanted: Sequence[tuple[Workload, "Stored"]
 
 
 def _with_notes(tuning: Tuning, workload: Workload) -> Tuning:
-    return replace(
-        tuning, **{name: getattr(workload, name) for name in ("override", "program", "share", "source_name")}
-    )
+    """An imported claim is served to a workload only once its source has borne it out."""
+    notes = {name: getattr(workload, name) for name in ("override", "program", "share", "source_name")}
+    return replace(tuning, **notes, **({"warrant": "proven", "macros": None} if tuning.warrant == "claimed" else {}))
 
 
 def withdrawals(result: Tuning, earlier: Sequence[Tuning]) -> Iterator[Tuning]:

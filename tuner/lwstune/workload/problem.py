@@ -106,9 +106,9 @@ class Workload:
         return [replace(self, args=tuple(in_turn(arg, turn) for arg in self.args)) for turn in turns]
 
     @property
-    def is_recorded(self) -> bool:
-        """If not, a person wrote it, and so has declared its kernel."""
-        return bool(self.program) or self.share is not None
+    def is_declared(self) -> bool:
+        """Whether a person asked for this kernel: by writing its entry, or by an override of a recorded one."""
+        return self.override or not (self.program or self.share is not None)
 
     @property
     def label(self) -> str:

@@ -170,8 +170,8 @@ class Tuning(Record, frozen=True, kw_only=True, tag="tuning"):
     macros: Note[Macros | None] = None  # the driver's answers that `group_blind` rests on; None if they are unknown
     # What its outputs were checked with:
     sharing: Sharing = ()
-    checked: tuple[Values, ...] = ()  # for a declared size: the scalars outside its key that may steer it
-    reordered: bool = False  # for a kernel that may race: sizes that order the work-items very differently
+    checked: tuple[Values, ...] = ()  # unless a proof covers all: the scalars outside its key that may steer it
+    reordered: Note[bool] = False  # for a kernel that may race: sizes that order the work-items very differently
     specialized: Specialized | None = None  # None: no variant was searched for
     candidates: tuple[Candidate, ...] = ()
 
