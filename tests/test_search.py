@@ -11,7 +11,6 @@ from lwstune.search.modes import MODES, effort, mode_for
 from lwstune.search.search import Problem, search
 from lwstune.search.statistics import paired_ratio
 from lwstune.search.stopping import DoubleUntilClear
-from lwstune.search.witnesses import extreme_sizes
 from lwstune.workload import fitting, sizes
 from lwstune.workload.config import Config
 from lwstune.workload.results import Failure
@@ -115,22 +114,6 @@ def test_a_wrong_size_is_rejected_however_fast():
     result = Device(lambda size: 1e3 if size in wrong else bowl(size), wrong=wrong).search()
     assert result.config.local_size not in wrong
     assert any(candidate.status == "wrong_output" for candidate in result.candidates)
-
-
-@pytest.mark.parametrize("wrong", [(), [(1, 1, 1)], [size for size in POOL if bowl(size) > 1.5 * bowl(BEST)]])
-def test_with_witnesses_every_size_that_ran_is_verified(wrong):
-    device = Device(bowl, wrong=wrong)
-    result = device.search("rapid", witnesses=[(1, 1, 1)])
-    assert result.all_verified == (not wrong)
-    assert device.verified == device.seen - {None}
-    assert not Device(bowl).search("rapid").all_verified
-
-
-def test_the_witnesses_are_small_large_wide_tall_and_uneven():
-    extremes = extreme_sizes((64, 48), LIMITS)
-    assert {(1, 1), (16, 16), (256, 1), (1, 256)} < set(extremes)
-    assert any(64 % x and 48 % y for x, y in extremes)
-    assert extreme_sizes((15, 15), LIMITS) == []  # too small to show what a full group does
 
 
 @pytest.mark.parametrize(("seconds_a_look", "rounds"), [(0, [4, 4, 8, 14]), (0.4, [4, 4, 8]), (5, [4, 4])])

@@ -38,8 +38,6 @@ class Problem:
     seeds: Sequence[Config] = ()  # tried first
     compiled: Sequence[Config] = ()  # those that cost no compile
     failed: Mapping[Config, Failure] = field(default_factory=dict)  # known to be out, and to be recorded so
-    # If given, the losers are verified too, and so are these, whose being right speaks for the untried.
-    witnesses: Sequence[Config] | None = None
     # Where configs need builds of their own, this chooses the build, and then `configs_of` it replace `configs`.
     exploration: Exploration | None = None
     configs_of: Callable[[Config], Sequence[Config]] = lambda _: ()
@@ -51,7 +49,6 @@ class Result:
     time_ns: int
     default_time_ns: int
     candidates: tuple[Candidate, ...]
-    all_verified: bool  # there were witnesses, and they and all candidates are known to be right
     cut_short: bool
 
 
@@ -104,7 +101,6 @@ class _Search:
         # Where configs were dear, telling the best apart is worth a like amount of time.
         allowance = max(0.008, 0.3 * self.spent, 0.03 * explored_s)
         winner, series = self.final(self.race(allowance), allowance)
-        all_verified = self.problem.witnesses is not None and self.verify_all(self.problem.witnesses)
         time_ns, default_ns = median(series[winner]), median(series[default])
         if winner != default and time_ns > (1 - MARGIN) * default_ns:
             # It won pair by pair, while the device's changing speed moved the two medians.
@@ -114,7 +110,6 @@ class _Search:
             time_ns=round(time_ns),
             default_time_ns=round(default_ns),
             candidates=self.ledger.candidates(),
-            all_verified=all_verified,
             cut_short=self.cut_short or bool(exploration and exploration.cut_short),
         )
 
@@ -129,14 +124,6 @@ class _Search:
         self.problem = replace(self.problem, configs=self.problem.configs_of(ranked[0].build))
         self.start, self.budget = self.start + seconds, max(self.budget - seconds, 0.0)
         return seconds
-
-    def verify_all(self, witnesses: Sequence[Config]) -> bool:
-        """Check every config that ran. If all are right, go on to the witnesses, until one is wrong."""
-        verdicts = [self.ledger.passes(config) for config in list(self.ledger.samples)]
-        untried = [config for config in witnesses if config not in self.ledger.samples]
-        if not (witnesses and all(verdicts)):
-            return False
-        return all(self.ledger.rounds([config], 1, self.by(1.0)) and self.ledger.passes(config) for config in untried)
 
     def waves(self) -> Iterator[list[Config]]:
         problem, mode = self.problem, self.mode
