@@ -15,11 +15,11 @@ from lwstune.kernel.compiled import Compiled
 from lwstune.opencl.events import flush_other_queues
 from lwstune.opencl.live import describe
 from lwstune.opencl.live_space import listed
-from lwstune.opencl.snapshot import Snapshot
+from lwstune.opencl.snapshot import snapshot
 from lwstune.workload.acl import spell_config_id
 from lwstune.workload.arguments import Argument, Buffer, Image, Scalar
 from lwstune.workload.dtypes import DTYPES
-from lwstune.workload.problem import Workload
+from lwstune.workload.problem import Workload, name_launch
 from lwstune.workload.results import Tuning
 from lwstune.workload.space_reader import refuse_division_by_zero
 
@@ -75,15 +75,30 @@ def tune_call(
     verify = shaped_verifier(keywords.get("verify"), [arg if isinstance(arg, Array) else None for arg in buffers])
 
     def copy_into(folder: Path) -> Workload:
-        snapshot = Snapshot(values, described, compiled.signature)
         queue.finish()
         flush_other_queues(queue, pending := [event for array in arrays for event in array.events])
-        snapshot.start(queue, pending)
-        workload = with_comparisons(snapshot.save(folder, site, launch), compare)
-        workload = replace(workload, space=space, caller_verifies=verify is not None)
-        config_id = spell_config_id(keywords.get("config_id") or workload.config_id)
-        tolerance, override = keywords.get("tolerance"), keywords.get("override", False)
-        return with_types(replace(workload, tolerance=tolerance, override=override, config_id=config_id))
+        for event in pending:
+            event.wait()
+        memories, arguments = snapshot(queue, values, described, compiled.signature, folder)
+        workload = Workload(
+            config_id=spell_config_id(
+                keywords.get("config_id") or name_launch(site.name, memories, launch.global_size)
+            ),
+            source=site.source,
+            kernel=site.name,
+            options=site.options,
+            global_size=launch.global_size,
+            memories=memories,
+            args=arguments,
+            guarded=site.guarded,
+            default_size=launch.default_size,
+            global_offset=launch.global_offset,
+            tolerance=keywords.get("tolerance"),
+            override=keywords.get("override", False),
+            space=space,
+            caller_verifies=verify is not None,
+        )
+        return with_types(with_comparisons(workload, compare))
 
     return tune_for_program(copy_into, _address(queue.device), chooser.sizes.tunings.path, options, verify)
 

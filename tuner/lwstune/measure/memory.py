@@ -10,7 +10,6 @@ from lwstune.errors import InputError
 from lwstune.measure.contents import Bytes, Filling, first_bytes
 from lwstune.measure.device_queue import DeviceQueue
 from lwstune.measure.fences import fenced_bytes
-from lwstune.opencl.live import image_size
 from lwstune.source.facts import Layout
 from lwstune.workload.arguments import Image, Memory
 from lwstune.workload.sizes import show
@@ -77,7 +76,7 @@ def make_image(context: cl.Context, image: Image, accesses: Set[int]) -> cl.Imag
 class Block:
     """One Memory, with a canary behind it. An image is filled from, and read back through, the buffer."""
 
-    def __init__(self, allocator: Allocator, memory: Memory, layout: Layout, seed: int, image: cl.Image | None) -> None:
+    def __init__(self, allocator: Allocator, memory: Memory, layout: Layout, seed: int, image: Any) -> None:
         self.memory, self.layout, self._seed = memory, layout, seed
         self._device_queue, self._queue = allocator.device_queue, allocator.device_queue.queue
         self._canary = _CANARY[: _PAGE + -memory.nbytes % _PAGE]
@@ -85,8 +84,7 @@ class Block:
         self._patterns: dict[Filling, cl.Buffer] = {}
         self.image = image
         if image is not None:
-            size = image_size(image)
-            self._region: dict[str, Any] = {"offset": 0, "origin": (0,) * len(size), "region": size}
+            self._region: dict[str, Any] = {"offset": 0, "origin": (0,) * len(image.shape), "region": image.shape}
 
     def restore_canary(self) -> None:
         cl.enqueue_copy(self._queue, self.buffer, self._canary, dst_offset=self.memory.nbytes)

@@ -23,7 +23,9 @@ def describe(value: Any, declared: np.dtype[Any] | None = None) -> Argument:
         if value.type not in (cl.mem_object_type.IMAGE2D, cl.mem_object_type.IMAGE3D):
             raise InputError("only 2-D and 3-D images are supported")
         order = _name(cl.channel_order, CHANNELS, value.format.channel_order)
-        return Image(0, image_size(value), order, _name(cl.channel_type, CHANNEL_TYPES, value.format.channel_data_type))
+        return Image(
+            0, tuple(value.shape), order, _name(cl.channel_type, CHANNEL_TYPES, value.format.channel_data_type)
+        )
     if isinstance(value, cl.MemoryObjectHolder):
         return Buffer(0, value.size)
     if isinstance(value, cl.LocalMemory):
@@ -47,10 +49,6 @@ def root_of(buffer: Any) -> tuple[Any, int]:
     except cl.LogicError:  # for a buffer on shared virtual memory, Intel's runtime names one that it then refuses
         parent = None
     return (buffer, 0) if parent is None else (parent, buffer.offset)
-
-
-def image_size(image: Any) -> Size:
-    return tuple(image.shape)
 
 
 def _name(constants: type, names: Iterable[str], value: int) -> str:

@@ -6,6 +6,7 @@ from functools import cached_property
 from math import prod
 
 from lwstune.workload.dtypes import DTYPES
+from lwstune.workload.images import CHANNEL_TYPES, CHANNELS
 from lwstune.workload.key import Scalars, Size
 
 # What of a buffer must match the default's: each element; their sum; the elements in any order; nothing.
@@ -34,6 +35,11 @@ class Memory:
     @property
     def nbytes(self) -> int:
         return self.elements * DTYPES[self.dtype].size
+
+
+def image_memory(size: Size, order: str, channel_type: str) -> Memory:
+    """`size` has the width first, and a shape has it last but for the channels."""
+    return Memory(CHANNEL_TYPES[channel_type], size[::-1] + ((CHANNELS[order],) if CHANNELS[order] > 1 else ()))
 
 
 @dataclass(frozen=True)
