@@ -1,7 +1,6 @@
 """What is judged and tuned must be what the driver compiled, however a program's text and options come about."""
 
 import sys
-from dataclasses import replace
 
 import pytest
 
@@ -69,7 +68,7 @@ def verdict(result):
 def test_a_header_counts_each_time_that_the_compiler_reads_it(record, tmp_path, header, start):
     result = record({"cfg.h": header, "a.cl": start + BODY})
     assert not verdict(result)
-    assert result.entries[0].workload.launch.code == code_of(resolve_includes(start + BODY, [tmp_path]))
+    assert result.entries[0].recorded.launch.code == code_of(resolve_includes(start + BODY, [tmp_path]))
 
 
 def test_a_source_that_reads_its_line_numbers_keeps_them(record, queue):
@@ -82,8 +81,8 @@ def test_angle_brackets_do_not_look_beside_the_includer(record):
     files = {"inc/lib/lib.h": "#include <cfg.h>\n", "inc/lib/cfg.h": DEFAULT, "a.cl": '#include "lib/lib.h"' + BODY}
     blind, tiled = (record(files | {"inc/cfg.h": f"#define TILED {value}\n"}, "-Iinc") for value in (0, 1))
     assert verdict(blind) and not verdict(tiled)
-    assert blind.entries[0].workload.launch.code != tiled.entries[0].workload.launch.code
-    assert digest(blind.entries[0].workload.source) == blind.entries[0].workload.launch.code  # as variants need
+    assert blind.entries[0].recorded.launch.code != tiled.entries[0].recorded.launch.code
+    assert digest(blind.entries[0].source) == blind.entries[0].recorded.launch.code  # as variants need
 
 
 @pytest.mark.parametrize(
@@ -119,7 +118,7 @@ def test_units_that_read_a_shared_header_differently_are_not_joined():
 def test_what_pocl_adds_to_the_options_counts_on_pocl_alone(record, queue, monkeypatch):
     monkeypatch.setenv("POCL_EXTRA_BUILD_FLAGS", "-DTILED -cl-mad-enable")
     result, on_pocl = record({"a.cl": BODY}, "-DN=1"), queue.device.platform.name == "Portable Computing Language"
-    assert result.entries[0].workload.options == (("-DN=1", "-DTILED") if on_pocl else ("-DN=1",))
+    assert result.entries[0].recorded.launch.options == (("-DN=1", "-DTILED") if on_pocl else ("-DN=1",))
     assert verdict(result) != on_pocl
 
 
@@ -142,16 +141,15 @@ cl.Program(context, {BODY!r}).build("-DN=1").k(queue, (64,), (1,), out)
 queue.finish()
 """
     result = recording.record([sys.executable, "-c", script], tmp_path, recording.Options(1 << 20), print)
-    assert not verdict(result) and result.entries[0].workload.options == ("-DN=1", "-DTILED")
+    assert not verdict(result) and result.entries[0].recorded.launch.options == ("-DN=1", "-DTILED")
 
 
 def test_an_edited_source_is_kept_without_force(record, tmp_path):
     entries = record({"a.cl": BODY}, "-DN=1").entries
     (edited,) = (tmp_path / "rec").glob("*.cl")
     edited.write_text("// mine")
-    bare = [entry._replace(workload=replace(entry.workload, memories=(), args=())) for entry in entries]
-    (table,) = save_files(bare, edited.parent, overwrite=False)
-    assert edited.read_text() == "// mine" and (edited.parent / table["source"]).read_text() == BODY
+    save_files([entries[0]._replace(memories=[])], edited.parent, overwrite=False)
+    assert edited.read_text() == "// mine" and (edited.parent / entries[0].table["source"]).read_text() == BODY
 
 
 def test_a_task_is_counted_as_a_launch(record, monkeypatch):

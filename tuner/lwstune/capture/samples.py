@@ -1,7 +1,9 @@
-"""Choosing a typical sample of a recorded launch, and giving its bytes their types."""
+"""Choosing a typical sample of a recorded launch, and describing it as the table that a suite holds for it."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +13,13 @@ from lwstune.capture.launches import Recorded
 from lwstune.errors import InputError
 from lwstune.source.facts import Analysis, Parameter
 from lwstune.source.typed import open_lanes
-from lwstune.workload.arguments import MOST_OTHER_VALUES, Argument, Buffer, Image, Local, Memory, Null, Sampler, Scalar
+from lwstune.workload.arguments import MOST_OTHER_VALUES, Memory, Scalar, image_memory
 from lwstune.workload.dtypes import DTYPES
-from lwstune.workload.images import CHANNEL_TYPES, CHANNELS
+from lwstune.workload.key import digest
 from lwstune.workload.non_uniform import asked_by
-from lwstune.workload.problem import Workload, name_launch
 from lwstune.workload.sizes import divides
+
+Table = dict[str, Any]
 
 _UNTYPED_SCALARS = {1: "s8", 2: "s16", 4: "s32", 8: "s64"}
 
@@ -65,10 +68,10 @@ def _what_matters(scalar: Scalar, parameter: Parameter | None, group_blind: bool
     return tuple(scalar.packed[::-1])  # sorts by magnitude, and a NaN equals itself
 
 
-def _with_other_values(args: tuple[Argument, ...], recorded: Recorded, analysis: Analysis) -> tuple[Argument, ...]:
+def _scalar_tables(given: dict[int, bytes], recorded: Recorded, analysis: Analysis) -> dict[int, Table]:
     """The nth other values of all scalars are those of one launch, as a mixture of two may be out of bounds."""
     parameters = _parameters(recorded, analysis)
-    own = {at: arg for at, arg in enumerate(args) if isinstance(arg, Scalar)}
+    own = {at: _scalar(data, parameters[at]) for at, data in given.items()}
     launches: dict[tuple[object, ...], dict[int, Scalar]] = {}
     for scalars in [own, *({at: _scalar(seen[at], parameters[at]) for at in own} for seen in recorded.values)]:
         launches.setdefault(
@@ -77,10 +80,10 @@ def _with_other_values(args: tuple[Argument, ...], recorded: Recorded, analysis:
     varying = {at for at, column in zip(own, zip(*launches, strict=True), strict=True) if len(set(column)) > 1}
     distinct = list(launches.values())
     others = [distinct[index] for index in spread(list(launches), MOST_OTHER_VALUES)]
-    return tuple(
-        replace(own[at], varies=True, other_values=tuple(other[at].value for other in others)) if at in varying else arg
-        for at, arg in enumerate(args)
-    )
+    tables: dict[int, Table] = {at: {"dtype": scalar.dtype, "value": scalar.value} for at, scalar in own.items()}
+    for at in varying:
+        tables[at] |= {"varies": True, "other_values": [other[at].value for other in others]}
+    return tables
 
 
 def _is_null(words: list[str], given: Line, parameter: Parameter | None) -> bool:
@@ -94,54 +97,70 @@ def _is_null(words: list[str], given: Line, parameter: Parameter | None) -> bool
     raise InputError(f"`{parameter.name}` is memory that OpenCL did not allocate, such as OpenGL's")
 
 
-def _memory(region: Line, first: Argument, parameter: Parameter | None, data: Path) -> Memory:
-    if isinstance(first, Image):
-        channels = (CHANNELS[first.order],) if CHANNELS[first.order] > 1 else ()
-        dtype, shape = CHANNEL_TYPES[first.channel_type], first.size[::-1] + channels
+def array_file(memory: Memory) -> str:
+    """Within the recording. Equal contents of one type and shape are stored once."""
+    return f"data/{digest(f'{Path(str(memory.file)).name} {memory.dtype} {memory.shape}')[:16]}.npy"
+
+
+def _memory(region: Line, words: list[str], parameter: Parameter | None, data: Path) -> Memory:
+    """`words` and `parameter` are of the first argument that uses it."""
+    if words[0] == "image":
+        memory = image_memory(tuple(map(int, words[1].split("x"))), words[2], words[3])
     else:
         dtype = (parameter and parameter.dtype) or "u8"
-        shape = (-(-region["length"] // DTYPES[dtype].size),)
-    return Memory(dtype, shape, file=str(data / region["file"])) if region["file"] else Memory(dtype, shape, fill=0)
+        memory = Memory(dtype, (-(-region["length"] // DTYPES[dtype].size),))
+    return replace(memory, file=str(data / region["file"])) if region["file"] else memory
 
 
-def _argument(recorded: Recorded, analysis: Analysis, sample: Line, position: int) -> Argument:
-    words, given = recorded.launch.arguments[position].split(), sample["arguments"][position]
-    parameter = _parameters(recorded, analysis)[position]
-    if _is_null(words, given, parameter):
-        return Null()
-    match words:
-        case ["buffer", size]:
-            return Buffer(given["region"], int(size), given["start"] - sample["regions"][given["region"]]["start"])
-        case ["image", size, order, channel_type]:
-            return Image(given["region"], tuple(map(int, size.split("x"))), order, channel_type)
-        case ["sampler", normalized, addressing, filter_mode]:
-            return Sampler(normalized == "1", addressing, filter_mode)
-        case ["local", size]:
-            return Local(int(size))
-        case _:
-            return _scalar(bytes.fromhex(given["value"]), parameter)
+def _contents(memory: Memory) -> Table:
+    origin = {"file": array_file(memory)} if memory.file else {"fill": 0}
+    return {"dtype": memory.dtype, "shape": memory.shape, **origin}
 
 
-def as_workload(recorded: Recorded, source: str, analysis: Analysis, data: Path) -> Workload:
-    """The `file` of each memory holds raw bytes, perhaps a few short of a whole last element."""
-    launch = recorded.launch
+def as_table(recorded: Recorded, analysis: Analysis, data: Path) -> tuple[Table, list[Memory]]:
+    """With the memories that need a file. Theirs hold raw bytes, perhaps a few short of a whole last element."""
+    launch, parameters = recorded.launch, _parameters(recorded, analysis)
     if not (divides(launch.default_size, launch.global_size) or asked_by(launch.options)):
         raise InputError("its local size does not divide its global size, and its build options do not allow that")
     sample = typical_sample(recorded, analysis, data)
-    args = tuple(_argument(recorded, analysis, sample, position) for position in range(len(launch.arguments)))
-    views = list(zip(args, _parameters(recorded, analysis), strict=True))
-    memories = tuple(
-        _memory(region, *next((arg, p) for arg, p in views if getattr(arg, "memory", None) == index), data)
-        for index, region in enumerate(sample["regions"])
-    )
-    return Workload(
-        config_id=name_launch(launch.kernel, memories, launch.global_size),
-        source=source,
-        kernel=launch.kernel,
-        options=launch.options,
-        global_size=launch.global_size,
-        memories=memories,
-        args=_with_other_values(args, recorded, analysis),
-        default_size=launch.default_size,
-        global_offset=launch.global_offset,
-    )
+    given, signatures = sample["arguments"], [signature.split() for signature in launch.arguments]
+    views: list[tuple[Any, ...]] = [
+        (each.get("region"), each.get("start"), *words) for each, words in zip(given, signatures, strict=True)
+    ]
+    view_counts = Counter(region for region, _, kind, *_ in set(views) if kind == "buffer")
+    memories: dict[int, Memory] = {}
+    args: dict[int, Table] = {}
+    scalars: dict[int, bytes] = {}
+    for at, (region, start, *words) in enumerate(views):
+        if region is not None and region not in memories:
+            memories[region] = _memory(sample["regions"][region], words, parameters[at], data)
+        match ["null"] if _is_null(words, given[at], parameters[at]) else words:
+            case ["null"]:
+                args[at] = {"null": True}
+            case ["buffer" | "image", *_] if views.index(views[at]) < at:
+                args[at] = {"same_as": views.index(views[at])}
+            case ["buffer", size] if view_counts[region] > 1:
+                offset = start - sample["regions"][region]["start"]
+                args[at] = {"buffer": f"shared{region}", "offset": offset, "size": int(size)}
+            case ["buffer", size]:
+                is_whole = int(size) == memories[region].nbytes
+                args[at] = _contents(memories[region]) | ({} if is_whole else {"size": int(size)})
+            case ["image", _, order, channel_type]:
+                args[at] = {"image": order, "channel_type": channel_type, **_contents(memories[region])}
+            case ["sampler", normalized, addressing, filter_mode]:
+                args[at] = {"sampler": filter_mode, "addressing": addressing, "normalized": normalized == "1"}
+            case ["local", size]:
+                args[at] = {"local": int(size)}
+            case _:
+                scalars[at] = bytes.fromhex(given[at]["value"])
+    args |= _scalar_tables(scalars, recorded, analysis)
+    table = {
+        "kernel": launch.kernel,
+        "global_size": launch.global_size,
+        "options": launch.options,
+        "local_size": launch.default_size,
+        "global_offset": launch.global_offset,
+        "buffers": {f"shared{at}": _contents(memories[at]) for at, count in sorted(view_counts.items()) if count > 1},
+        "args": [args[at] for at in sorted(args)],
+    }
+    return {key: value for key, value in table.items() if value}, [each for each in memories.values() if each.file]

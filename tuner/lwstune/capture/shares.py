@@ -1,20 +1,18 @@
 """Device times from a replay, for a recording whose own are missing or false."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 from lwstune.capture.launches import Recorded
+from lwstune.capture.suite_file import Entry
 from lwstune.errors import LwstuneError
 from lwstune.measure.devices import choose
-from lwstune.measure.lock import exclusive
+from lwstune.measure.lock import Notify, exclusive
 from lwstune.measure.runner import SamplesVoid, WorkloadRunner
 from lwstune.measure.session import ChildLost, DeviceSession
 from lwstune.suite import load_entry
-
-Notify = Callable[[str], None]
 
 
 def events_lie(launches: Sequence[Recorded]) -> bool:
@@ -29,19 +27,17 @@ def events_lie(launches: Sequence[Recorded]) -> bool:
     return False
 
 
-def replayed_times(
-    folder: Path, launches: Sequence[Recorded], tables: Sequence[dict[str, Any]], notify: Notify
-) -> list[float]:
+def replayed_times(folder: Path, entries: Sequence[Entry], notify: Notify, deadline: float) -> list[float]:
     """One launch's time in ns, times their number. 0 where it cannot be replayed; `tune` will say why."""
-    times = [0.0] * len(launches)
-    with DeviceSession() as session, suppress(LwstuneError):
+    times = [0.0] * len(entries)
+    with DeviceSession() as session, suppress(LwstuneError, TimeoutError), session.until(deadline):
         devices = session.devices()
-        for index, (recorded, table) in enumerate(zip(launches, tables, strict=True)):
+        for index, (recorded, _, _, table, _) in enumerate(entries):
             device = next((d for d in devices if d.id in recorded.devices), None) or choose(devices, None)
             session.use(device)
             with exclusive(device, notify), suppress(LwstuneError, SamplesVoid):
                 (workload,) = load_entry(table, folder, "")
                 runner = WorkloadRunner(session, workload)
                 samples = runner.time([runner.default] * 3)
-                times[index] = recorded.count * median(ns if isinstance(ns, int) else 0 for ns in samples)
+                times[index] = recorded.count * median([ns for ns in samples if isinstance(ns, int)] or [0])
     return times

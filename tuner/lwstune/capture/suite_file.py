@@ -3,77 +3,66 @@
 import itertools
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import tomlkit
 
-from lwstune.capture.entries import DATA_FOLDER, suite_entry
 from lwstune.capture.launches import Recorded
+from lwstune.capture.samples import Table, array_file
 from lwstune.source.facts import Analysis
 from lwstune.textfile import one_line, replace_text, replacing
 from lwstune.workload.arguments import Memory
 from lwstune.workload.dtypes import DTYPES
-from lwstune.workload.key import digest
-from lwstune.workload.problem import Workload
 
 
 class Entry(NamedTuple):
-    workload: Workload
     recorded: Recorded
     analysis: Analysis
+    source: str
+    table: Table  # gains `source` when that is saved, and `share` once all times are known
+    memories: list[Memory]  # those that need a file
+
+    @property
+    def kernel(self) -> str:
+        return self.recorded.launch.kernel
 
     @property
     def can_change(self) -> bool:
         """Whether `run` may give it another size."""
-        return self.workload.override or self.analysis.group_blind
+        return "override" in self.table or self.analysis.group_blind
 
 
-def array_name(memory: Memory) -> str:
-    """Equal contents of one type and shape are stored once."""
-    contents = Path(memory.file or "").name
-    return digest(f"{contents} {memory.dtype} {memory.shape}")[:16] + ".npy"
+def _save_array(memory: Memory, path: Path) -> None:
+    raw: Any = np.memmap(str(memory.file), np.uint8, "r")
+    if raw.size < memory.nbytes:
+        raw = np.pad(raw, (0, memory.nbytes - raw.size))
+    with replacing(path) as draft:
+        path.parent.mkdir(exist_ok=True)
+        with draft.open("wb") as file:
+            np.save(file, raw.view(DTYPES[memory.dtype].numpy).reshape(memory.shape))
 
 
-def _save_array(memory: Memory, folder: Path) -> Memory:
-    if memory.file is None:
-        return memory
-    path = folder / DATA_FOLDER / array_name(memory)
-    if not path.exists():
-        raw: Any = np.memmap(memory.file, np.uint8, "r")
-        if raw.size < memory.nbytes:
-            raw = np.pad(raw, (0, memory.nbytes - raw.size))
-        with replacing(path) as draft:
-            path.parent.mkdir(exist_ok=True)
-            with draft.open("wb") as file:
-                np.save(file, raw.view(DTYPES[memory.dtype].numpy).reshape(memory.shape))
-    return replace(memory, file=str(path))
-
-
-def _save_source(workload: Workload, stem: str, folder: Path, overwrite: bool) -> str:
+def _save_source(source: str, stem: str, folder: Path, overwrite: bool) -> str:
     """Returns the file's name. One that holds anything else may hold the user's edits."""
-    path, text = folder / f"{stem}.cl", workload.source.encode()
-    numbers = itertools.count(2)
-    while not overwrite and path.exists() and path.read_bytes() != text:
+    path, numbers = folder / f"{stem}.cl", itertools.count(2)
+    while not overwrite and path.exists() and path.read_bytes() != source.encode():
         path = folder / f"{stem}-{next(numbers)}.cl"
     with replace_text(path) as file:
-        file.write(workload.source)
+        file.write(source)
     return path.name
 
 
-def save_files(entries: Sequence[Entry], folder: Path, overwrite: bool) -> list[dict[str, Any]]:
-    """Write the sources and buffers, and return each entry's table."""
+def save_files(entries: Sequence[Entry], folder: Path, overwrite: bool) -> None:
     names: dict[str, str] = {}
-    tables = []
-    for workload, recorded, _ in entries:
-        code = recorded.launch.code
-        if code not in names:
-            names[code] = _save_source(workload, f"{workload.kernel[:100]}-{code[:8]}", folder, overwrite)
-        memories = tuple(_save_array(memory, folder) for memory in workload.memories)
-        tables.append({"source": names[code], **suite_entry(replace(workload, memories=memories))})
-    return tables
+    for entry in entries:
+        if (code := entry.recorded.launch.code) not in names:
+            names[code] = _save_source(entry.source, f"{entry.kernel[:100]}-{code[:8]}", folder, overwrite)
+        entry.table["source"] = names[code]
+        for memory in entry.memories:
+            if not (path := folder / array_file(memory)).exists():
+                _save_array(memory, path)
 
 
 def _inline(table: dict[str, Any]) -> Any:
@@ -82,8 +71,8 @@ def _inline(table: dict[str, Any]) -> Any:
     return inline
 
 
-def _commented(entry: Entry, fields: dict[str, Any]) -> Any:
-    table, share = tomlkit.table(), fields.get("share")
+def _commented(entry: Entry) -> Any:
+    table, fields, share = tomlkit.table(), entry.table, entry.table.get("share")
     table.add(tomlkit.comment("Could not be timed" if share is None else f"{share:.1%} of device time"))
     table.add(tomlkit.comment(f"Launches: {entry.recorded.count}"))
     if not entry.can_change:
@@ -92,20 +81,20 @@ def _commented(entry: Entry, fields: dict[str, Any]) -> Any:
         if key != "args":
             table[key] = _inline(value) if key == "buffers" else value
     args, parameters = tomlkit.array(), entry.analysis.parameters
-    for index, arg in enumerate(fields["args"]):
+    for index, arg in enumerate(fields.get("args", ())):
         args.add_line(_inline(arg), indent="  ", comment=(parameters and parameters[index].name) or None)
     args.add_line(indent="")
     table["args"] = args
     return table
 
 
-def write_suite(path: Path, entries: Sequence[tuple[Entry, dict[str, Any]]], skipped: Counter[str]) -> None:
+def write_suite(path: Path, entries: Sequence[Entry], skipped: Counter[str]) -> None:
     document, tables = tomlkit.document(), tomlkit.aot()
     document.add(tomlkit.comment("Recorded by lwstune, in order of device time. Edit or delete entries as you like."))
     for reason, count in skipped.items():
         document.add(tomlkit.comment(f"Skipped {count} of {one_line(reason)}"))
-    for entry, fields in entries:
-        tables.append(_commented(entry, fields))
+    for entry in entries:
+        tables.append(_commented(entry))
     document["workload"] = tables
     with replace_text(path) as file:
         file.write(tomlkit.dumps(document))
