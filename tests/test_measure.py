@@ -133,6 +133,12 @@ def test_a_launch_that_outlasts_the_budget_is_abandoned(session, store, tmp_path
     assert [tune_one(session, store, tmp_path, source, budget=1).status] == ["cached"]
 
 
+def test_a_total_budget_also_ends_the_run_at_todays_size(session, store, tmp_path):
+    source = kernel("for (volatile int never = 0; !never;) x[get_global_id(0)] = 1;")
+    outcome = tune_one(session, store, tmp_path, source, total_budget=1, timeout=250)
+    assert (outcome.status, outcome.out_of_time) == ("skipped", True) and not any(store.tunings())
+
+
 def test_a_budget_too_small_for_any_search_keeps_the_default(session, store, tmp_path):
     outcome = tune_one(session, store, tmp_path, kernel(WORK), budget=1e-6)
     assert outcome.served.cut_short and outcome.served.kept_default

@@ -76,7 +76,7 @@ class Bench:
         return made_up(job.workload, device, self.found, **fields | self.changes)[0]
 
     def plugged_in(self):
-        return patch.multiple(here, attempt=self.attempt, exclusive=lambda *_: nullcontext())
+        return patch.multiple(here, attempt=self.attempt, exclusive=lambda *_: nullcontext(0))
 
     def tune(self, store, workloads, driver="r1", **options):
         with self.plugged_in():
@@ -327,24 +327,34 @@ def test_a_total_budget_goes_to_the_largest_shares_first(store):
     clock.monotonic = lambda: clock.now
     seen = []
     with patch("lwstune.tuning.suite_run.time", clock):
-        for outcome in bench.tune(store, [workload(e, share=share) for e, share in shares.items()], total_budget=100):
+        for outcome in bench.tune(
+            store, [workload(e, share=share) for e, share in shares.items()], total_budget=100, started=0
+        ):
             seen.append((outcome.workload.share, outcome.status, round(bench.job.options.budget)))
             clock.now += 60
-    assert seen == [(0.6, "tuned", 60), (0.3, "tuned", 30), (0.1, "skipped", 30)]
+    assert seen == [(0.6, "tuned", 100), (0.3, "tuned", 40), (0.1, "skipped", 40)]
 
 
-def test_searches_for_variants_that_the_budget_cut_short_go_last_and_take_turns(store):
+@pytest.mark.parametrize(
+    ("changes", "turns"),
+    [
+        ({"specialized": Specialized(reason="the budget ran out", cut_short=True)}, [0.6, 0.3, 0.1, 0.6, 0.3]),
+        ({"cut_short": True, "effort": 5, "budget_s": 0.9}, [0.6, 0.3, 0.1, 0.6, 0.3]),
+        ({"cut_short": True, "effort": 5, "budget_s": 0.1}, [0.6] * 5),  # it had only what others had left
+    ],
+)
+def test_searches_that_a_whole_budget_cut_short_go_last_and_take_turns(store, changes, turns):
     workloads = [workload(entry, share=share) for entry, share in {"one": 0.6, "two": 0.3, "alone": 0.1}.items()]
     bench, clock = Bench(blind=True), SimpleNamespace(now=0.0)
-    bench.changes = {"specialized": Specialized(reason="the budget ran out", cut_short=True)}
+    bench.changes = changes
     clock.monotonic = lambda: clock.now
     tuned = []
     with patch("lwstune.tuning.suite_run.time", clock):
         for _ in range(5):
-            for outcome in bench.tune(store, workloads, total_budget=1, specialize=True):
+            for outcome in bench.tune(store, workloads, total_budget=1, specialize=True, started=clock.now):
                 tuned += [outcome.workload.share] * (outcome.status == "tuned")
                 clock.now += 1
-    assert tuned == [0.6, 0.3, 0.1, 0.6, 0.3]
+    assert tuned == turns
 
 
 @pytest.mark.parametrize(

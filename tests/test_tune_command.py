@@ -150,3 +150,18 @@ def test_broken_workloads_fail_alone(cli, tmp_path):
 def test_every_local_device(cli):
     kinds = {(device["model"], device["compute_units"]) for device in cli("devices", "--json", "--probe").json}
     assert [row["status"] for row in cli("tune", *ONE, "--device", "all", "--json").json] == ["tuned"] * len(kinds)
+
+
+def test_launches_that_share_a_config_id_have_the_same_distinct_names_in_every_listing(cli, tmp_path):
+    (tmp_path / "k.cl").write_text("kernel void k(global int *x, int n) { x[get_global_id(0)] = n; }")
+    (tmp_path / "s.toml").write_text(
+        '[[workload]]\nsource = "k.cl"\nkernel = "k"\nglobal_size = ["w"]\n'
+        'args = [{ dtype = "s32", shape = [8] }, { dtype = "s32", value = "n" }]\n'
+        "shapes = [{ w = 4, n = 1 }, { w = 4, n = 2 }, { w = 8, n = 1 }]"
+    )
+    names = [each["name"] for each in cli("tune", "s.toml", "--mode", "rapid", "--json").json]
+    assert len(set(names)) == 3 and [name.partition(" #")[0] for name in names] == ["k_s32_4", "k_s32_4", names[2]]
+    cli("report")
+    listings = [cli(*words).out for words in (["list"], ["show", "k_s32_4"], ["check", "s.toml", "--code-only"])]
+    for text in *listings, (tmp_path / "lwstune-report.html").read_text():
+        assert names[0] in text and names[1] in text

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 from lwstune.measure.runner import DEFAULT_TIMEOUT_S
 from lwstune.workload.device import DeviceId
 
-# Worst first.
-VERDICTS = ("wrong_output", "regressed", "missing", "retune", "inconclusive", "faster", "ok")
+Verdict = Literal["wrong_output", "regressed", "missing", "retune", "inconclusive", "faster", "ok"]  # worst first
+VERDICTS = get_args(Verdict)
 FAILING = VERDICTS[:4]
-Verdict = Literal["wrong_output", "regressed", "missing", "retune", "inconclusive", "faster", "ok"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,10 @@ class Finding:
     size_ratio: float | None = None
     time_ratio: float | None = None
     yardstick_ratio: float | None = None
+    name: str = ""  # the config_id, with a tag if others share it
+
+    def __post_init__(self) -> None:
+        self.name = self.name or self.config_id
 
     def report(self, verdict: Verdict, note: str) -> None:
         self.verdict = min(self.verdict, verdict, key=VERDICTS.index)

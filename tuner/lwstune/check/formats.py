@@ -15,12 +15,12 @@ HEADINGS = ("config_id", "verdict", "code", "size", "time")
 
 def cells(finding: Finding) -> list[str]:
     ratios = finding.code_ratio, finding.size_ratio, finding.time_ratio
-    return [finding.config_id, finding.verdict, *("-" if ratio is None else f"{ratio:.2f}x" for ratio in ratios)]
+    return [finding.name, finding.verdict, *("-" if ratio is None else f"{ratio:.2f}x" for ratio in ratios)]
 
 
 def summary(findings: Sequence[Finding]) -> str:
     counts = Counter(finding.verdict for finding in findings)
-    return ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if verdict in counts)  # type: ignore[index]
+    return ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if verdict in counts)
 
 
 def as_json(finding: Finding) -> dict[str, Any]:
@@ -39,7 +39,7 @@ def as_junit(findings: Sequence[Finding]) -> str:
     )
     for finding in findings:
         case = ElementTree.SubElement(
-            suite, "testcase", classname=printable(finding.device.model), name=printable(finding.config_id)
+            suite, "testcase", classname=printable(finding.device.model), name=printable(finding.name)
         )
         notes = printable("\n".join(finding.notes))
         if finding.verdict in FAILING:

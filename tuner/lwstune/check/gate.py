@@ -16,6 +16,7 @@ from lwstune.measure.runner import SamplesVoid
 from lwstune.measure.session import LOOK_AHEAD, ChildLost, DeviceSession
 from lwstune.store.database import Store
 from lwstune.tuning.measuring import check_fit, check_signatures
+from lwstune.workload.names import namer
 from lwstune.workload.problem import Workload
 
 __all__ = ["FAILING", "VERDICTS", "Finding", "Settings", "check", "exit_status"]
@@ -32,15 +33,14 @@ def check(
     settings: Settings,
     notify: Notify,
 ) -> Iterator[Finding]:
-    for workload in workloads:
-        check_fit(workload, device)
+    check_fit(workloads, device)
     session.use(device)
     with exclusive(device, notify):
         check_signatures(session, workloads)
         held: list[tuple[Finding, Doubt | None]] = []
-        held_since = 0.0
+        held_since, name = 0.0, namer(workloads)
         for index, workload in enumerate(workloads):
-            finding, doubt = Finding(workload.config_id, device.id), None
+            finding, doubt = Finding(workload.config_id, device.id, name=name(workload)), None
             stored = find_baseline(store, device.id, workload, workloads, settings.any_device)
             if stored is None:
                 finding.report(

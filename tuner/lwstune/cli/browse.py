@@ -98,23 +98,24 @@ def list_(db: str | None, device: str | None, as_json: bool) -> None:
     from lwstune.cli.results import TUNING_HEADINGS, tuning_cells, tuning_json
     from lwstune.report.wording import caveats
     from lwstune.store.database import read_store
-    from lwstune.store.selection import Selection
+    from lwstune.store.selection import Selection, namer_of
 
     selection = Selection(options.stored_name(device))
     gc.disable()  # it would walk the growing list of rows again and again
     click.get_current_context().call_on_close(gc.enable)
     with read_store(db) as store:
-        histories = selection.histories(store, listed=True)
+        histories = list(selection.histories(store, listed=True))
+        name = namer_of(histories)
         served = [(run.tuning, history.served_to(run)) for history in histories for run in history.listed]
         imported = list(map(_imported_json, selection.acl_rows(store)))
     if as_json:
-        output.print_json([*(tuning_json(tuning) | {"current": not to} for tuning, to in served), *imported])
+        output.print_json([*(tuning_json(t) | {"name": name(t), "current": not to} for t, to in served), *imported])
         return
-    for index, (name, group) in enumerate(groupby(served, lambda pair: str(pair[0].device))):
+    for index, (heading, group) in enumerate(groupby(served, lambda pair: str(pair[0].device))):
         if index:
             output.say()
-        output.say(name)
-        rows = [[*tuning_cells(t), ", ".join([t.mode, *caveats(t)]), t.tuned_at[:10], to] for t, to in group]
+        output.say(heading)
+        rows = [[name(t), *tuning_cells(t), ", ".join([t.mode, *caveats(t)]), t.tuned_at[:10], to] for t, to in group]
         output.print_table([*TUNING_HEADINGS, "search", "date", ""], rows)
     if imported:
         output.say("Imported from ACL, unmeasured")

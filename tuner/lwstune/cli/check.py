@@ -1,7 +1,6 @@
 """`check`."""
 
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,27 +15,21 @@ if TYPE_CHECKING:
     from lwstune.check.gate import Finding
 
 
-@dataclass(frozen=True)
-class _Reports:
-    as_json: bool
-    junit: Path | None
-    markdown: Path | None
+def _report(findings: list["Finding"], as_json: bool, junit: Path | None, markdown: Path | None) -> None:
+    from lwstune.check import formats
 
-    def write(self, findings: list["Finding"]) -> None:
-        from lwstune.check import formats
-
-        if self.as_json:
-            output.print_json(map(formats.as_json, findings))
-        else:
-            output.print_table(formats.HEADINGS, map(formats.cells, findings), left=2)
-            for finding in findings:
-                for note in finding.notes:
-                    output.say(f"{one_line(finding.config_id)}: {note}")
-            output.say(formats.summary(findings))
-        for path, render in ((self.junit, formats.as_junit), (self.markdown, formats.as_markdown)):
-            if path:
-                with replace_text(path) as file:
-                    file.write(render(findings))
+    if as_json:
+        output.print_json(map(formats.as_json, findings))
+    else:
+        output.print_table(formats.HEADINGS, map(formats.cells, findings), left=2)
+        for finding in findings:
+            for note in finding.notes:
+                output.say(f"{one_line(finding.name)}: {note}")
+        output.say(formats.summary(findings))
+    for path, render in ((junit, formats.as_junit), (markdown, formats.as_markdown)):
+        if path:
+            with replace_text(path) as file:
+                file.write(render(findings))
 
 
 @click.command()
@@ -62,22 +55,14 @@ class _Reports:
 @options.database
 @options.device
 @options.as_json
-@options.grouped("reports", _Reports)
-def check(
-    suites: tuple[str, ...],
-    baseline: Path | None,
-    reports: _Reports,
-    update: bool,
-    db: str | None,
-    device: str | None,
-    **settings: Any,
-) -> None:
+def check(suites: tuple[str, ...], baseline: Path | None, db: str | None, device: str | None, **settings: Any) -> None:
     """Fail if the kernels of SUITES got slower or wrong, or their stored sizes went bad.
 
     It runs the kernel source held in the baseline. Exits 1 on a finding, and 3 if it could not judge.
     """
     from lwstune.measure.session import DeviceSession
 
+    update, as_json, junit, markdown = map(settings.pop, ("update", "as_json", "junit", "markdown"))
     with DeviceSession() as session:  # first, so that its imports overlap ours
         from lwstune.check import gate
         from lwstune.check.baselines import open_baselines
@@ -92,7 +77,7 @@ def check(
         if (specialize := settings.pop("specialize")) and not update:
             raise InputError("--specialize: goes with --update; a stored variant is checked without it")
         inputs = [("the database", database_path(db)), *(("an input", file) for w in workloads for file in w.files)]
-        refuse_overwriting({"--baseline": baseline, "--junit": reports.junit, "--markdown": reports.markdown}, inputs)
+        refuse_overwriting({"--baseline": baseline, "--junit": junit, "--markdown": markdown}, inputs)
         chosen = choose(session.devices(), device)
         if update:
             tuning = Options(
@@ -102,14 +87,14 @@ def check(
                 outcomes = update_file(baseline, session, chosen, workloads, tuning, output.notify)
             else:
                 outcomes = tune_at(Placement(db, device), session, workloads, tuning, output.notify)
-            done = report_outcomes(outcomes, workloads, len(workloads), reports.as_json)
+            done = report_outcomes(outcomes, workloads, len(workloads), as_json)
             sys.exit(any(outcome.status == "failed" for outcome in done))
         with open_baselines(baseline, db) as store:
             output.notify(f"Checking on {chosen.id} against {store.path}")
             judging = gate.Settings(settings.pop("limit") / 100, **settings)
             stream = gate.check(session, chosen, store, workloads, judging, output.notify)
-            findings = list(output.with_progress(stream, len(workloads), lambda f: [f"{f.config_id}: {f.verdict}"]))
-    reports.write(findings)
+            findings = list(output.with_progress(stream, len(workloads), lambda f: [f"{f.name}: {f.verdict}"]))
+    _report(findings, as_json, junit, markdown)
     sys.exit(gate.exit_status(findings))
 
 

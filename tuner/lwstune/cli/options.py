@@ -1,8 +1,5 @@
 """Options that several subcommands share."""
 
-from collections.abc import Callable
-from dataclasses import fields
-from functools import wraps
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -70,26 +67,6 @@ timeout = click.option(
     metavar="SECONDS",
     help="The deadline for one launch.",
 )
-total_budget = click.option(
-    "--total-budget",
-    type=Positive(),
-    metavar="SECONDS",
-    help="The most tuning for all workloads together, shared by their device time.",
-)
-
-
-def grouped(name: str, form: type[Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Pass the options that are named like the fields of the dataclass `form` as one argument, `name`."""
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @wraps(command)
-        def run(**values: Any) -> None:
-            group = form(**{field.name: values.pop(field.name) for field in fields(form)})
-            command(**values, **{name: group})
-
-        return run
-
-    return decorate
 
 
 def stored_name(wanted: str | None) -> str | None:

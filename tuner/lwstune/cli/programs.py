@@ -45,14 +45,10 @@ _override = click.option(
 )
 
 
-def _record(
-    command: tuple[str, ...], folder: Path, max_size: float, force: bool, rebuild: bool, overrides: tuple[str, ...]
-) -> "Recording":
-    from lwstune.capture import recording
+def _record(command: tuple[str, ...], folder: Path, max_size: float, **given: Any) -> "Recording":
+    from lwstune.capture.recording import Options, record
 
-    result = recording.record(
-        command, folder, recording.Options(int(max_size * 2**20), force, rebuild, overrides), output.notify_if_possible
-    )
+    result = record(command, folder, Options(int(max_size * 2**20), **given), output.notify_if_possible)
     for note in result.notes():
         output.notify_if_possible(f"lwstune: {note}")
     return result
@@ -83,7 +79,7 @@ def _tune(recording: "Recording", folder: Path, db: str | None, search: "Options
     default=_OPTIMIZE_BUDGET_S,
     show_default=True,
     metavar="SECONDS",
-    help="The most tuning for all launches together, shared by their device time.",
+    help="For all that follows the program's run. The launches with most device time go first.",
 )
 @options.mode
 @options.specialize
@@ -104,10 +100,11 @@ def optimize(
     from lwstune.tuning.jobs import Options
 
     refuse_unusable(db)
+    seconds = search["total_budget"] / 2  # the rest is for tuning
     with TemporaryDirectory(prefix="lwstune-optimize-") as name:
-        result = _record(command, Path(name), max_size, False, rebuild, overrides)
+        result = _record(command, Path(name), max_size, rebuild=rebuild, overrides=overrides, seconds=seconds)
         if any(entry.can_change for entry in result.entries):
-            _tune(result, Path(name), db, Options(**search))
+            _tune(result, Path(name), db, Options(**search, started=result.ended_at))
             line = shlex.join(["lwstune", "run", *(["--db", db] if db else []), "--", *command])
             output.notify_if_possible(f"To run it with these sizes: {line}")
         elif result.entries:
@@ -134,7 +131,7 @@ def record(
     \b
     lwstune record -o DIR -- ./app
     """
-    result = _record(command, folder, max_size, force, rebuild, overrides)
+    result = _record(command, folder, max_size, overwrite=force, rebuild=rebuild, overrides=overrides)
     if result.entries:
         output.notify_if_possible(f"Next: lwstune tune {shlex.quote(str(folder / 'suite.toml'))}")
     process.end_like(result.exit_status)

@@ -10,6 +10,7 @@ from lwstune.errors import CannotRun
 from lwstune.report import wording
 from lwstune.report.variants import variant_line
 from lwstune.workload.gains import expected_gains
+from lwstune.workload.names import Namer, namer
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import StoredVariant, Tuning
 
@@ -25,7 +26,7 @@ _JSON_FIELDS = (
 
 def tuning_cells(tuning: Tuning) -> list[str]:
     time, bandwidth = wording.duration(tuning.time_ns), wording.gigabytes_per_second(tuning)
-    return [tuning.config_id, str(tuning.config), time, wording.speedup(tuning), f"{bandwidth:.1f}"]
+    return [str(tuning.config), time, wording.speedup(tuning), f"{bandwidth:.1f}"]
 
 
 def tuning_json(tuning: Tuning) -> dict[str, Any]:
@@ -48,20 +49,21 @@ def report_outcomes(
 ) -> list["Outcome"]:
     """Show progress, then the results in suite order. What was finished is shown even if the rest cannot run."""
     done: list[Outcome] = []
+    name = namer(workloads)
     try:
-        done.extend(output.with_progress(outcomes, total, _progress))
+        done.extend(output.with_progress(outcomes, total, lambda outcome: _progress(outcome, name)))
     except CannotRun:
         if done:
-            _print_outcomes(done, workloads, as_json)
+            _print_outcomes(done, workloads, name, as_json)
         raise
-    _print_outcomes(done, workloads, as_json)
+    _print_outcomes(done, workloads, name, as_json)
     return done
 
 
-def _progress(outcome: "Outcome") -> list[str]:
+def _progress(outcome: "Outcome", name: Namer) -> list[str]:
     if outcome.out_of_time:  # there may be hundreds, which the summary counts
         return []
-    lines = [f"{outcome.workload.config_id}: {outcome.status}"]
+    lines = [f"{name(outcome.workload)}: {outcome.status}"]
     if outcome.served:
         lines[0] += f", {outcome.served.config}"
         if not outcome.served.built_in:
@@ -88,17 +90,18 @@ def _outcome_json(outcome: "Outcome") -> dict[str, Any]:
     }
 
 
-def _print_outcomes(outcomes: list["Outcome"], workloads: Sequence[Workload], as_json: bool) -> None:
+def _print_outcomes(outcomes: list["Outcome"], workloads: Sequence[Workload], name: Namer, as_json: bool) -> None:
     position = {id(workload): index for index, workload in enumerate(workloads)}
     outcomes.sort(key=lambda outcome: (outcome.device, position[id(outcome.workload)]))
     if as_json:
-        output.print_json(map(_outcome_json, outcomes))
+        output.print_json(_outcome_json(outcome) | {"name": name(outcome.workload)} for outcome in outcomes)
         return
     for device, group in groupby(outcomes, lambda outcome: outcome.device):
         on_device = list(group)
         output.say()
         output.say(str(device))
-        output.print_table([*TUNING_HEADINGS, "status"], [_outcome_cells(o) for o in on_device if not o.out_of_time])
+        rows = [[name(outcome.workload), *_outcome_cells(outcome)] for outcome in on_device if not outcome.out_of_time]
+        output.print_table([*TUNING_HEADINGS, "status"], rows)
         if summary := _summary(on_device):
             output.say(summary)
         for gain in expected_gains(outcome.served for outcome in on_device if outcome.served):
@@ -107,7 +110,7 @@ def _print_outcomes(outcomes: list["Outcome"], workloads: Sequence[Workload], as
 
 def _outcome_cells(outcome: "Outcome") -> list[str]:
     if outcome.served is None:
-        return [outcome.workload.config_id, "-", "-", "-", "-", outcome.status]
+        return ["-", "-", "-", "-", outcome.status]
     return [*tuning_cells(outcome.served), ", ".join([outcome.status, *wording.caveats(outcome.served)])]
 
 

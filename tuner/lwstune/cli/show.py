@@ -31,7 +31,7 @@ def show(config_id: str, as_source: bool, db: str | None, device: str | None, as
     from lwstune.cli.results import tuning_json
     from lwstune.report.variants import source_listing
     from lwstune.store.database import read_store
-    from lwstune.store.selection import Selection
+    from lwstune.store.selection import Selection, namer_of
 
     if as_source and as_json:
         raise InputError("--source: prints OpenCL C; leave out --json")
@@ -44,10 +44,12 @@ def show(config_id: str, as_source: bool, db: str | None, device: str | None, as
             return
     if not histories:
         raise LwstuneError(f"{store.path} has no tuning of {one_line(config_id)}; `lwstune list` shows what it has")
+    name = namer_of(histories)
     if as_json:
         output.print_json(
             tuning_json(served.tuning)
             | {
+                "name": name(served.tuning),
                 "current": not history.served_to(served),
                 "candidates": msgspec.to_builtins(served.tuning.candidates),
                 "history": [tuning_json(run.tuning) for run in history.runs],
@@ -60,16 +62,16 @@ def show(config_id: str, as_source: bool, db: str | None, device: str | None, as
         if index:
             output.say()
         for served in history.listed:
-            _print_result(served.tuning, history.served_to(served))
+            _print_result(served.tuning, name(served.tuning), history.served_to(served))
             _print_candidates(served.tuning)
         _print_history(history)
 
 
-def _print_result(tuning: "Tuning", served_to: str) -> None:
+def _print_result(tuning: "Tuning", name: str, served_to: str) -> None:
     from lwstune.report import wording
     from lwstune.report.variants import variant_details, variant_line
 
-    heading = f"{tuning.config_id} on {tuning.device}, global size {wording.global_size(tuning)}"
+    heading = f"{name} on {tuning.device}, global size {wording.global_size(tuning)}"
     output.say(one_line(f"{heading}, {served_to}" if served_to else heading))
     if particulars := wording.options_and_integers(tuning):
         output.say(one_line(particulars))
@@ -140,7 +142,7 @@ def _print_history(history: "History") -> None:
     for run in history.runs:
         tuning = run.tuning
         search = tuning.tuned_at[:19], tuning.mode, tuning.code[:8]
-        rows.append([*search, *tuning_cells(tuning)[1:4], wording.driver(tuning), wording.standing(run)])
+        rows.append([*search, *tuning_cells(tuning)[:3], wording.driver(tuning), wording.standing(run)])
     output.print_table(["when", "search", "code", "local size", "time", "speed-up", "driver", ""], rows, left=8)
 
 

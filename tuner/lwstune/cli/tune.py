@@ -1,17 +1,14 @@
 """`devices` and `tune`."""
 
 import sys
+import time
 from contextlib import closing, nullcontext
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from lwstune.cli import options, output
 from lwstune.errors import InputError
-
-if TYPE_CHECKING:
-    from lwstune.workload.problem import Workload
 
 
 @click.command()
@@ -49,36 +46,14 @@ def devices(as_json: bool, probe: bool, device: str | None) -> None:
     output.print_table(["", "name", "type", "platform", "driver", "compute units"], rows, left=5)
 
 
-@dataclass(frozen=True)
-class _Wanted:
-    """The options that say which workloads to tune."""
-
-    suites: tuple[str, ...]
-    op: str | None
-    dtype: str | None
-    shape: str | None
-    settings: tuple[str, ...]
-    kernels: tuple[str, ...]
-    min_share: float
-
-    def load(self) -> list["Workload"]:
-        from lwstune.suite import bundled_suites, load_suites
-        from lwstune.suite.command_line import load_operator
-        from lwstune.tuning.choosing import narrow
-
-        workloads = load_suites(self.suites) + load_operator(self.op, self.dtype, self.shape, self.settings)
-        if not workloads:
-            bundled = ", ".join(bundled_suites())
-            raise InputError(f"nothing to tune; name a suite file, give --op and --shape, or use one of {bundled}")
-        return narrow(workloads, self.kernels, self.min_share / 100)
-
-
 @click.command()
 @click.argument("suites", nargs=-1, type=options.TEXT)
 @options.mode
 @options.specialize
 @click.option("--budget", type=options.Positive(), metavar="SECONDS", help="The most searching for each workload.")
-@options.total_budget
+@click.option(
+    "--total-budget", type=options.Positive(), metavar="SECONDS", help="For all workloads, largest share first."
+)
 @options.timeout
 @click.option("--force", is_flag=True, help="Measure again what is already stored.")
 @click.option("--cold-cache", is_flag=True, help="Evict the device's caches before each timed launch.")
@@ -111,16 +86,7 @@ class _Wanted:
 @options.database
 @options.device
 @options.as_json
-@options.grouped("wanted", _Wanted)
-def tune(
-    wanted: _Wanted,
-    scheduler: str | None,
-    wait: float,
-    db: str | None,
-    device: str | None,
-    as_json: bool,
-    **search: Any,
-) -> None:
+def tune(suites: tuple[str, ...], scheduler: str | None, device: str | None, as_json: bool, **given: Any) -> None:
     """Find and store the fastest local sizes.
 
     SUITES are TOML files or bundled suites: smoke, resnet50, vgg16, mobilenet_v3, bert_base, inception_v3,
@@ -128,15 +94,24 @@ def tune(
     """
     from lwstune.measure.session import DeviceSession
 
+    started = time.monotonic()
     if scheduler and device:
         raise InputError("--device: a fleet's devices are chosen by `lwstune worker --device`; leave it out here")
     with nullcontext() if scheduler else DeviceSession() as session:  # first, so that its imports overlap ours
         from lwstune.cli.results import report_outcomes
+        from lwstune.suite import bundled_suites, load_suites
+        from lwstune.suite.command_line import load_operator
+        from lwstune.tuning.choosing import narrow
         from lwstune.tuning.jobs import Options
         from lwstune.tuning.placement import Placement, tune_at
 
-        workloads, where = wanted.load(), Placement(db, device, scheduler, wait)
-        with closing(tune_at(where, session, workloads, Options(**search), output.notify)) as outcomes:
+        workloads = load_suites(suites) + load_operator(*map(given.pop, ("op", "dtype", "shape", "settings")))
+        if not workloads:
+            bundled = ", ".join(bundled_suites())
+            raise InputError(f"nothing to tune; name a suite file, give --op and --shape, or use one of {bundled}")
+        workloads = narrow(workloads, given.pop("kernels"), given.pop("min_share") / 100)
+        where = Placement(given.pop("db"), device, scheduler, given.pop("wait"))
+        with closing(tune_at(where, session, workloads, Options(**given, started=started), output.notify)) as outcomes:
             done = report_outcomes(outcomes, workloads, len(workloads) if where.on_one_device else None, as_json)
     sys.exit(any(outcome.status == "failed" for outcome in done))
 

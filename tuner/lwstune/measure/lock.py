@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,10 +17,11 @@ Notify = Callable[[str], None]
 
 
 @contextmanager
-def exclusive(device: DeviceInfo, notify: Notify) -> Iterator[None]:
-    """One tuner to a device, among all users of this machine."""
+def exclusive(device: DeviceInfo, notify: Notify) -> Iterator[float]:
+    """One tuner to a device, among all users of this machine. Gives the seconds that it had to wait."""
     folder = Path(os.environ.get("LWSTUNE_LOCK_DIR") or Path(tempfile.gettempdir()) / "lwstune-locks")
     lock = FileLock(folder / f"{digest(device.hardware)}.lock", mode=0o666)
+    waited = 0.0
     try:
         with suppress(FileExistsError):
             folder.mkdir(parents=True)
@@ -28,10 +30,12 @@ def exclusive(device: DeviceInfo, notify: Notify) -> Iterator[None]:
             lock.acquire(blocking=False)
         except Timeout:
             notify(f"Waiting for another lwstune process on {device.name}: two at once would spoil both timings.")
+            asked = time.monotonic()
             lock.acquire()
+            waited = time.monotonic() - asked
     except OSError as error:
         raise CannotRun(f"{folder}: cannot lock the device ({error.strerror}); set LWSTUNE_LOCK_DIR") from None
     try:
-        yield
+        yield waited
     finally:
         lock.release()

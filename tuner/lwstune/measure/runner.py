@@ -40,7 +40,7 @@ class _Past:
 
 
 class WorkloadRunner:
-    """When the deadline comes, `time` returns what it has, and the other methods raise TimeoutError."""
+    """At the deadline `time` returns what it has, `limits_of` a Failure, and the rest raise TimeoutError."""
 
     def __init__(
         self,
@@ -98,6 +98,8 @@ class WorkloadRunner:
         """Has the child load or make this build."""
         try:
             return self._add_build(build)
+        except TimeoutError:
+            return Failure("timeout", "the budget ran out")
         except ChildLost as lost:
             if self._past.inherited or self._past.has_run - {self.default}:
                 self._blame(lost, [])  # an earlier launch may have done the harm

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
@@ -24,7 +24,10 @@ def describe(value: Any, declared: np.dtype[Any] | None = None) -> Argument:
             raise InputError("only 2-D and 3-D images are supported")
         order = _name(cl.channel_order, CHANNELS, value.format.channel_order)
         return Image(
-            0, tuple(value.shape), order, _name(cl.channel_type, CHANNEL_TYPES, value.format.channel_data_type)
+            0,
+            tuple(cast(Any, value).shape),
+            order,
+            _name(cl.channel_type, CHANNEL_TYPES, value.format.channel_data_type),
         )
     if isinstance(value, cl.MemoryObjectHolder):
         return Buffer(0, value.size)

@@ -3,7 +3,7 @@
 import heapq
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from importlib import resources
 from statistics import geometric_mean
 from typing import Any
@@ -15,7 +15,7 @@ from lwstune.report.variants import variant_details, variant_line
 from lwstune.runtime.serving import Standing
 from lwstune.store import programs
 from lwstune.store.database import Store, Stored
-from lwstune.store.selection import History
+from lwstune.store.selection import History, namer_of
 from lwstune.textfile import printable
 from lwstune.workload.gains import Gain, expected_gains
 from lwstune.workload.key import compact_json, digest
@@ -28,7 +28,7 @@ MAX_CANDIDATES = 300_000  # on the whole page
 Json = dict[str, Any]
 
 
-def render(store: Store, histories: Iterable[History]) -> str:
+def render(store: Store, histories: Sequence[History]) -> str:
     """The overview counts every launch. Past the limits above, the list keeps the largest gains."""
     served = [(history, run) for history in histories for run in history.listed]
     by_device = defaultdict(list)
@@ -44,13 +44,13 @@ def render(store: Store, histories: Iterable[History]) -> str:
         devices.append(_device(name, current, expected_gains(made, skipped)))
         for tuning in made:
             users[name, tuning.launch].add(tuning.program)
-    launches, room = [], MAX_CANDIDATES
+    launches, room, name_of = [], MAX_CANDIDATES, namer_of(histories)
     for history, run in heapq.nlargest(MAX_LAUNCHES, served, key=lambda pair: pair[1].tuning.speedup):
         tuning = store.tuning(run.row_id, full=True) if room > 0 else run.tuning
         details = _tried(tuning) if room > 0 else {"leftOut": True}
         program = ", ".join(sorted(users.get((str(tuning.device), tuning.launch), [tuning.program])))
         place = {"device": numbers[str(tuning.device)], "program": printable(program)}
-        launches.append(_launch(history, run) | details | place)
+        launches.append(_launch(history, run, name_of(tuning)) | details | place)
         room -= len(tuning.candidates)
     data = msgspec.json.encode({"devices": devices, "launches": launches, "leftOut": len(served) - len(launches)})
     folder = resources.files("lwstune.report")
@@ -79,7 +79,7 @@ def _device(name: str, tunings: list[Tuning], gains: list[Gain]) -> Json:
     }
 
 
-def _launch(history: History, run: Stored) -> Json:
+def _launch(history: History, run: Stored, name: str) -> Json:
     tuning = run.tuning
     # The same in a later report, so that a link outlives a new search.
     address = tuning.device, tuning.config_id, run.launch_key, tuning.code, tuning.scalars, tuning.guarded
@@ -95,7 +95,7 @@ def _launch(history: History, run: Stored) -> Json:
     ]
     return {
         "id": digest(compact_json(address))[:12],
-        "name": printable(tuning.config_id),
+        "name": printable(name),
         "caveats": wording.caveats(tuning),
         "servedTo": printable(history.served_to(run)),
         "size": printable(str(tuning.config)),

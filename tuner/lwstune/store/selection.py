@@ -11,6 +11,7 @@ from lwstune.runtime.serving import Standing
 from lwstune.store.database import Store, Stored
 from lwstune.workload.acl import split_acl_key
 from lwstune.workload.key import Scalars
+from lwstune.workload.names import Namer, namer
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import AclRow, Tuning
 
@@ -80,6 +81,11 @@ class History(NamedTuple):
             f"if {'' if run.tuning.guarded else 'not '}guarded": run.tuning.guarded != first.guarded,
         }
         return " ".join(text for text, differs in differences.items() if differs) or "for these integers only"
+
+
+def namer_of(histories: Iterable[History]) -> Namer:
+    """A row for earlier code or another driver is no further launch."""
+    return namer(run.tuning for history in histories for run in history.listed if run.standing != Standing.SERVED)
 
 
 def by_launch(stored: Iterable[Stored]) -> Iterator[History]:

@@ -2,8 +2,10 @@
 
 import queue
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.lock import Notify
@@ -32,22 +34,26 @@ def tune_all(
     devices: Sequence[DeviceInfo], database: str, workloads: Sequence[Workload], options: Options, notify: Notify
 ) -> Iterator[Outcome]:
     for device in devices:
-        for workload in workloads:
-            check_fit(workload, device)
+        check_fit(workloads, device)
+    phases = schedule(devices)
+    if options.total_budget:  # devices that take turns get a like part each
+        left = max(options.started + options.total_budget - time.monotonic(), 1e-3)
+        options = replace(options, total_budget=left / sum(max(map(len, phase)) for phase in phases))
     news: queue.SimpleQueue[Outcome | Exception | None] = queue.SimpleQueue()
 
     def run(lane: list[DeviceInfo]) -> None:
         try:
             for device in lane:
+                own = replace(options, started=time.monotonic())
                 with DeviceSession() as session, open_store(database, create=True) as store:
-                    for outcome in tune(session, device, store, workloads, options, notify):
+                    for outcome in tune(session, device, store, workloads, own, notify):
                         news.put(outcome)
         except Exception as error:  # raised again in the caller's thread
             news.put(error)
         finally:
             news.put(None)
 
-    for phase in schedule(devices):
+    for phase in phases:
         for lane in phase:
             threading.Thread(target=run, args=(lane,), daemon=True).start()
         for _ in phase:

@@ -23,15 +23,8 @@ def stored_in_space(job: Job, limits: sizes.Limits) -> list[Config]:
 
 
 def configs_of(workload: Workload, runner: WorkloadRunner, build: Config) -> list[Config]:
-    limits = _limits_of(runner, build)
+    limits = runner.limits_of(build)
     return [] if isinstance(limits, Failure) else legal_configs(workload, build, limits)
-
-
-def _limits_of(runner: WorkloadRunner, build: Config) -> sizes.Limits | Failure:
-    try:
-        return runner.limits_of(build)
-    except TimeoutError:
-        return Failure("timeout", "the budget ran out")
 
 
 def warm_builders(session: DeviceSession, device: DeviceInfo, workload: Workload, timeout: float) -> BuildPool | None:
@@ -77,4 +70,4 @@ class Explorer:
 
     def _load(self, build: Config) -> sizes.Limits | Failure:
         assert self.runner is not None
-        return _limits_of(self.runner, build)
+        return self.runner.limits_of(build)

@@ -132,8 +132,7 @@ class _Coordinator:
             kind.workers = 0
         for device in filter(None, map(self.devices.get, present)):
             if device.id not in self.kinds:
-                for workload in self.workloads:
-                    check_fit(workload, device)
+                check_fit(self.workloads, device)
                 self.notify(f"Tuning for {device.id}")
                 run = SuiteRun(self.store, device.id, self.workloads, self.options, _analyse_here)
                 self.kinds[device.id] = _Kind(run, deque(run.order))

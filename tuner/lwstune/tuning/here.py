@@ -1,8 +1,9 @@
 """Tuning on one device of this machine."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from functools import partial
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING
 
 from lwstune.measure.devices import DeviceInfo
@@ -17,6 +18,8 @@ from lwstune.workload.problem import Workload
 if TYPE_CHECKING:
     from lwstune.store.database import Store
 
+_SEARCH_SHARE = 0.8  # of a total budget, that checking arguments ahead must leave
+
 
 def tune(
     session: DeviceSession,
@@ -27,28 +30,23 @@ def tune(
     notify: Notify,
 ) -> Iterator[Outcome]:
     """An outcome for each workload, stored before it is yielded. Under a total budget the largest share goes first."""
-    for workload in workloads:
-        check_fit(workload, device)
+    check_fit(workloads, device)
     session.use(device)
     run = SuiteRun(store, device.id, workloads, options, session.analyse)
-    pending = [workload for workload in run.order if run.needs_measuring(workload)]
-    with exclusive(device, notify) if pending else nullcontext(), ExitStack() as stack:
-        run.start_clock()
-        builders = warm_builders(session, device, pending[0], options.build_timeout) if pending else None
-        if builders:
-            stack.callback(builders.close)
-        # A recorded launch has run, so its arguments fit, and building it here would spend the budget of others.
-        check_signatures(session, [workload for workload in pending if workload.share is None])
+    pending = run.pending.values()  # it shrinks with each step
+    with ExitStack() as stack:
+        first, builders = next(iter(pending), None), None
+        if first:
+            run.deadline += stack.enter_context(exclusive(device, notify))  # a wait costs none of the budget
+            if builders := warm_builders(session, device, first, options.build_timeout):
+                stack.callback(builders.close)
+        # A recorded launch has run, so its arguments fit. Those that there is no time for are checked in their turn.
+        written, reserve = [each for each in pending if each.share is None], _SEARCH_SHARE * run.seconds_left
+        check_signatures(session, takewhile(lambda _: run.seconds_left >= reserve, written))
         for workload in run.order:
-            warm = None
-            if pending and pending[0] is workload:
-                del pending[0]
-                warm, builders = builders, None
             # Asked again: the tuner that we waited for, or an earlier entry, may have done it.
             step = run.next_step(workload)
             if isinstance(step, Job):
-                keep = partial(run.keep, workload)
-                step = run.record(workload, attempt(session, device, step, pending[:LOOK_AHEAD], keep, warm))
-            if warm:  # it may have had nothing to build after all
-                warm.close()
+                keep, warm = partial(run.keep, workload), builders if workload is first else None
+                step = run.record(workload, attempt(session, device, step, [*islice(pending, LOOK_AHEAD)], keep, warm))
             yield step

@@ -1,6 +1,7 @@
 """What is asked of a tuning run, what one workload needs, and what came of it."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from math import inf
 from typing import Literal
@@ -14,6 +15,8 @@ from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import TIMESTAMP_FORMAT, Candidate, Failure, Tuning
 
+OUT_OF_TIME = "the total budget was spent; run again to go on"
+
 
 @dataclass(frozen=True)
 class Options:
@@ -22,7 +25,8 @@ class Options:
     timeout: float = DEFAULT_TIMEOUT_S  # seconds for each launch
     force: bool = False
     cold_cache: bool = False
-    total_budget: float | None = None  # seconds for the whole run on one device
+    total_budget: float | None = None  # seconds for the whole run
+    started: float = field(default_factory=time.monotonic)  # when the total budget began to run
     unchangeable_too: bool = False  # also tune recorded launches that `run` will leave alone
     specialize: bool = False  # also search for a variant of the kernel
     trust_learned: bool = False  # a size that `run` has learned needs no search
@@ -43,7 +47,7 @@ class Job:
     """All that measuring needs, so that it can happen on another machine than the database's."""
 
     workload: Workload
-    options: Options
+    options: Options  # their total budget is what is left of it
     stored: tuple[Config, ...] = ()
     imported: tuple[Size, ...] = ()
     neighbours: tuple[tuple[Size, Size], ...] = ()
@@ -60,7 +64,10 @@ class Outcome:
     sizes_measured: int = 0
     rejected: tuple[tuple[Config, Failure], ...] = ()
     note: str = ""
-    out_of_time: bool = False  # it was skipped because the total budget was spent
+
+    @property
+    def out_of_time(self) -> bool:
+        return self.note == OUT_OF_TIME
 
 
 def now_after(*timestamps: str) -> str:

@@ -22,7 +22,7 @@ from lwstune.search.search import Problem, Result, search
 from lwstune.tuning.bridge import Bridge
 from lwstune.tuning.evidence import failures_in_other_orders, warrant_fields, why_orders_are_checked
 from lwstune.tuning.explorer import Explorer, Keep, configs_of, stored_in_space
-from lwstune.tuning.jobs import Job, now_after
+from lwstune.tuning.jobs import OUT_OF_TIME, Job, now_after
 from lwstune.tuning.parameter_builds import config_misfit, legal_configs
 from lwstune.tuning.specializing import with_variant
 from lwstune.workload import fitting, sizes
@@ -35,19 +35,19 @@ from lwstune.workload.results import Candidate, Failure, Tuning, workload_fields
 _SEED_POOL = 300  # the likeliest sizes, among which a similar launch's winner is fitted
 
 
-def check_fit(workload: Workload, device: DeviceInfo) -> None:
-    largest = max(workload.memories, key=lambda memory: memory.nbytes, default=None)
-    total = sum(memory.nbytes for memory in workload.memories)
-    if largest is not None and (largest.nbytes + 4096 > device.max_mem_alloc_size or total > device.global_mem_size):
-        raise InputError(
-            f"{workload.label}: shape: {list(largest.shape)} of {largest.dtype} "
-            f"takes {largest.nbytes / 2**20:.0f} MiB, "
-            f"and all tensors {total / 2**20:.0f} MiB; {device.name} holds {device.max_mem_alloc_size >> 20} MiB in "
-            f"one buffer and {device.global_mem_size >> 20} MiB in all. Use a smaller shape"
-        )
+def check_fit(workloads: Iterable[Workload], device: DeviceInfo) -> None:
+    for workload in (workload for workload in workloads if workload.memories):
+        largest = max(workload.memories, key=lambda memory: memory.nbytes)
+        total = sum(memory.nbytes for memory in workload.memories)
+        if largest.nbytes + 4096 > device.max_mem_alloc_size or total > device.global_mem_size:
+            raise InputError(
+                f"{workload.label}: shape: {list(largest.shape)} of {largest.dtype} takes {largest.nbytes / 2**20:.0f} "
+                f"MiB, and all tensors {total / 2**20:.0f} MiB; {device.name} holds {device.max_mem_alloc_size >> 20} "
+                f"MiB in one buffer and {device.global_mem_size >> 20} MiB in all. Use a smaller shape"
+            )
 
 
-def check_signatures(session: DeviceSession, workloads: Sequence[Workload]) -> None:
+def check_signatures(session: DeviceSession, workloads: Iterable[Workload]) -> None:
     """Refuse users' mismatched arguments before anything is measured. A failed build waits for its turn."""
     for workload in workloads:
         try:
@@ -182,27 +182,25 @@ def measure(
     """Search on the session's device. The caller holds the device's lock.
 
     `keep` gets the results of each build. `builders` were started ahead for this workload.
+    Raises TimeoutError if the total budget ends before today's size has been timed.
     """
-    with closing(Explorer(session, device, job, keep, builders)) as explorer:
-        session.build_ahead([job.workload, *upcoming])
-        return _measure(session, device, job, explorer)
-
-
-def _measure(session: DeviceSession, device: DeviceInfo, job: Job, explorer: Explorer) -> Tuning:
     workload, options = job.workload, job.options
-    exploration = explorer.start()
-    runner = explorer.runner = WorkloadRunner(session, workload, options.timeout, options.cold_cache)
-    if problem := runner.loaded.unexpected:
-        raise LwstuneError(f"at today's size, {problem}")
-    runner.why_unverifiable()  # makes the test data, while no other size has run and outside the budget
-    compiled = session.notes(workload).launched
-    deadline = time.monotonic() + (options.budget or inf)
-    while True:
-        with suppress(SamplesVoid):
-            result = _search(job, runner, compiled, deadline, exploration)
-            yardstick_ns = _yardstick_ns(runner) if time.monotonic() < deadline else None
-            break
+    end = time.monotonic() + (options.total_budget or inf)
+    with closing(Explorer(session, device, job, keep, builders)) as explorer, session.until(end):
+        session.build_ahead([workload, *upcoming])
         exploration = explorer.start()
+        runner = explorer.runner = WorkloadRunner(session, workload, options.timeout, options.cold_cache)
+        if problem := runner.loaded.unexpected:
+            raise LwstuneError(f"at today's size, {problem}")
+        runner.why_unverifiable()  # makes the test data, while no other size has run and outside the search's budget
+        compiled = session.notes(workload).launched
+        deadline = min(time.monotonic() + (options.budget or inf), end)
+        while True:
+            with suppress(SamplesVoid):
+                result = _search(job, runner, compiled, deadline, exploration)
+                yardstick_ns = _yardstick_ns(runner) if time.monotonic() < deadline else None
+                break
+            exploration = explorer.start()
     analysis = session.analyse(workload, result.config.parameters)
     launch_size = concrete_launch(workload, result.config).global_size
     compiled.update(candidate.config for candidate in result.candidates if candidate.local_size)
@@ -241,7 +239,10 @@ def attempt(
     try:
         began = time.monotonic()
         plain = job.plain or measure(session, device, job, upcoming, keep, builders)
-        return with_variant(session, job, plain, time.monotonic() - began) if job.options.specialize else plain
+        with session.until(began + (job.options.total_budget or inf)):
+            return with_variant(session, job, plain, time.monotonic() - began) if job.options.specialize else plain
+    except TimeoutError:
+        return OUT_OF_TIME
     except CannotRun:
         raise
     except (LwstuneError, ChildLost) as error:

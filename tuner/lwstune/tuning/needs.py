@@ -76,6 +76,13 @@ def _was_searched(workload: Workload, own: Tuning, history: History, options: Op
     return any(suffices(t) for t, *_ in history if (t.launch, t.driver, t.sharing, t.checked) == same)
 
 
+def outlasts_the_budget(tuning: Tuning, options: Options) -> bool:
+    """Whether its search starts over in each run, and had most of a total budget like this one without finishing."""
+    if options.specialize and tuning.specialized and tuning.specialized.cut_short:
+        return True
+    return tuning.cut_short and 2 * (tuning.budget_s or 0) > (options.total_budget or inf)
+
+
 def row_to_beat(workload: Workload, device: DeviceId, history: History) -> Tuning | None:
     """With none for this code, it is that of the code before an edit."""
     key = workload.launch.problem

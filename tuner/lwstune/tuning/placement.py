@@ -37,8 +37,7 @@ def tune_at(
         return
     found = session.devices()
     device = choose(found, where.device if where.on_one_device else None)
-    for workload in workloads:
-        check_fit(workload, device)
+    check_fit(workloads, device)
     with open_store(where.database, create=True) as store:
         if where.on_one_device:
             notify(f"Tuning on {device.id} into {store.path}")

@@ -12,7 +12,7 @@ from lwstune.runtime.nearest import most_similar
 from lwstune.source.facts import Analysis
 from lwstune.store import programs, unfinished
 from lwstune.tuning import needs
-from lwstune.tuning.jobs import Job, Options, Outcome
+from lwstune.tuning.jobs import OUT_OF_TIME, Job, Options, Outcome
 from lwstune.workload.device import DeviceId
 from lwstune.workload.gains import why_left_alone, why_size_stays
 from lwstune.workload.key import compact_json, digest
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from lwstune.store.database import Store, Stored
 
 _IMPORTED_SEEDS = 3
-_USEFUL_BUDGET_S = 3.0  # under a total budget, a few searches that can finish beat many that cannot
 
 
 class SuiteRun:
@@ -34,64 +33,67 @@ class SuiteRun:
         self._namesakes = defaultdict(list)  # two kernels of one name and shape differ only in their code
         for workload in workloads:
             self._namesakes[_without_code(workload)].append(workload)
-        self.order = list(workloads)
-        if options.total_budget:
-            self.order.sort(key=lambda workload: (self._variant_cut_short_at(workload), -_weight(workload)))
-        self._weight_left = sum(map(_weight, workloads))
-        self.start_clock()
+        self.deadline = options.started + (options.total_budget or inf)
+        self.order = sorted(workloads, key=self._place) if options.total_budget else list(workloads)
+        # Judging each kernel of a large recording at this point would spend the budget of the first.
+        found = [(each, self._need(each) if self._is_known(each) else needs.Need("search")) for each in self.order]
+        self.pending = {id(each): each for each, need in found if need.work in ("search", "variant")}
+        if recorded := [(each, need) for each, need in found if each.share is not None]:
+            with store.writing():  # a transaction for each would take seconds, even after the budget's end
+                for workload, need in recorded:
+                    self._note(workload, need)
 
-    def start_clock(self) -> None:
-        """The total budget runs from now."""
-        self._deadline = time.monotonic() + (self._options.total_budget or inf)
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
 
-    def needs_measuring(self, workload: Workload) -> bool:
-        return self._need(workload, self._history(workload)).work in ("search", "variant")
+    def _place(self, workload: Workload) -> tuple[str, float]:
+        """The largest share goes first. Searches that use up a whole run's budget go last, and take turns."""
+        own = [row for row, standing, *_ in self._history(workload) if standing and row.launch == workload.launch]
+        stuck = [row.tuned_at for row in own if needs.outlasts_the_budget(row, self._options)]
+        return max(stuck, default=""), -(1.0 if workload.share is None else workload.share)
+
+    def _is_known(self, workload: Workload) -> bool:
+        return bool(self._history(workload) or verdicts.remembered(self._subject(workload)))
+
+    def _need(self, workload: Workload) -> needs.Need:
+        return needs.need_of(workload, self._device, self._history(workload), self._options, self._judge)
+
+    def _note(self, workload: Workload, need: needs.Need) -> Tuning | None:
+        """That its program makes this launch. Returns its row, if nothing more is needed."""
+        programs.note(self._store, self._device, workload, need.reason and why_size_stays(workload.kernel, need.reason))
+        return self._confirm(workload, self._history(workload)) if need.work == "none" else None
 
     def _history(self, workload: Workload) -> list["Stored"]:
         return list(
             self._store.stored(config_id=workload.config_id, device=self._device, launch_key=workload.launch.key)
         )
 
+    def _subject(self, workload: Workload) -> verdicts.Subject:
+        return verdicts.Subject(workload.kernel, workload.launch.code, workload.default_options, self._device)
+
     def _judge(self, workload: Workload) -> Analysis:
-        subject = verdicts.Subject(workload.kernel, workload.launch.code, workload.default_options, self._device)
-        return (
-            self._analyse(workload) if workload.built_in else verdicts.judged(subject, lambda: self._analyse(workload))
-        )
-
-    def _need(self, workload: Workload, history: needs.History) -> needs.Need:
-        return needs.need_of(workload, self._device, history, self._options, self._judge)
-
-    def _variant_cut_short_at(self, workload: Workload) -> str:
-        """Such searches start over, and may use up every run's budget. So they go last, and take turns."""
-        if not self._options.specialize:
-            return ""
-        own = needs.own_row(workload, self._device, self._history(workload), self._judge)
-        return own.tuning.tuned_at if own and own.tuning.specialized and own.tuning.specialized.cut_short else ""
+        if workload.built_in:
+            return self._analyse(workload)
+        return verdicts.judged(self._subject(workload), lambda: self._analyse(workload))
 
     def next_step(self, workload: Workload) -> Job | Outcome:
-        """What to measure, or the outcome if nothing needs to be. Call it once for each workload, in `order`."""
-        share_of_rest = _weight(workload) / max(self._weight_left, _weight(workload))
-        self._weight_left -= _weight(workload)
-        history = self._history(workload)
-        work, own, reason = self._need(workload, history)
-        programs.note(self._store, self._device, workload, reason and why_size_stays(workload.kernel, reason))
-        if work == "none":
-            served = self._confirm(workload, history)
+        """What to measure, or the outcome if nothing needs to be.
+
+        A search may take all that is left of the total budget. A few that finish gain more than many cut short.
+        """
+        if self.pending.pop(id(workload), None) and self.seconds_left <= 0:
+            return self.record(workload, OUT_OF_TIME)
+        history, options = self._history(workload), self._options
+        work, own, reason = need = needs.need_of(workload, self._device, history, options, self._judge)
+        if served := self._note(workload, need):
             return Outcome(workload, self._device, "cached", served, note=served.kept_because)
         if work == "skip":
             return Outcome(workload, self._device, "skipped", note=why_left_alone(workload.kernel, reason))
-        options = self._options
-        if (seconds_left := self._deadline - time.monotonic()) <= 0:
-            return Outcome(
-                workload,
-                self._device,
-                "skipped",
-                note="the total budget was spent; run again to go on",
-                out_of_time=True,
-            )
-        if seconds_left < inf:
-            budget = min(max(seconds_left * share_of_rest, _USEFUL_BUDGET_S), seconds_left, options.budget or inf)
-            options = replace(options, budget=budget)
+        if (left := self.seconds_left) <= 0:
+            return self.record(workload, OUT_OF_TIME)
+        if left < inf:
+            options = replace(options, budget=min(left, options.budget or inf), total_budget=left)
         earlier = own and self._store.tuning(own.row_id, full=True)
         if work == "variant":
             return Job(workload, options, plain=earlier)
@@ -129,7 +131,7 @@ class SuiteRun:
     def record(self, workload: Workload, result: Tuning | str) -> Outcome:
         """Store a result, or the reason why there is none, in one transaction."""
         if isinstance(result, str):
-            return Outcome(workload, self._device, "failed", note=result)
+            return Outcome(workload, self._device, "skipped" if result == OUT_OF_TIME else "failed", note=result)
         store, key = self._store, workload.launch.problem
         self._judge(workload)  # which may take long, and so must not wait until the database is locked
         with store.writing():
@@ -159,7 +161,3 @@ class SuiteRun:
 
 def _without_code(workload: Workload) -> tuple[object, ...]:
     return workload.config_id, workload.launch.key, workload.launch.scalars
-
-
-def _weight(workload: Workload) -> float:
-    return 1.0 if workload.share is None else max(workload.share, 1e-6)
