@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Unpack
+from typing import Any, TypedDict, Unpack
 
 import pyopencl as cl
 from pyopencl.array import Array
@@ -10,7 +10,6 @@ from pyopencl.array import Array
 from lwstune.errors import TuningWarning
 from lwstune.kernel.choosing import Choice, Chooser
 from lwstune.kernel.compiled import Compiled
-from lwstune.kernel.tuning import TuneKeywords, tune_call
 from lwstune.opencl.events import belongs_elsewhere, flush_other_queues
 from lwstune.opencl.live_space import Declared, listed
 from lwstune.opencl.site_sizes import UNSEEN
@@ -21,9 +20,23 @@ from lwstune.source.includes import as_compiled
 from lwstune.workload.arguments import Local
 from lwstune.workload.sizes import round_up
 
-__all__ = ["Kernel", "TuneKeywords"]
-
 _enqueue: Callable[..., cl.Event] = cl.enqueue_nd_range_kernel
+
+
+class TuneKeywords(TypedDict, total=False):
+    """The first five are as for `lwstune tune`."""
+
+    mode: str
+    budget: float | None
+    timeout: float | None
+    force: bool
+    cold_cache: bool
+    tolerance: float | None
+    override: bool
+    config_id: str | None
+    other_values: Mapping[str | int, Iterable[int]]  # of integers that vary, at which outputs are checked too
+    compare: Mapping[str | int, str]  # for a buffer: "sum", "unordered" or "ignore"
+    verify: Callable[[list[Any], list[Any]], object] | None  # of the default's buffers and another config's
 
 
 class Kernel:
@@ -126,10 +139,12 @@ class Kernel:
         **keywords: Unpack[TuneKeywords],
     ) -> TunedHit:
         """Find and store the best size, working on copies in a child process. Raises if that fails."""
-        call = queue, global_size, args, global_offset
-        tuning = tune_call(
-            self._compiled, self._chooser, *call, varying=self._varying, specialize=self._specialize, keywords=keywords
-        )
+        from lwstune.kernel.tuning import tune_call  # a program that only launches does not pay for its imports
+
+        if unknown := keywords.keys() - TuneKeywords.__optional_keys__:
+            raise TypeError(f"Kernel.tune() got an unexpected keyword argument {min(unknown)!r}")
+        settings = {**keywords, "specialize": self._specialize, "varying": self._varying}
+        tuning = tune_call(self._compiled, self._chooser, queue, global_size, args, global_offset, settings)
         self.tunings.refresh()
         if tuning.kept_because and tuning.launch_size:
             warnings.warn(f"{self._site.name}: {tuning.kept_because}", TuningWarning, stacklevel=2)
