@@ -74,7 +74,7 @@ def test_a_header_counts_each_time_that_the_compiler_reads_it(record, tmp_path, 
 def test_a_source_that_reads_its_line_numbers_keeps_them(record, queue):
     main = '#include "cfg.h"\n#if __LINE__ != 2\n#error\n#endif\nkernel void k(global int *out) { out[0] = __LINE__; }'
     (entry,) = record({"cfg.h": "// one\n// two\n", "a.cl": main}).entries
-    assert compile_context(queue.context).program(entry.workload.source, ()).kernel_names == "k"
+    assert compile_context(queue.context).program(entry.source, ()).kernel_names == "k"
 
 
 def test_angle_brackets_do_not_look_beside_the_includer(record):
