@@ -221,7 +221,9 @@ def random_case(chance, launch_count):
         "blind": is_blind,
         "race": "writes a neighbour" * (chance.random() < 0.2),
         "access": chance.choice(["aA.---", "aAB---", "..*---", "Aa----", "...---", ""]),
-        "bounds": chance.choice([[], [], [], [[0, 3, 0]], [[0, None, 2048], [1, 3, 0]], [[2, None, 1]]]),
+        "bounds": chance.choice(
+            [[], [], [], [[0, 3, 0]], [[0, None, 2048], [1, 3, 0]], [[2, None, 1]], [[1, None, 0, 0]]]
+        ),
         "deciding": chance.choice([[], [], [4], [5], [3, 4, 5]]),
         "private": chance.choice([0, 0, 64, 40000]),
         "premise": chance.choice([None, None, None, True, False]) if is_blind else None,

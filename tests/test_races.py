@@ -36,6 +36,7 @@ def analysed(body, options=()):
         ("if (x <= w) out[y * w + x] = 1;", {Bound(0, W), *PLANE}, "-A----"),
         ("if (x < w - 1u) out[y * w + x] = 1;", {Bound(0, W), *PLANE}, "-A----"),
         ("out[y * get_global_size(0) + x] = 1;", PLANE, "-A----"),
+        ("out[x * get_global_size(0) + y] = 1;", {Bound(1, None, other_axis=0), *PLANE}, "-A----"),
         ("out[x * 1024 + y] = 1;", {Bound(1, None, 1024), *PLANE}, "-A----"),
         ("out[(z * h + y) * w + x] = 1;", {Bound(0, W), Bound(1, H)}, "-A----"),
         ("out[4 * x] = out[4 * x + 3];", LINE, "-A----"),

@@ -13,6 +13,7 @@ enum { ROW_IS_MODEL = 1, ROW_KEEPS_DEFAULT = 2, ROW_HAS_VARIANT = 4, ROW_DECLARE
 enum { VERDICT_BLIND = 1, VERDICT_MAY_RACE = 2, VERDICT_SEES_EXTENT = 4 };
 // Flags of rows and verdicts: the ways in which the build options ask for non-uniform work-groups.
 enum { NON_UNIFORM_STANDARD = 8, NON_UNIFORM_ARM = 16 };
+enum { BOUND_GLOBAL_X = 1 << 16 };
 #define PLAN_NONE UINT32_MAX
 
 typedef struct {
@@ -58,7 +59,7 @@ typedef struct {
 // Along this axis, offset and global size together may reach a limit. Past it, the kernel may race.
 typedef struct {
     uint32_t axis;
-    uint32_t argument; // that holds the limit, or PLAN_NONE
+    uint32_t argument; // that holds the limit, or PLAN_NONE, or BOUND_GLOBAL_X plus the axis whose global size does
     uint32_t constant;
 } PlanBound;
 

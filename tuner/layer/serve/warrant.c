@@ -71,6 +71,10 @@ bool races_past_bounds(Verdict verdict, const Launch *launch, const Kernel *kern
     for (uint32_t i = 0; i < verdict.found->bound_count; i++) {
         const PlanBound *bound = &verdict.plan->bounds[verdict.found->first_bound + i];
         uint64_t limit = bound->argument == PLAN_NONE ? bound->constant : limit_in(kernel, bound->argument);
+        uint32_t other_axis = bound->argument - BOUND_GLOBAL_X;
+        if (other_axis < 3) {
+            limit = other_axis < launch->dimensions ? launch->global[other_axis] : 1;
+        }
         bool used = bound->axis < launch->dimensions;
         uint64_t extent = used ? launch->global[bound->axis] : 1;
         if (extent > limit || (used && launch->offset && launch->offset[bound->axis] > limit - extent)) {

@@ -40,7 +40,7 @@ def why_may_race(launch: Launch, situation: Situation) -> str:
             return f"arguments {first} and {second} share memory"
     extents, offsets = (*launch.global_size, 1, 1), (*(launch.global_offset or ()), 0, 0, 0)
     for bound in races.bounds:
-        limit = bound.constant
+        limit = bound.constant if bound.other_axis is None else extents[bound.other_axis]
         if bound.position is not None:
             limit = int.from_bytes(situation.values.get(bound.position, b""), "little", signed=True)
         if offsets[bound.axis] + extents[bound.axis] > limit:

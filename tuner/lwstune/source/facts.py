@@ -76,6 +76,7 @@ class Bound:
     axis: int
     position: int | None  # of the integer argument that holds the limit, read as signed
     constant: int = 0  # the limit, if there is no such argument
+    other_axis: int | None = None  # whose global size is the limit, in place of both
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ def find_races(program: Program, kernel: Function, parameters: Sequence[Paramete
                 family += own
                 letters[position] = letter.upper() if marks[position] == "*" else letter
                 break
-    ordered = sorted(bounds, key=lambda bound: (bound.axis, bound.position is None, bound.position or bound.constant))
+    ordered = sorted(bounds, key=lambda b: (b.axis, b.position is None, b.position or b.constant, b.other_axis or 0))
     return Races("", tuple(ordered), "".join(letters))
 
 
@@ -162,6 +162,8 @@ def _below(digit: _Digit, radix: Polynomial) -> set[Bound] | None:
     if (constant := radix.constant) is not None:
         return {Bound(digit.axis, None, constant)} if constant > 1 else None
     limit = next(radix.symbols())
+    if limit.kind == "size" and _covers(radix, limit):
+        return {Bound(digit.axis, None, other_axis=limit.number)}
     return {Bound(digit.axis, limit.number)} if limit.kind == "argument" and _covers(radix, limit) else None
 
 

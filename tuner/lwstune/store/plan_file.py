@@ -36,6 +36,7 @@ _NON_UNIFORM = {Way.STANDARD: 8, Way.ARM: 16}
 _EXTENT_FUNCTIONS = {"get_global_size", "get_global_offset", "get_global_linear_id"}
 _KINDS = {"scalar": "s", "local": "l"}  # anything else is an object, "o"
 _MAX_PIN_BYTES = 8
+_GLOBAL_X = 1 << 16  # in a bound, the three global sizes count as arguments from here on
 
 
 class PlanRow(NamedTuple):
@@ -129,6 +130,7 @@ class _Writer:
         )
         for bound in races.bounds:
             position = MAX_FIELD if bound.position is None else bound.position
+            position = position if bound.other_axis is None else _GLOBAL_X + bound.other_axis
             self._add(b"BNDS", bound.axis, position, max(0, min(bound.constant, MAX_FIELD)))
 
     def _add_row(self, key: bytes, row: PlanRow, values: Values) -> None:
