@@ -55,8 +55,8 @@ lint-layer:
 	clang-format --dry-run --Werror $(C_FILES)
 	ls $(filter %.c,$(LAYER)) | xargs -P 2 -I FILE clang-tidy --quiet FILE -- -std=gnu11 -D_GNU_SOURCE -Ituner -Ituner/layer
 
-test-release: device $(VENV)/.dev  ## release 0.1, taken from git, against this tree
-	$(BIN)/pytest -q tests/release/against_0_1.py
+test-release: device $(VENV)/.dev  ## the earlier releases, taken from git, against this tree
+	$(BIN)/pytest -q -n 2 --dist loadfile tests/release/against_0_1.py tests/release/against_0_2.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -172,10 +172,10 @@ def blocks(page):
 
 @pytest.fixture
 def run_page(tmp_path, tmp_path_factory):
-    def run(page):
+    def run(page, root=ROOT):
         folder, home = tmp_path / "clone", tmp_path / "home"
         for name in ("examples", "tuning_db"):
-            shutil.copytree(ROOT / name, folder / name)
+            shutil.copytree(root / name, folder / name)
         home.mkdir()
         environment = {f"XDG_{kind}_HOME": str(home / kind) for kind in ("CACHE", "CONFIG", "DATA")} | {
             "HOME": str(home),

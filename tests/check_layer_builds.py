@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -10,8 +11,10 @@ import pytest
 import stand_in
 from lwstune.capture import journal
 from lwstune.capture.launches import read_launches
+from lwstune.source.facts import Bound, Races
 from lwstune.store import plan_file
 from lwstune.workload.non_uniform import ARM_OPTION
+from records import BLIND
 from stand_in import HERE, LAYER, MIXED_LAUNCHES
 
 WARNINGS = "-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Werror"
@@ -82,6 +85,10 @@ def test_the_plan_reader_survives_fuzzing(tmp_path):
     fuzzer = stand_in.compile_c(tmp_path / "fuzzer", HERE / "fuzz_plan.c", *sources, *flags, compiler="clang")
     (corpus := tmp_path / "corpus").mkdir()
     (corpus / "seed").write_bytes(plan_file.encode(stand_in.mixed_rows()))
+    (corpus / "first format").write_bytes((HERE.parent / "fixtures" / "format-1.plan").read_bytes())
+    bounded = replace(BLIND, races=Races("", (Bound(0, 4), Bound(1, None, 8)), "aA*.----"))
+    racing = stand_in.proven(960, 8, kernel="b", reordered=True)._replace(verdict=bounded)
+    (corpus / "warrants").write_bytes(plan_file.encode([stand_in.declared(960, 48, mode=0), racing]))
     for name, option in {"standard": "-cl-std=CL2.0", "arm": ARM_OPTION}.items():
         row = stand_in.proven(26, 7, options=(option,))
         (corpus / name).write_bytes(plan_file.encode([row]))

@@ -152,3 +152,12 @@ def test_an_unusable_plan_changes_nothing_with_one_warning(launch, contents, war
 
 def test_a_section_that_may_be_ignored_is(launch):
     assert launch(_with_section(GOOD, b"note"), "960,0,0") == ([48], "")
+
+
+def test_a_plan_of_format_1_serves_its_group_blind_rows_as_they_were_checked(launch):
+    """Release 0.2 wrote the fixture: 64 for a blind kernel's 4096 items, and 48 for another's 960."""
+    contents = (stand_in.HERE.parent / "fixtures" / "format-1.plan").read_bytes()
+    launches = "4096,4,0", "960,0,0", "8192,4,0"
+    assert launch(contents, *launches, CLIENT_APART="1") == ([64, 0, 4], "")
+    assert launch(contents, *launches)[0] == launch(contents, *launches, CLIENT_APART="1", STAND_IN_VERSION="2")[0]
+    assert launch(contents, *launches)[0] == [4, 0, 4]

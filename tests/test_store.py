@@ -7,6 +7,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from lwstune import Tunings
@@ -14,6 +15,7 @@ from lwstune.families import multiply
 from lwstune.store import exchange, jsonl
 from lwstune.store.database import open_store
 from lwstune.store.selection import Selection
+from lwstune.workload.results import Tuning
 from support import board, made_up
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -21,7 +23,8 @@ WORKLOAD = multiply.operation("f32", [2, 13, 27]).workload
 
 
 def test_a_tuning_comes_back_whole(store):
-    entries = made_up(WORKLOAD, board(), (4, 4, 1), budget_s=2.0, cut_short=True)
+    evidence = {"sharing": ((0, 2, -4),), "checked": (((1, "01000000"),),), "macros": (("A", True, None),)}
+    entries = made_up(WORKLOAD, board(), (4, 4, 1), budget_s=2.0, cut_short=True, **evidence)
     assert (store.merge(entries), store.merge(entries)) == (1, 0)
     assert list(exchange.entries(store, Selection())) == entries
 
@@ -177,3 +180,12 @@ def test_prune_removes_history_and_keeps_what_is_served(store, cli):
 def test_a_tuning_keeps_its_uid_on_its_way_from_a_worker():
     tuning, _ = made_up(WORKLOAD, board(), (4, 4, 1))
     assert pickle.loads(pickle.dumps(tuning)).uid == tuning.uid
+
+
+def test_a_stored_field_needs_only_a_column_of_its_name(store):
+    """Whoever adds a field and forgets its migration, or the other way round, hears of it here."""
+    elsewhere = {"platform", "model", "compute_units", "candidates", "global_size", "local_size", "launch_size"}
+    derived = {"id", "device_id", "launch_key", "uid", "build_options", "standing", "wanted_at", "pinned", "alias"}
+    spread = {f"{size}_{axis}" for size in ("global", "local", "launch") for axis in "xyz"}
+    fields = {field.encode_name for field in msgspec.structs.fields(Tuning)}
+    assert set(store.db["tunings"].columns_dict) - derived - spread == fields - elsewhere

@@ -7,6 +7,7 @@
 
 typedef struct {
     Handle queue, program, kernel, buffer;
+    Handle others[3]; // the same buffer again, unless CLIENT_APART is set
 } Client;
 
 // tests/stand_in.py has the same source, and the kernel's eight arguments.
@@ -20,6 +21,10 @@ static inline Client client_open(void) {
     Client client = {.queue = clCreateCommandQueue(context, device, 0, NULL),
                      .program = clCreateProgramWithSource(context, 1, &source, NULL, NULL),
                      .buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, 64, NULL, NULL)};
+    for (int i = 0; i < 3; i++) {
+        client.others[i] =
+            getenv("CLIENT_APART") ? clCreateBuffer(context, CL_MEM_READ_WRITE, 64, NULL, NULL) : client.buffer;
+    }
     const char *options = getenv("CLIENT_OPTIONS");
     clBuildProgram(client.program, 0, NULL, options ? options : "-D N=1", NULL, NULL);
     client.kernel = clCreateKernel(client.program, "k", NULL);
@@ -34,7 +39,7 @@ static inline void client_new_kernel(Client *client) {
 // A `local` of 0 passes none.
 static inline cl_int client_launch(const Client *client, size_t global, size_t local, cl_int mode) {
     for (cl_uint i = 0; i < 4; i++) {
-        clSetKernelArg(client->kernel, i, sizeof(Handle), &client->buffer);
+        clSetKernelArg(client->kernel, i, sizeof(Handle), i ? &client->others[i - 1] : &client->buffer);
     }
     for (cl_uint i = 4; i < 7; i++) {
         clSetKernelArg(client->kernel, i, sizeof mode, &mode);
@@ -54,6 +59,9 @@ static inline cl_uint client_width(const Client *client) {
 static inline void client_close(const Client *client) {
     clReleaseProgram(client->program);
     clReleaseKernel(client->kernel);
+    for (int i = 0; i < 3 && client->others[i] != client->buffer; i++) {
+        clReleaseMemObject(client->others[i]);
+    }
     clReleaseMemObject(client->buffer);
     clReleaseCommandQueue(client->queue);
 }

@@ -8,19 +8,40 @@
 enum { CHECKSUM_AT = 12, LENGTH_AT = 16, HEADER_BYTES = 24, ARGUMENTS = 8, MAX_KERNELS = 4 };
 
 // The device below has only the standard's non-uniform work-groups, so a row that asks for Arm's gets none.
-static bool may_be_non_uniform(const Plan *plan, const PlanKernel *planned, Verdict verdict) {
-    for (uint32_t i = 0; i < planned->row_count; i++) {
-        if (plan->rows[planned->first_row + i].flags & NON_UNIFORM_STANDARD) {
-            return true;
+static bool may_be_non_uniform(const Plan *plan, const Code *code) {
+    uint32_t flags = code->verdict.found ? code->verdict.found->flags : 0;
+    for (uint32_t i = 0; i < code->planned->row_count; i++) {
+        flags |= plan->rows[code->planned->first_row + i].flags;
+    }
+    return flags & NON_UNIFORM_STANDARD;
+}
+
+static void choose(const Plan *plan, Situation *situation) {
+    const Code *code = situation->code;
+    Shape shape;
+    find_races(situation);
+    find_shape(plan, situation, &shape);
+    // No mutation finds a key, so every row is offered as well.
+    shape.rows = plan->rows + code->planned->first_row;
+    shape.row_count = code->planned->row_count;
+    shape.sharing = shape.row_count ? plan_check_of(plan, shape.rows).sharing : PLAN_NONE;
+    Choice choice = choice_of(plan, situation, &shape, best_row(plan, situation, &shape));
+    const size_t *local = choice.local.axes;
+    if (choice.outcome == CHANGED && local[0]) {
+        size_t items = local[0] * local[1] * local[2];
+        bool divides = situation->launch->global[0] % local[0] == 0 && items == local[0];
+        bool has_warrant = is_blind(code->verdict) || (choice.row && choice.row->flags & plan->declared);
+        if (!items || items > 256 || !has_warrant || !(divides || may_be_non_uniform(plan, code))) {
+            abort();
         }
     }
-    return verdict.found && verdict.found->flags & NON_UNIFORM_STANDARD;
 }
 
 static void serve(const Plan *plan, const PlanKernel *planned, size_t global) {
     Device device = {.non_uniform_standard = true, .compute_units = 2, .max_extents = {256, 256, 64}};
     text_add(&device.platform, "Stand-in");
     text_add(&device.model, "Stand-in device");
+    text_add(&device.driver, "1 | 1 | 1");
     Build build = {.code = planned->code};
     text_add(&build.options.words, plan->strings + planned->options);
     Kernel *kernel = calloc(1, sizeof(Kernel) + ARGUMENTS * sizeof(Argument));
@@ -34,22 +55,10 @@ static void serve(const Plan *plan, const PlanKernel *planned, size_t global) {
     code.planned = look_up_kernel(plan, kernel, &code.unplanned);
     if (code.planned) {
         code.verdict = verdict_on(plan, code.planned, &device, NULL, NULL);
-        Sharing sharing = {&(Overlap){0, 7, 0}, 1};
-        Situation situation = {&(Launch){.dimensions = 1, .global = &global}, kernel, &code, signatures, sharing};
-        Shape shape;
-        find_races(&situation);
-        find_shape(plan, &situation, &shape);
-        // No mutation finds a key, so every row is offered as well.
-        shape.rows = plan->rows + planned->first_row;
-        shape.row_count = planned->row_count;
-        Choice choice = choice_of(plan, &situation, &shape, best_row(plan, &situation, &shape));
-        const size_t *local = choice.local.axes;
-        if (choice.outcome == CHANGED && local[0]) {
-            size_t items = local[0] * local[1] * local[2];
-            bool divides = global % local[0] == 0 && items == local[0];
-            if (!items || items > 256 || !(divides || may_be_non_uniform(plan, planned, code.verdict))) {
-                abort();
-            }
+        Launch launch = {.dimensions = 1, .global = &global};
+        Overlap overlap = {.second = 1};
+        for (size_t shared = 0; shared < 2; shared++) {
+            choose(plan, &(Situation){&launch, kernel, &code, signatures, {&overlap, shared}});
         }
     }
     free(kernel->name);
@@ -57,6 +66,7 @@ static void serve(const Plan *plan, const PlanKernel *planned, size_t global) {
     text_free(&build.options.words);
     text_free(&device.platform);
     text_free(&device.model);
+    text_free(&device.driver);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length) {
