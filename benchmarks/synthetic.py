@@ -19,6 +19,7 @@ def tuning_for(workload: Workload, device: DeviceId) -> Tuning:
         default_time_ns=2000,
         mode="normal",
         effort=20,
+        warrant="proven",
         tuned_at="2026-01-01T00:00:00.000000Z",
         candidates=(Candidate(None, (2000,)), Candidate((1, 1, 1), (1000,))),
     )

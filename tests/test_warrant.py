@@ -14,7 +14,9 @@ import pytest
 from lwstune import Kernel, Tunings
 from lwstune.capture import native
 from lwstune.capture.summary import read_summary
-from lwstune.source.markers import Origin, stamp
+from lwstune.opencl.verdicts import why_left_alone
+from lwstune.source.analysis import analyse
+from lwstune.source.markers import stamp
 from lwstune.store import exchange, jsonl, plan
 from lwstune.workload.device import identify
 from lwstune.workload.recipe import Recipe
@@ -137,7 +139,7 @@ def test_no_file_grants_a_warrant(queue, store, tmp_path, arrays, from_file, for
     claims = {"override": True} if forgery == "declaration" else {"group_blind": True}
     tuning, source = made_up(workload, identify(queue.device), (8,), **claims)
     if forgery == "stamp":
-        source = Source(tuning.code, stamp(COPY, tuning.code, [Origin("", None, "0" * 64)]))
+        source = Source(tuning.code, stamp(COPY, tuning.code))
     from_file([tuning] if forgery == "slim" else [tuning, source])
     assert not [row for row in plan.plan_rows(store) if row.declared or (row.verdict and row.verdict.group_blind)]
     assert plan.for_any_device(store, None)[1] == 0
@@ -227,6 +229,19 @@ def test_a_recorded_kernel_that_is_not_blind_changes_only_if_declared(cli, app, 
     assert "absent*: matches no kernel" in said
     cli("run", "--summary", "summary.json", *command)
     assert json.loads((tmp_path / "summary.json").read_text())["changed"] == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "advised"),
+    [
+        (SEES_GROUP, True),
+        (SEES_GROUP + "\nnot OpenCL C", True),
+        ("#ifdef FIXED\n__attribute__((reqd_work_group_size(8, 1, 1)))\n#endif\n" + COPY, False),
+        ("// lwstune: program binary\n// 00\n", False),
+    ],
+)
+def test_no_override_is_advised_for_a_kernel_that_may_require_its_size(source, advised):
+    assert ("--override" in why_left_alone("k", source, analyse(source, (), "k"))) == advised
 
 
 def test_measuring_everything_declares_nothing(session, queue, store, tmp_path, arrays):

@@ -20,11 +20,11 @@ from lwstune.capture.sources import read_source
 from lwstune.capture.suite_file import Entry, save_files, write_suite
 from lwstune.errors import CannotRun, InputError
 from lwstune.measure.lock import Notify
+from lwstune.opencl.verdicts import why_left_alone
 from lwstune.source.binary import binary_of
 from lwstune.suite import load_suites
 from lwstune.textfile import decode, one_line, write_error
 from lwstune.workload.device import DeviceId
-from lwstune.workload.gains import why_left_alone
 from lwstune.workload.problem import Workload
 
 SUITE_NAME = "suite.toml"
@@ -52,9 +52,8 @@ class Recording:
 
     def why_sizes_stay(self) -> list[str]:
         """For the heaviest kernels that `run` leaves alone."""
-        reasons = {entry.kernel: entry.analysis.reason for entry in self.entries if not entry.can_change}
-        heaviest = list(reasons.items())[:_MOST_REASONS]
-        return [f"{kernel}: {one_line(why_left_alone(kernel, reason))}" for kernel, reason in heaviest]
+        heaviest = list({e.kernel: e for e in self.entries if not e.can_change}.values())[:_MOST_REASONS]
+        return [f"{e.kernel}: {one_line(why_left_alone(e.kernel, e.source, e.analysis))}" for e in heaviest]
 
     def notes(self) -> list[str]:
         notes = [f"skipped {count} of {reason}" for reason, count in self.skipped.items()]

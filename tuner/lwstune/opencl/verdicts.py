@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
@@ -87,3 +88,12 @@ def analyse_here(subject: Subject, source: str) -> Analysis:
 def analyse_elsewhere(subject: Subject, source: str, macros: "Macros") -> Analysis:
     """For a device that cannot be asked, with the answers that a row has kept. Nothing remembers the result."""
     return analyse(source, subject.options, subject.kernel, Target(macros=tuple(Macro(*each) for each in macros)))
+
+
+def why_left_alone(kernel: str, source: str, verdict: Analysis) -> str:
+    """With the way to declare it, unless it may require its size. Of a binary, nothing says that it does not."""
+    text = f"`run` leaves it alone, as it is not group-blind: {verdict.reason}"
+    if "reqd_" in (verdict.reason if verdict.judged else source) or binary_of(source) is not None:
+        return text
+    cure = f"declare that with --override {quote(kernel)}, or with `override = true` in its entry"
+    return f"{text}. If any size that passes the output check is right for it, {cure}"

@@ -14,7 +14,7 @@ from lwstune.store import programs, unfinished
 from lwstune.tuning import needs
 from lwstune.tuning.jobs import OUT_OF_TIME, Job, Options, Outcome
 from lwstune.workload.device import DeviceId
-from lwstune.workload.gains import why_left_alone, why_size_stays
+from lwstune.workload.gains import why_size_stays
 from lwstune.workload.key import compact_json, digest
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Candidate, Failure, Source, Tuning
@@ -85,11 +85,12 @@ class SuiteRun:
         if self.pending.pop(id(workload), None) and self.seconds_left <= 0:
             return self.record(workload, OUT_OF_TIME)
         history, options = self._history(workload), self._options
-        work, own, reason = need = needs.need_of(workload, self._device, history, options, self._judge)
+        work, own, _ = need = needs.need_of(workload, self._device, history, options, self._judge)
         if served := self._note(workload, need):
             return Outcome(workload, self._device, "cached", served, note=served.kept_because)
         if work == "skip":
-            return Outcome(workload, self._device, "skipped", note=why_left_alone(workload.kernel, reason))
+            note = verdicts.why_left_alone(workload.kernel, workload.source, self._judge(workload))
+            return Outcome(workload, self._device, "skipped", note=note)
         if (left := self.seconds_left) <= 0:
             return self.record(workload, OUT_OF_TIME)
         if left < inf:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from shlex import quote
 from typing import NamedTuple
 
 from lwstune.workload.results import StoredVariant, Tuning
@@ -40,13 +39,6 @@ class Gain(NamedTuple):
 
 def why_size_stays(kernel: str, group_reason: str) -> str:
     return f"{kernel} is not group-blind: {group_reason}"
-
-
-def why_left_alone(kernel: str, group_reason: str) -> str:
-    """With the cure, unless the kernel requires its size."""
-    cure = f". If any size that passes the output check is right for it, declare that with --override {quote(kernel)}"
-    cure += ", or with `override = true` in its entry"
-    return f"`run` leaves it alone, as it is not group-blind: {group_reason}{cure * ('reqd_' not in group_reason)}"
 
 
 def expected_gains(tunings: Iterable[Tuning], skipped: Sequence[Skipped] = ()) -> list[Gain]:
