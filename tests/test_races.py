@@ -1,5 +1,9 @@
 """Data races, deciding scalars, premises and private memory, as the analysis finds them."""
 
+import runpy
+from collections import Counter
+from pathlib import Path
+
 import pytest
 
 from lwstune.source.analysis import analyse
@@ -153,6 +157,14 @@ def test_two_images_are_never_in_step():
         write_imagef(out, at, read_imagef(in, at));
     }"""
     assert analyse(source, (), "k").races.access == ".A"
+
+
+def test_no_random_kernel_that_may_get_any_size_changes_with_its_size(queue):
+    compare = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "difference.py"))["compare"]
+    counts = Counter((verdict, differs) for _, verdict, differs in compare(queue, range(30)))
+    assert counts["any size", True] == 0
+    # Neither harmless kernels nor an analysis that refuses everything may pass.
+    assert counts["any size", False] >= 10 and counts["needs a check", True] and counts["not blind", True]
 
 
 def test_what_is_written_is_told_for_kernels_that_are_not_blind_or_not_followed():

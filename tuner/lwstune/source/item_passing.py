@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from clang.cindex import Cursor, CursorKind
 
+from lwstune.source import libclang
 from lwstune.source.conditionals import scan
 from lwstune.source.grouping import reach
 from lwstune.source.syntax import Function, Program, place
@@ -39,8 +40,10 @@ def pass_item(program: Program, text: bytes, kernel: Function) -> bytes:
 
 def _calls(program: Program, callees: Sequence[Function]) -> Iterator[tuple[Cursor, list[Cursor]]]:
     """Also from functions that the kernel never reaches, as those must still compile."""
+    names = re.compile("|".join(callee.name for callee in callees))
     for function in program.functions.values():
-        for node in function.nodes:
+        # Printing a function takes far less time than walking it.
+        for node in function.nodes if names.search(libclang.definition_text(function.cursor)) else ():
             called = node.cursor.referenced if node.kind == CursorKind.CALL_EXPR else None
             if called is not None and program.definition(called) in callees:
                 yield node.children[0].cursor, [argument.cursor for argument in node.children[1:]]

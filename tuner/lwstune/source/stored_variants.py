@@ -3,7 +3,7 @@
 from lwstune.source.analysis import variant_template
 from lwstune.source.facts import Macro, Target
 from lwstune.source.markers import OF_THE_LINE, without_markers
-from lwstune.source.variants import LeftAlone, Variant, make_variant, refusals
+from lwstune.source.variants import LeftAlone, Variant, make_variant
 from lwstune.workload.key import Launch, digest
 from lwstune.workload.results import StoredVariant
 
@@ -12,10 +12,7 @@ def remake(stored: StoredVariant, source: str, launch: Launch, exact: bool) -> V
     """Raises LeftAlone unless the result is the very text that passed the output check, and is still legal."""
     target = Target(stored.address_bits, tuple(Macro(*macro) for macro in stored.macros), stored.has_double)
     template = variant_template(source, launch.options, launch.kernel, target)
-    refused = refusals(template, launch, exact)
-    if reason := next((refused[lever] for lever in stored.recipe.levers if lever in refused), None):
-        raise LeftAlone(reason)
-    variant = make_variant(template, launch, stored.recipe)
+    variant = make_variant(template, launch, stored.recipe, exact)
     if variant.fingerprint != stored.fingerprint:
         raise LeftAlone("its recipe now gives another text than the one that was checked; tune it again with --force")
     return variant

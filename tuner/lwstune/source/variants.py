@@ -116,9 +116,9 @@ def constant_positions(template: Template, launch: Launch) -> tuple[int, ...]:
     )
 
 
-def make_variant(template: Template, launch: Launch, recipe: Recipe) -> Variant:
+def make_variant(template: Template, launch: Launch, recipe: Recipe, exact: bool = False) -> Variant:
     """Raises LeftAlone if the recipe is not legal for this kernel and launch."""
-    reasons = refusals(template, launch, exact=False)
+    reasons = refusals(template, launch, exact)
     if reason := next((reasons[lever] for lever in recipe.levers if lever in reasons), None):
         raise LeftAlone(reason)
     if not set(recipe.constants) <= set(constant_positions(template, launch)):
