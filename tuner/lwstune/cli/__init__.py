@@ -80,5 +80,6 @@ def main() -> None:
 
 
 for _module in (browse, check, doctor, exchange, fleet, programs, show, tune):
-    for _command in _module.COMMANDS:
-        main.add_command(_command)
+    for _command in vars(_module).values():
+        if isinstance(_command, click.Command):
+            main.add_command(_command)

@@ -169,6 +169,3 @@ def prune(
     with read_store(db) if dry_run else open_store(db) as store:
         count = len(wanted.doomed(store)) if dry_run else pruning.prune(store, wanted)
     output.say(f"{'Would remove' if dry_run else 'Removed'} {count} tunings from {store.path}")
-
-
-COMMANDS = (lookup, list_, report, prune)

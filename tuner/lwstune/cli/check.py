@@ -96,6 +96,3 @@ def check(suites: tuple[str, ...], baseline: Path | None, db: str | None, device
             findings = list(output.with_progress(stream, len(workloads), lambda f: [f"{f.name}: {f.verdict}"]))
     _report(findings, as_json, junit, markdown)
     sys.exit(gate.exit_status(findings))
-
-
-COMMANDS = (check,)

@@ -35,6 +35,3 @@ def doctor(device: str | None, as_json: bool) -> None:
             rows = [[result.trial, "ok" if result.works else "FAILED", result.detail] for result in results]
             output.print_table(["trial", "result", ""], rows, left=3)
     sys.exit(not all(result.works for _, results in reports for result in results))
-
-
-COMMANDS = (doctor,)

@@ -127,6 +127,3 @@ def import_(files: tuple[Path, ...], overrides: tuple[str, ...], db: str | None,
         output.print_json([{"database": database_path(db), "added": added}])
     else:
         output.say(f"Added {added} new sizes to {database_path(db)}")
-
-
-COMMANDS = (export, import_)

@@ -38,6 +38,3 @@ def worker(address: str, device: str | None, host: str) -> None:
     everything = device in (None, "all")
     chosen = choose(found, None if everything else device)
     serve_workers(address, found if everything else [chosen], host, output.notify)
-
-
-COMMANDS = (scheduler, worker)

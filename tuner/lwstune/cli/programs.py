@@ -173,6 +173,3 @@ def layer(drop_in: bool) -> None:
     OPENCL_LAYERS=$(lwstune layer) LWSTUNE_PLAN=app.plan ./app
     """
     output.say(str(native.drop_in_folder(native.user_cache() / "lwstune") if drop_in else native.library()))
-
-
-COMMANDS = (optimize, record, run, layer)

@@ -144,6 +144,3 @@ def _print_history(history: "History") -> None:
         search = tuning.tuned_at[:19], tuning.mode, tuning.code[:8]
         rows.append([*search, *tuning_cells(tuning)[:3], wording.driver(tuning), wording.standing(run)])
     output.print_table(["when", "search", "code", "local size", "time", "speed-up", "driver", ""], rows, left=8)
-
-
-COMMANDS = (show,)

@@ -114,6 +114,3 @@ def tune(suites: tuple[str, ...], scheduler: str | None, device: str | None, as_
         with closing(tune_at(where, session, workloads, Options(**given, started=started), output.notify)) as outcomes:
             done = report_outcomes(outcomes, workloads, len(workloads) if where.on_one_device else None, as_json)
     sys.exit(any(outcome.status == "failed" for outcome in done))
-
-
-COMMANDS = (devices, tune)

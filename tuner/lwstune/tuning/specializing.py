@@ -3,7 +3,6 @@
 import time
 from contextlib import suppress
 from dataclasses import astuple
-from itertools import combinations
 from math import inf
 
 from msgspec.structs import replace
@@ -19,7 +18,6 @@ from lwstune.tuning.bridge import Bridge
 from lwstune.tuning.jobs import Job, Options, now_after
 from lwstune.tuning.other_values import over_all_values
 from lwstune.tuning.round_numbers import why_rounding_is_hidden
-from lwstune.workload.arguments import Buffer, Image
 from lwstune.workload.config import Config
 from lwstune.workload.problem import Workload
 from lwstune.workload.recipe import LEVERS, Recipe
@@ -59,7 +57,8 @@ def _specialize(
     """Whatever goes wrong here leaves the plain result as it is."""
     try:
         template = session.child.template(workload)
-        refused = _refusals(template, workload)
+        refused = {"restrict": "two arguments share memory"} if workload.sharing else {}
+        refused |= refusals(template, workload.launch, exact=not workload.tolerance)
         if len(refused) == len(LEVERS):
             return Specialized(reason=refused["padding"])
         if reason := why_rounding_is_hidden(workload, template.parameters):
@@ -70,6 +69,7 @@ def _specialize(
         problem = VariantProblem(plain, workload.global_size, workload.guarded, constants, refused)
         others = workload.at_other_values()
         until = time.monotonic() + (_SEARCH_SHARE if others else 1) * (deadline - time.monotonic())
+        result: VariantResult
         while True:
             with suppress(SamplesVoid):
                 result = search_variants(problem, _Variants(runner, until), options.mode, until - time.monotonic())
@@ -104,19 +104,6 @@ class _Variants(Bridge):
     def build(self, recipe: Recipe) -> Limits | Failure:
         self._runner.deadline = self._deadline
         return self._runner.build_variant(Trial("subject", Config(specialization=recipe.specialization)))
-
-
-def _refusals(template: Template, workload: Workload) -> dict[str, str]:
-    views = [arg for arg in workload.args if isinstance(arg, Buffer | Image)]
-    shared = any(_overlap(one, other) for one, other in combinations(views, 2))
-    refused = {"restrict": "two arguments share memory"} if shared else {}
-    return refused | refusals(template, workload.launch, exact=not workload.tolerance)
-
-
-def _overlap(one: Buffer | Image, other: Buffer | Image) -> bool:
-    if one.memory == other.memory and isinstance(one, Buffer) and isinstance(other, Buffer):
-        return one.offset < other.offset + other.nbytes and other.offset < one.offset + one.nbytes
-    return one.memory == other.memory
 
 
 def _winner(result: VariantResult, template: Template, workload: Workload) -> StoredVariant | None:
