@@ -18,6 +18,9 @@ from lwstune.opencl.verdicts import why_left_alone
 from lwstune.source.analysis import analyse
 from lwstune.source.markers import stamp
 from lwstune.store import exchange, jsonl, plan
+from lwstune.tuning import measuring
+from lwstune.tuning.many_shapes import many_shapes
+from lwstune.workload.config import Config
 from lwstune.workload.device import identify
 from lwstune.workload.recipe import Recipe
 from lwstune.workload.results import Source
@@ -266,6 +269,28 @@ def test_the_library_asks_its_own_compiler_about_a_premise(app, queue, store, tm
     environment = native.with_library(journal, {"LWSTUNE_PLAN": str(tmp_path / "plan")})
     subprocess.run([*app, "plain", "(256,), None, o"], cwd=tmp_path, env=environment, check=True)
     assert read_summary(journal).changed == changed
+
+
+def test_many_shapes_share_one_size_where_each_costs_a_compile(session, store, tmp_path, monkeypatch):
+    """The measuring process, which was started without specialization, only claims to compile each size."""
+    (first,) = write_suite(tmp_path, COPY, TWO_BUFFERS + "local_size = [1]\nshare = 0.0625")
+    shapes = [replace(first, global_size=(n,), config_id=f"k_{n}") for n in (256, 240, 224, 200, 192, 49)]
+
+    def runner(*arguments, plain=measuring.WorkloadRunner):
+        made = plain(*arguments)
+        made.limits["subject"] = made.limits["subject"]._replace(compiles_each_size=True)
+        return made
+
+    monkeypatch.setattr(measuring, "WorkloadRunner", runner)
+    store.merge(made_up(shapes[1], identify(session.device), (16,), group_blind=True))
+    tune(session, store, shapes, mode="rapid")
+    rows = store.tunings(full=True)
+    tried = {row.global_size[0]: {c.local_size[0] for c in row.candidates if c.local_size} for row in rows}
+    assert tried == {256: {1, 16}, 240: {16}, 224: {1, 16}, 200: {1}, 192: {1, 16}, 49: {1}}
+    unsettled = many_shapes(first, shapes, ())
+    assert [x for x in (2, 7, 16, 32, 49, 256) if unsettled.allows(Config((x,)))] == [2, 16]
+    assert not many_shapes(first, [replace(each, share=0.001) for each in shapes], ()).allows(Config((2,)))
+    assert many_shapes(first, shapes[:3], ()) is many_shapes(replace(first, share=0.5), shapes, ()) is None
 
 
 def test_a_damaged_cache_of_verdicts_costs_only_time(queue, store, tmp_path, arrays):

@@ -9,6 +9,7 @@ from typing import Literal
 from lwstune.errors import InputError
 from lwstune.measure.runner import DEFAULT_TIMEOUT_S
 from lwstune.search.modes import ModeName
+from lwstune.tuning.many_shapes import ManyShapes
 from lwstune.workload.config import Config
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Size
@@ -51,6 +52,7 @@ class Job:
     stored: tuple[Config, ...] = ()
     imported: tuple[Size, ...] = ()
     neighbours: tuple[tuple[Size, Size], ...] = ()
+    many_shapes: ManyShapes | None = None
     plain: Tuning | None = None  # a stored search of the sizes that needs no repeating, only a variant
     resumed: tuple[Candidate, ...] = ()  # measured by an earlier search of its builds
 

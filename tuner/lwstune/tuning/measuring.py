@@ -23,6 +23,7 @@ from lwstune.tuning.bridge import Bridge
 from lwstune.tuning.evidence import failures_in_other_orders, warrant_fields, why_orders_are_checked
 from lwstune.tuning.explorer import Explorer, Keep, configs_of, stored_in_space
 from lwstune.tuning.jobs import OUT_OF_TIME, Job, now_after
+from lwstune.tuning.many_shapes import ManyShapes
 from lwstune.tuning.parameter_builds import config_misfit, legal_configs
 from lwstune.tuning.specializing import with_variant
 from lwstune.workload import fitting, sizes
@@ -113,6 +114,10 @@ def _stored_failures(job: Job, runner: WorkloadRunner) -> dict[Config, Failure]:
     return failures
 
 
+def _shapes_to_suit(job: Job, runner: WorkloadRunner) -> ManyShapes | None:
+    return job.many_shapes if runner.limits["subject"].compiles_each_size and job.options.mode != "exhaustive" else None
+
+
 def _search(
     job: Job, runner: WorkloadRunner, compiled: set[Config], deadline: float, exploration: Exploration | None
 ) -> Result:
@@ -124,6 +129,10 @@ def _search(
     if may_race := why_orders_are_checked(workload, runner.analysis):
         failed |= {} if _differing(failed.values()) else failures_in_other_orders(workload, runner)
     problem = replace(_problem(job, runner.limits["subject"], compiled), failed=failed)
+    if shapes := _shapes_to_suit(job, runner):
+        lists = problem.configs, problem.stored, problem.seeds
+        configs, stored, seeds = ([*filter(shapes.allows, each)] for each in lists)
+        problem = replace(problem, configs=configs, stored=stored, seeds=seeds)
     if runner.why_unverifiable() or (may_race and _differing(failed.values())):
         problem = replace(problem, configs=(), stored=(), seeds=())
     elif exploration:
@@ -157,7 +166,8 @@ def _size_sensitive(workload: Workload, runner: WorkloadRunner, result: Result) 
     return not workload.space and (runner.died_unexplained or any(c.status != "ok" for c in result.candidates))
 
 
-def _kept_because(workload: Workload, runner: WorkloadRunner, result: Result) -> str:
+def _kept_because(job: Job, runner: WorkloadRunner, result: Result) -> str:
+    workload = job.workload
     if runner.limits["subject"].required and not workload.default_parameters:
         return "the kernel requires its size"
     if reason := runner.why_unverifiable():
@@ -167,6 +177,8 @@ def _kept_because(workload: Workload, runner: WorkloadRunner, result: Result) ->
     if (race := why_orders_are_checked(workload, runner.analysis)) and _differing(result.candidates):
         return f"its output changes with the order of its work-items, so it has a data race ({race})"
     if len(result.candidates) == 1 and not result.cut_short:
+        if _shapes_to_suit(job, runner):
+            return "it is one of many shapes, and a size of its own would cost a compile that it cannot repay"
         return "its space holds nothing else" if workload.space else "no other size is legal for this global size"
     return ""
 
@@ -222,7 +234,7 @@ def measure(
         **warrant_fields(workload, runner.analysis, analysis, result.config.local_size),
         reordered=bool(why_orders_are_checked(workload, analysis)) and not _differing(result.candidates),
         size_sensitive=_size_sensitive(workload, runner, result),
-        kept_because=_kept_because(workload, runner, result),
+        kept_because=_kept_because(job, runner, result),
         candidates=result.candidates,
     )
 

@@ -13,6 +13,7 @@ from lwstune.source.facts import Analysis
 from lwstune.store import programs, unfinished
 from lwstune.tuning import needs
 from lwstune.tuning.jobs import OUT_OF_TIME, Job, Options, Outcome
+from lwstune.tuning.many_shapes import many_shapes
 from lwstune.workload.device import DeviceId
 from lwstune.workload.gains import why_size_stays
 from lwstune.workload.key import compact_json, digest
@@ -99,9 +100,11 @@ class SuiteRun:
         if work == "variant":
             return Job(workload, options, plain=earlier)
         reader, to_beat = self._store.reader, earlier or needs.row_to_beat(workload, self._device, history)
+        tuned = (each for larger in (True, False) for each in reader.neighbours(workload.launch, self._device, larger))
         return Job(
             workload,
             options,
+            many_shapes=many_shapes(workload, self.order, tuned),
             stored=(to_beat.config,) if to_beat else (),
             resumed=self._resumed(workload, earlier),
             imported=tuple(reader.imported_sizes(workload.config_id, None)[:_IMPORTED_SEEDS]),
