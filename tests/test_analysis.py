@@ -93,6 +93,7 @@ def test_what_can_see_the_group_is_named(source, reason):
         (kernel("int *p = &i; y[i] = *(ulong *)&p;"), (), "may take a pointer for a number"),
         (kernel("y[i] = &i - (int *)0;"), (), "takes a private address"),
         (kernel("*(i ? y : (global int *)(size_t)y[0]) = 1;"), (), "makes a pointer from a number"),
+        (kernel("*(global int *)(i ? (size_t)y : y[0]) = 1;"), (), "makes a pointer from a number"),
         (kernel("**(global int *global *)y = 1;"), (), "or a number for a pointer"),
         (
             kernel("y[i].p[0] = 1;", "struct s { global int *p; };", "global struct s *y"),

@@ -187,8 +187,8 @@ def test_what_is_written_is_told_for_kernels_that_are_not_blind_or_not_followed(
         ("out[x] = fmax(t, get_local_id(0));", (4,)),
         ("local int s[9]; s[x] = 1; out[x] = s[0] * h;", (H,)),
         ("float v = out[x + 1]; barrier(CLK_GLOBAL_MEM_FENCE); out[x] = v * w;", (W,)),
-        ("out[x / 2] = x * w;", (W,)),
-        ("out[x] = in[x] * w;", ()),
+        ("out[x / 2] = x % 2 ? w : h;", (W, H)),
+        ("out[x] = in[x + 1] * w + h;", (W,)),
     ],
 )
 def test_scalars_that_could_hide_a_wrong_size_are_deciding(body, deciding):

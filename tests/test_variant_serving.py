@@ -197,7 +197,7 @@ def c_app(tmp_path_factory):
 def test_the_library_builds_in_the_background_once_that_is_repaid(c_app, stored, store, tmp_path):
     stored(build_ns=5000, plain_time_ns=2000, time_ns=1000)
     (row,) = plan.plan_rows(store)
-    unbuildable = row._replace(variant=type(row.variant)("#error no\n", row.variant.conditions))
+    unbuildable = row._replace(variant=type(row.variant)("#error no\n", row.variant.disjoint))
     outputs = {}
 
     def changed(row, before, after, **settings):

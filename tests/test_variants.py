@@ -7,7 +7,7 @@ import pytest
 from lwstune.opencl.live import Site
 from lwstune.source.analysis import variant_template
 from lwstune.source.includes import resolve_includes
-from lwstune.source.variants import Conditions, LeftAlone, constant_positions, make_variant, refusals
+from lwstune.source.variants import LeftAlone, constant_positions, make_variant, refusals
 from lwstune.workload.key import Launch
 from lwstune.workload.recipe import LEVERS, Recipe
 from variant_cases import compare, launch_of, run_original, run_variant
@@ -108,10 +108,10 @@ def test_no_lever_may_change_the_rounding_in_a_branch_that_an_unchecked_value_ta
     assert refusals(*floats(body, options), exact=False) == {}
 
 
-def test_a_variant_states_its_conditions():
+def test_a_variant_names_the_buffers_that_must_be_apart():
     template = variant_template(f"kernel void k{PARAMETERS} {BODY}", (), "k")
-    assert make_variant(template, LAUNCH, EVERYTHING).conditions == Conditions((7, 5), None, ((2, 7),), (0, 1))
-    assert make_variant(template, LAUNCH, Recipe(padding=True)).conditions == Conditions((7, 5), None, (), ())
+    assert make_variant(template, LAUNCH, EVERYTHING).disjoint == (0, 1)
+    assert make_variant(template, LAUNCH, Recipe(padding=True)).disjoint == ()
 
 
 @pytest.mark.parametrize(

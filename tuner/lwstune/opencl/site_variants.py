@@ -117,7 +117,7 @@ class LiveVariant:
             if in_background and _is_ending():  # the last moment to spare it the wait: a compile cannot be stopped
                 self._failure = _ENDING
                 return
-            self._disjoint = variant.conditions.disjoint
+            self._disjoint = variant.disjoint
             programs = compile_context(self._context, binary_cache=True)
             self._program = programs.program(variant.source, (*self._site.options, "-w"))
         except (LeftAlone, BuildError) as error:

@@ -101,7 +101,7 @@ def _why_no_change(row: "Row | Tuning", launch: Launch, situation: Situation, dr
     if proof_covers(verdict, row.stands_alone, launch.guarded, launch.global_size, row.local_size):
         race = why_may_race(launch, situation)
         if race and not (row.reordered and row.driver == driver and row.sharing == situation.sharing):
-            return f"it may have a data race ({race}), and was not checked for one like this; tune this launch"
+            return f"it may have a data race or the like ({race}), and was not checked for it; tune this launch"
         return ""
     if not is_declared(row, situation.unedited):
         if verdict.group_blind:

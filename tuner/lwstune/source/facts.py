@@ -68,6 +68,11 @@ class Parameter:
     def dtype(self) -> str | None:
         return self.layout.dtype if self.layout else None
 
+    @property
+    def has_integers(self) -> bool:
+        """Whether it is a scalar, and not known to hold only floats."""
+        return self.kind == "scalar" and not (self.dtype or "").startswith("f")
+
 
 @dataclass(frozen=True)
 class Bound:

@@ -22,7 +22,6 @@ _UNCLAMPED, _GROUP, _SIZE = "a sampler that may not clamp", "the group", "the gl
 class Flows(NamedTuple):
     uses: list[Use]
     deciding: tuple[int, ...] | None = None
-    deciding_in_a_race: tuple[int, ...] | None = None  # if the order of work-items may decide what they read
     rounding: Rounding = Rounding()
 
 
@@ -74,7 +73,7 @@ class _Flow:
             graph.copy(contents[-1], self._group if parameter.kind == "local" else NOTHING)
             graph.copy(self._variable(cursor), frozenset(contents[-1:]) if by_value else graph.address(contents[-1]))
         scalars = {at: each for at, each in enumerate(parameters) if each.kind == "scalar"}
-        integers = {at for at, each in scalars.items() if not (each.dtype or "").startswith("f")}
+        integers = {at for at, each in scalars.items() if each.has_integers}
         # No compiler knows what a buffer holds, even if it knows the index.
         graph.solve(unknown=[cell for at, cell in enumerate(contents) if at not in scalars])
         unknown = set(range(len(parameters))) - integers
@@ -95,9 +94,8 @@ class _Flow:
             for i, (cell, each) in enumerate(zip(contents, parameters, strict=True))
         ]
         switching = steering | branching | graph.marks(self._switching) | (integers & graph.companions(_GROUP))
-        scaling = graph.marks(self._scaling) & integers
-        deciding = [tuple(at for at in scalars if at in marks) for marks in (switching, switching | scaling)]
-        return Flows(uses, deciding[0], deciding[1], rounding)
+        deciding = switching | (integers & graph.marks(self._scaling))
+        return Flows(uses, tuple(at for at in scalars if at in deciding), rounding)
 
     def _value(self, node: Node) -> Value:
         """Note what a statement or an expression does, and give what its result may derive from."""

@@ -205,7 +205,7 @@ def _conversion(node: Node, operand: Node) -> Iterator[Finding]:
         reinterprets = (holds_pointer(before) or holds_pointer(after)) and unqualified(before) != unqualified(after)
         if reinterprets and not _is_null(operand):
             yield _at(node.cursor, "may take a pointer for a number, or a number for a pointer,", certain=False)
-    elif operand.type_kind not in _FUNCTIONS and not (_is_null(operand) or _has_address(operand)):
+    elif operand.type_kind not in _FUNCTIONS and not (_is_null(operand) or _is_address(operand)):
         yield _at(node.cursor, "makes a pointer from a number", certain=False)
 
 
@@ -214,8 +214,13 @@ def _is_null(node: Node) -> bool:
     return _is_null(node.children[-1]) if is_cast else libclang.integer_value(node.cursor) == 0
 
 
-def _has_address(number: Node) -> bool:
-    return any(each.kind == K.CSTYLE_CAST_EXPR and each.children[-1].points > each.points for each in number.walk())
+def _is_address(number: Node) -> bool:
+    """Whether it is a pointer that was cast to a number, and then moved or aligned."""
+    if number.kind in (K.PAREN_EXPR, K.CSTYLE_CAST_EXPR, K.UNEXPOSED_EXPR) and number.children:
+        return number.children[-1].points or _is_address(number.children[-1])
+    if number.operator == "-":  # the difference of two addresses is none
+        return _is_address(number.children[0]) and not _is_address(number.children[1])
+    return number.operator in ("+", "&") and any(map(_is_address, number.children))
 
 
 def _address_as_number(pointer: Node, certain: bool) -> Iterator[Finding]:

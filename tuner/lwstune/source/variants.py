@@ -53,19 +53,9 @@ class Template:
 
 
 @dataclass(frozen=True)
-class Conditions:
-    """What a launch must meet for a variant to be right."""
-
-    global_size: Size
-    global_offset: Size | None
-    constants: tuple[tuple[int, int], ...]  # an argument's position and its value
-    disjoint: tuple[int, ...]  # buffers and images of which no two may share memory
-
-
-@dataclass(frozen=True)
 class Variant:
     source: str  # to be built with the original's options; its kernel is VARIANT_KERNEL
-    conditions: Conditions
+    disjoint: tuple[int, ...]  # the buffers and images of which no two may share memory
 
     @property
     def fingerprint(self) -> str:
@@ -136,9 +126,7 @@ def make_variant(template: Template, launch: Launch, recipe: Recipe, exact: bool
         *(f"#undef {name}" for name in template.shadowing_macros),
         *_kernel(template, launch, recipe, constants),
     ]
-    disjoint = tuple(memories) if recipe.restrict else ()
-    conditions = Conditions(launch.global_size, launch.global_offset, tuple(constants.items()), disjoint)
-    return Variant("\n".join([*lines, ""]), conditions)
+    return Variant("\n".join([*lines, ""]), tuple(memories) if recipe.restrict else ())
 
 
 def _is_integer(parameter: Parameter, signature: str) -> bool:

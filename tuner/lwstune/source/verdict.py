@@ -156,6 +156,9 @@ def _judge(
         if not reasons:
             rounds = _why_size_may_round(found, options)
             races = replace(races, reason=rounds) if rounds else find_races(program, kernels[0], parameters)
+    deciding = flows.deciding
+    if deciding is not None and not reasons and races.reason:  # any value can hide a race, by being what others write
+        deciding = tuple(at for at, each in enumerate(parameters or ()) if at in deciding or each.has_integers)
     rounding = flows.rounding if found.arithmetic else Rounding(False, tuple(range(len(parameters or ()))), True)
     return Analysis(
         group_blind=not reasons,
@@ -164,7 +167,7 @@ def _judge(
         parameters=parameters,
         built_ins=frozenset(found.built_ins),
         races=races,
-        deciding=flows.deciding_in_a_race if races.reason else flows.deciding,
+        deciding=deciding,
         private_bytes=sum(map(private_bytes, found.functions)),
         rounding=rounding,
     ), doubt

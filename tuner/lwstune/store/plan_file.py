@@ -153,7 +153,7 @@ class _Writer:
 
     def _add_variant(self, tuning: Tuning, stored: StoredVariant, variant: Variant) -> None:
         """For the row that is added next."""
-        marks = "".join("m" if index in variant.conditions.disjoint else "-" for index in range(len(tuning.arguments)))
+        marks = "".join("m" if index in variant.disjoint else "-" for index in range(len(tuning.arguments)))
         strings = variant.source, " ".join([*tuning.options, "-w"]), marks
         extents = stored.recipe.global_to_launch(tuning.global_size, stored.local_size, guarded=False)
         sizes = *_padded(extents), *_padded(stored.local_size)

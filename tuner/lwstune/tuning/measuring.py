@@ -175,7 +175,7 @@ def _kept_because(job: Job, runner: WorkloadRunner, result: Result) -> str:
             return f"the default stays, since a wrong output could go unnoticed: {reason}"
         return f"the kernel may depend on its work-group, and a wrong size could go unnoticed: {reason}"
     if (race := why_orders_are_checked(workload, runner.analysis)) and _differing(result.candidates):
-        return f"its output changes with the order of its work-items, so it has a data race ({race})"
+        return f"its output changes with its local size, through a data race or the like ({race})"
     if len(result.candidates) == 1 and not result.cut_short:
         if _shapes_to_suit(job, runner):
             return "it is one of many shapes, and a size of its own would cost a compile that it cannot repay"
