@@ -1,13 +1,15 @@
 // A C program that knows nothing of lwstune, with local sizes that were chosen for some other device.
 //
 //   cc examples/plain_app.c -o plain_app -lOpenCL
-//   lwstune optimize -- ./plain_app
+//   lwstune run -- ./plain_app 4000
+//
+// It blurs an image that many times, or 40 times if no number is given.
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { N = 1024, STEPS = 40 };
+enum { N = 1024, STEPS_IN_FRAME = 10 };
 
 static const char *SOURCE = "kernel void blur(global const float *in, global float *out, int n) {\n"
                             "    int x = get_global_id(0), y = get_global_id(1);\n"
@@ -30,7 +32,8 @@ static void check(cl_int status, const char *what) {
     }
 }
 
-int main(void) {
+int main(int count, char **words) {
+    int steps = count > 1 ? atoi(words[1]) : 40;
     static float values[N * N];
     for (unsigned i = 0; i < N * N; i++) {
         values[i] = (float)(i * 2654435761U >> 22);
@@ -52,10 +55,13 @@ int main(void) {
                         clCreateBuffer(context, CL_MEM_READ_WRITE, sizeof values, NULL, NULL)};
 
     clSetKernelArg(blur, 2, sizeof(cl_int), &(cl_int){N});
-    for (int step = 0; step < STEPS; step++) {
+    for (int step = 0; step < steps; step++) {
         clSetKernelArg(blur, 0, sizeof(cl_mem), &images[step % 2]);
         clSetKernelArg(blur, 1, sizeof(cl_mem), &images[1 - step % 2]);
         check(clEnqueueNDRangeKernel(queue, blur, 2, NULL, (size_t[]){N, N}, (size_t[]){1, 16}, 0, NULL, NULL), "blur");
+        if ((step + 1) % STEPS_IN_FRAME == 0) {
+            check(clFinish(queue), "waiting for a frame");
+        }
     }
     clSetKernelArg(reverse, 0, sizeof(cl_mem), &images[0]);
     check(clEnqueueNDRangeKernel(queue, reverse, 1, NULL, &(size_t){N * N}, &(size_t){16}, 0, NULL, NULL), "reverse");

@@ -21,7 +21,7 @@ without_compiler() { env -u CC PATH="$work/tools" "$@"; }
 
 optimize() {
     "$@" venv/bin/lwstune optimize --mode rapid --total-budget 10 --db tunings.db -- ./plain_app | cmp - wanted
-    "$@" venv/bin/lwstune run --summary c.json --db tunings.db -- ./plain_app | cmp - wanted
+    "$@" venv/bin/lwstune run --no-learn --summary c.json --db tunings.db -- ./plain_app | cmp - wanted
     "$@" venv/bin/python "$checkout/examples/plain_app.py" >wanted.py
     for step in "optimize --mode rapid --total-budget 10" "run --summary python.json"; do
         "$@" venv/bin/lwstune $step --db tunings.db -- venv/bin/python "$checkout/examples/plain_app.py" | cmp - wanted.py

@@ -23,13 +23,13 @@ def compile_c(output, *words, compiler="cc"):
     return output
 
 
-def build(folder, library, program=HERE / "client.c", flags=(), compiler="cc"):
+def build(folder, library, program=HERE / "client.c", flags=(), compiler="cc", driver_source=HERE / "stand_in.c"):
     """Returns the program, and the environment in which `library` is its drop-in."""
     for name in ("driver", "drop-in"):
         (folder / name).mkdir()
     driver = folder / "driver" / "libOpenCL.so.1"
     shared = "-shared", "-fPIC", "-Wl,-soname,libOpenCL.so.1"
-    compile_c(driver, HERE / "stand_in.c", *shared, *flags, compiler=compiler)
+    compile_c(driver, driver_source, *shared, *flags, compiler=compiler)
     (folder / "drop-in" / driver.name).symlink_to(library)
     client = compile_c(folder / "client", program, driver, "-pthread", *flags, compiler=compiler)
     return client, os.environ | {"LD_LIBRARY_PATH": f"{folder / 'drop-in'}:{driver.parent}"}

@@ -94,11 +94,11 @@ def test_every_kind_of_launch_is_recorded_tuned_and_hit(cli, app, tmp_path, monk
     statuses = [row["status"] for row in cli("tune", "rec", "--mode", "rapid", "--json").json]
     # pyopencl's own kernels choose their sizes, and its sum takes two launches where groups are small.
     assert statuses.count("tuned") == 4 and set(statuses) == {"tuned", "skipped"}
-    ran = cli("run", "--", *command, status=5)
+    ran = cli("run", "--no-learn", "--", *command, status=5)
     assert ran.out == plain.stdout and "lwstune: 53 of" in ran.err
     assert all("chose its own" in line for line in ran.err.splitlines() if "missed" in line)
     (tmp_path / "inc" / "gain.h").write_text("#define GAIN 3")
-    assert "50 missed in tick: code differs" in cli("run", "--", *command, status=5).err
+    assert "50 missed in tick: code differs" in cli("run", "--no-learn", "--", *command, status=5).err
     assert "may hold your edits" in cli("record", "-o", "rec", "--", *command, status=2).err
 
 
@@ -111,10 +111,10 @@ def test_a_kernel_that_is_not_blind_keeps_its_own_size_and_gets_only_divisors(cl
     store.merge(made_up(own, identify(queue.device), (3,), group_blind=False))
     store.merge(made_up(workload, identify(queue.device), (7,)))
     alone = subprocess.check_output(command, cwd=tmp_path, text=True)
-    assert cli("run", "--", *command).out == alone != "7 7 5 "
+    assert cli("run", "--no-learn", "--", *command).out == alone != "7 7 5 "
     store.merge(made_up(workload, identify(queue.device), (7,), day=2, override=True))
     store.merge(made_up(workload, identify(queue.device), (64,), day=2, guarded=True, override=True))
-    ran = cli("run", "--", *command, "another loop bound")
+    ran = cli("run", "--no-learn", "--", *command, "another loop bound")
     assert ran.out == "7 7 5 " and "1 missed in k: launch differs: tuned with other values" in ran.err
     one_line = subprocess.run(
         app(PROBE, "import lwstune; lwstune.apply()"), cwd=tmp_path, capture_output=True, text=True
@@ -122,9 +122,19 @@ def test_a_kernel_that_is_not_blind_keeps_its_own_size_and_gets_only_divisors(cl
     assert one_line.stdout == "7 7 5 " and "lwstune: 3 of" in one_line.stderr
 
     store.merge(made_up(own, identify(queue.device), (3,), day=3, group_blind=False, override=True))
-    both_ways = cli("run", "--summary", "summary.json", "--", *app(PROBE, "import lwstune; lwstune.apply()"))
+    both_ways = cli(
+        "run", "--no-learn", "--summary", "summary.json", "--", *app(PROBE, "import lwstune; lwstune.apply()")
+    )
     assert both_ways.out == "7 7 3 " and both_ways.err.count("launches hit") == 1
-    assert json.loads((tmp_path / "summary.json").read_text()) == {"launches": 4, "changed": 4, "kept": 0, "missed": 0}
+    assert json.loads((tmp_path / "summary.json").read_text()) == {
+        "launches": 4,
+        "changed": 4,
+        "kept": 0,
+        "missed": 0,
+        "trials": 0,
+        "learned": 0,
+        "variants": 0,
+    }
 
 
 def test_a_typical_launch_is_kept_from_a_worker_that_is_killed(cli, app, tmp_path):
@@ -143,7 +153,7 @@ os.kill(os.getpid(), 9)
     (workload,) = load_suites([str(tmp_path / "rec")])
     np.testing.assert_array_equal(np.load(workload.memories[0].file), np.arange(256))
     assert sorted([workload.args[2].value, *workload.args[2].other_values]) == [0, 1, 2, 3, 4]
-    assert workload.share == 1 and "0 of 10 launches hit" in cli("run", "--", *twice).err
+    assert workload.share == 1 and "0 of 10 launches hit" in cli("run", "--no-learn", "--", *twice).err
 
 
 def test_what_cannot_be_captured_is_skipped_with_its_reason(cli, app, queue, tmp_path):
@@ -216,7 +226,8 @@ def test_the_report_keeps_each_program_and_why_its_launches_were_skipped(cli, ap
 def test_every_outcome_of_the_c_library_has_words(request):
     header = (request.config.rootpath / "tuner" / "layer" / "tracking" / "counts.h").read_text()
     names = header[header.index("CHANGED,") : header.index("} Outcome;")].split()
-    assert len(names) == len(summary.Outcome) + len(summary._MISSES)
+    assert names == [f"{outcome.name}," for outcome in summary.Outcome]
+    assert [*summary._MISSES] == [*summary.Outcome][2:]
 
 
 def test_scalars_that_vary_are_kept_as_whole_launches_from_all_through_the_run(cli, app, tmp_path):
@@ -253,6 +264,6 @@ for launch in sys.argv[1:]:
     store.merge(made_up(workload, identify(queue.device), (32,), group_blind=True))
     launches = "512/2", "512/99999", "512/99999"
     wanted = subprocess.check_output([*command, *launches], cwd=tmp_path, text=True)
-    ran = cli("run", "--summary", "summary.json", "--", *command, *launches)
+    ran = cli("run", "--no-learn", "--summary", "summary.json", "--", *command, *launches)
     assert ran.out == wanted and wanted.count("-") == 2
     assert json.loads((tmp_path / "summary.json").read_text())["changed"] == 1

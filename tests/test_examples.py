@@ -32,5 +32,5 @@ def test_an_unedited_program(cli):
     command = "--", sys.executable, EXAMPLES / "plain_app.py"
     assert "100 launches as 1 workloads" in cli("record", "-o", "recording", *command).err
     cli("tune", "recording/suite.toml")
-    ran = cli("run", *command)
+    ran = cli("run", "--no-learn", *command)
     assert ran.out == python("plain_app.py") and "100 of 100 launches hit" in ran.err

@@ -47,7 +47,7 @@ def test_a_c_program_is_optimized_in_one_step(cli, c_program, tmp_path):
     assert optimized.out == wanted and optimized.err.endswith(f"lwstune run -- {c_program}\n")
     assert "could gain from --specialize: blur\n" in optimized.err
     assert "41 launches as 2 workloads, 100% of the device time" in optimized.err
-    ran = cli("run", "--summary", "summary.json", "--", c_program)
+    ran = cli("run", "--no-learn", "--summary", "summary.json", "--", c_program)
     assert ran.out == wanted and "1 missed in reverse_blocks: the program chose its own" in ran.err
     totals = json.loads((tmp_path / "summary.json").read_text())
     assert (totals["launches"], totals["changed"] + totals["kept"], totals["missed"]) == (41, 40, 1)
@@ -59,10 +59,10 @@ def test_each_door_serves_once_and_beside_the_users_layer(cli, c_program, store,
     store.merge(made_up(recorded(tmp_path)["blur"], identify(queue.device), (32, 2), group_blind=True))
     theirs = str(compile_c(tmp_path / "theirs.so", HERE / "user_layer.c", "-shared", "-fPIC"))
     for shut in ([], ["-u", "LD_LIBRARY_PATH"], ["-u", "OPENCL_LAYERS"]):
-        ran = cli("run", "--", "env", *shut, c_program, OPENCL_LAYERS=theirs)
+        ran = cli("run", "--no-learn", "--", "env", *shut, c_program, OPENCL_LAYERS=theirs)
         assert "40 of 41 launches hit" in ran.err and "40 changed" in ran.err
         assert ran.err.count("user layer saw 1\n") == (0 if "OPENCL_LAYERS" in shut else 40)
-    assert "0 of 41 launches hit" in cli("run", "--keep-own-sizes", "--", c_program).err
+    assert "0 of 41 launches hit" in cli("run", "--no-learn", "--keep-own-sizes", "--", c_program).err
 
     monkeypatch.delenv("LWSTUNE_OPENCL")
     cli("export", "-o", "app.plan")
@@ -84,7 +84,7 @@ def test_recording_takes_every_kind_of_argument_and_does_not_show(cli, store, qu
     assert workloads["settings"].launch.scalars == ((1, (9, 0, 0, 0, 1, *[None] * 7)), (2, 0))
     for workload in workloads.values():
         store.merge(made_up(workload, identify(queue.device), (8,), override=True))
-    ran = cli("run", "--", *command)
+    ran = cli("run", "--no-learn", "--", *command)
     assert ran.out == wanted and "6 of 6 launches hit" in ran.err
 
 
@@ -97,19 +97,19 @@ def test_cached_linked_and_oddly_encoded_programs_hit_on_every_run(cli, store, q
     assert "1 launches came from binaries" in cli("record", "-o", "rec", "--override", "*", "--", *command).err
     tuned = cli("tune", "rec", "--mode", "rapid", "--json").json
     assert [(row["status"], row["group_blind"]) for row in tuned] == [("tuned", False)] * 3
-    assert "3 of 3 launches hit" in cli("run", "--", *command).err
+    assert "3 of 3 launches hit" in cli("run", "--no-learn", "--", *command).err
 
     shutil.rmtree(tmp_path / "rec")
     assert "binaries" not in cli("record", "--rebuild", "-o", "rec", "--", *command).err
     for workload in recorded(tmp_path).values():
         store.merge(made_up(workload, identify(queue.device), (7,), group_blind=False, override=True, effort=1000))
-    assert cli("run", "--", *command).out == "7 7 7 "
+    assert cli("run", "--no-learn", "--", *command).out == "7 7 7 "
 
 
 def test_a_program_that_launched_nothing_is_told_from_one_that_was_not_seen(cli):
     idle = sys.executable, "-c", "import ctypes; ctypes.CDLL('libOpenCL.so').clGetPlatformIDs(0, None, None)"
     assert "used OpenCL, but launched no kernel" in cli("record", "-o", "rec", "--", *idle).err
-    assert "not seen to use OpenCL" in cli("run", "--", "true").err
+    assert "not seen to use OpenCL" in cli("run", "--no-learn", "--", "true").err
     assert "not seen to use OpenCL" in cli("optimize", "--", "true", status=3).err
 
 
@@ -128,4 +128,4 @@ queue = cl.CommandQueue(context := cl.create_some_context(False))
 k = cl.Program(queue.context, {source!r}).build("-DUNUSED=1 -I.").k
 k(queue, (256,), None, cl.Buffer(queue.context, 0, 1024), np.int32(5)).wait()
 """
-    assert "1 of 1 launches hit" in cli("run", "--db", "slim.db", "--", sys.executable, "-c", program).err
+    assert "1 of 1 launches hit" in cli("run", "--no-learn", "--db", "slim.db", "--", sys.executable, "-c", program).err

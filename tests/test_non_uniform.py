@@ -223,7 +223,7 @@ def test_a_program_is_recorded_with_one_and_run_with_another(cli, made, session,
     assert tomllib.loads((tmp_path / "rec" / "suite.toml").read_text())["workload"][0]["local_size"] == [own]
     (recorded,) = load_suites([str(tmp_path / "rec")])
     store.merge(made_up(recorded, identify(session.device), (24,), group_blind=False, override=True))
-    ran = cli("run", "--summary", "summary.json", "--", *command)
+    ran = cli("run", "--no-learn", "--summary", "summary.json", "--", *command)
     assert ran.out == f"{24 if allowed else own} {PRIME}\n"
     assert json.loads((tmp_path / "summary.json").read_text())["changed"] == allowed
 
@@ -251,7 +251,7 @@ def test_a_variant_replaces_a_non_uniform_launch_while_its_conditions_hold(
     cli("record", "-o", "rec", "--", *command)
     (recorded,) = load_suites([str(tmp_path / "rec")])
     store.merge(with_made_up_variant(queue, recorded, Recipe(True, (4, 1), (), True), (16,)))
-    ran = cli("run", "--summary", "summary.json", "--", *command, "overlapping", LWSTUNE_VARIANTS="now")
+    ran = cli("run", "--no-learn", "--summary", "summary.json", "--", *command, "overlapping", LWSTUNE_VARIANTS="now")
     assert ran.out == f"{2 * PRIME + 1} 0\n"
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert (summary["launches"], summary["changed"]) == (2, 1)

@@ -109,7 +109,15 @@ def test_each_outcome_is_counted_once_with_its_reason(launch, tmp_path):
     sizes, _ = launch(contents, *MIXED_LAUNCHES, "64,8,0", "960,2,1", LWSTUNE_JOURNAL=str(tmp_path))
     assert sizes == [*MIXED_LAUNCHES.values(), 8, 64]
     summary = read_summary(tmp_path)
-    assert summary.totals == {"launches": 48, "changed": 30, "kept": 6, "missed": 12}
+    assert summary.totals == {
+        "launches": 48,
+        "changed": 30,
+        "kept": 6,
+        "missed": 12,
+        "trials": 0,
+        "learned": 0,
+        "variants": 0,
+    }
     assert sorted(reason[-24:] for _, reason in summary.misses) == [
         " refused the stored size",
         "an be fitted to this one",

@@ -151,10 +151,18 @@ def test_run_and_apply_check_the_conditions_at_each_launch(cli, stored, tmp_path
     cases = [*BROKEN, *KEPT]
     wanted = run_app("plain", *cases).stdout
     assert len(wanted.split()) == len(cases) + 1  # the last is the error of a bad launch
-    command = "run", "--summary", "summary.json", "--", sys.executable, app.__file__, "plain", *cases
+    command = "run", "--no-learn", "--summary", "summary.json", "--", sys.executable, app.__file__, "plain", *cases
     ran = cli(*command, LWSTUNE_VARIANTS="now", LWSTUNE_NEAREST="0")
     assert ran.out == wanted
-    totals = {"launches": 12, "changed": 2 * len(KEPT), "kept": 6, "missed": 2}
+    totals = {
+        "launches": 12,
+        "changed": 2 * len(KEPT),
+        "kept": 6,
+        "missed": 2,
+        "trials": 0,
+        "learned": 0,
+        "variants": 2 * len(KEPT),
+    }
     assert json.loads((tmp_path / "summary.json").read_text()) == totals
     applied = run_app("apply", *cases, LWSTUNE_VARIANTS="now", LWSTUNE_NEAREST="0")
     assert applied.stdout == wanted and re.search(rf"\b{2 * len(KEPT)} changed", applied.stderr)

@@ -214,7 +214,7 @@ def test_run_and_apply_change_the_same_launches(cli, app, queue, store, tmp_path
     tuned = replace(workload, global_size=(1024, 1))
     store.merge(made_up(tuned, identify(queue.device), (32, 1), group_blind=True))
     launches = "(1024, 1), None, o", "(2048, 1), (4, 1), o", "(1024, 1), None, a", "(4099, 6), None, o"
-    ran = cli("run", "--", *app, "plain", *launches)
+    ran = cli("run", "--no-learn", "--", *app, "plain", *launches)
     applied = subprocess.run([*app, "apply", *launches], cwd=tmp_path, capture_output=True, text=True)
     for summary in (ran.err, applied.stderr):
         assert "2 of 4 launches" in summary and "2 changed" in summary

@@ -55,7 +55,10 @@ def test_pythons_locale_does_not_reach_the_program():
     plain = {name: value for name, value in os.environ.items() if not name.startswith(("LC_", "LANG"))}
     done = subprocess.run([*RUN, "env"], env=plain, capture_output=True, text=True, check=True)
     assert "LWSTUNE_JOURNAL=" in done.stdout and "LC_CTYPE" not in done.stdout
-    assert "nothing has been tuned into" in done.stderr
+
+
+def test_run_says_so_if_it_neither_learns_nor_has_sizes(cli):
+    assert "nothing has been tuned into" in cli("run", "--no-learn", "--", "true").err
 
 
 def test_the_plan_outlives_run_for_a_program_left_in_the_background(cli, store, tmp_path):

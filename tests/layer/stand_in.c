@@ -186,6 +186,7 @@ API(cl_int, clSetKernelArg, Object *kernel, cl_uint index, size_t size, Input va
     return CL_SUCCESS;
 }
 
+#ifndef SIMULATED
 API(cl_int, clEnqueueNDRangeKernel, Object *queue, Object *kernel, cl_uint dimensions, Input offset, Input global,
     const size_t *local, WAITS) {
     cl_uint width = local ? (cl_uint)local[0] : 0;
@@ -195,6 +196,11 @@ API(cl_int, clEnqueueNDRangeKernel, Object *queue, Object *kernel, cl_uint dimen
     memcpy(kernel->parent->bytes, &width, sizeof width);
     return complete(queue, event);
 }
+
+API(cl_int, clGetEventProfilingInfo, Handle event, QUERY) {
+    return GIVE(cl_ulong, name == CL_PROFILING_COMMAND_END ? 2000 : 1000);
+}
+#endif
 
 API(cl_int, clEnqueueCopyBuffer, Object *queue, Object *from, Object *to, size_t from_at, size_t to_at, size_t size,
     WAITS) {
@@ -210,8 +216,4 @@ API(cl_int, clEnqueueReadBuffer, Object *queue, Object *buffer, cl_uint blocking
 
 API(cl_int, clGetEventInfo, Object *event, QUERY) {
     return name == CL_EVENT_COMMAND_QUEUE ? GIVE(Handle, event->parent) : GIVE(cl_int, CL_COMPLETE);
-}
-
-API(cl_int, clGetEventProfilingInfo, Handle event, QUERY) {
-    return GIVE(cl_ulong, name == CL_PROFILING_COMMAND_END ? 2000 : 1000);
 }

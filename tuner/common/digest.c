@@ -111,6 +111,17 @@ static void fill_tables(void) {
 }
 
 // Eight bytes a step, since a plan is checked while the program starts.
+uint64_t word_for(const void *data, size_t length) {
+    uint64_t word = 0;
+    if (length <= sizeof word) {
+        memcpy(&word, data, length);
+    } else {
+        Digest digest = fingerprint_of(data, length);
+        memcpy(&word, &digest, sizeof word);
+    }
+    return word;
+}
+
 uint32_t checksum_of(const void *data, size_t length) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, fill_tables);

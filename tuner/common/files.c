@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -67,12 +68,22 @@ static bool write_and_close(int file, const char *data, size_t length) {
     return close(file) == 0 && length == 0;
 }
 
-static void make_folders(char *path) {
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = 0;
-        mkdir(path, 0700);
-        *slash = '/';
+bool make_folders_for(char *path) {
+    char *slash = strrchr(path, '/');
+    if (!slash || slash == path) {
+        return true;
     }
+    *slash = 0;
+    bool exists = !mkdir(path, 0700) || errno == EEXIST ||
+                  (errno == ENOENT && make_folders_for(path) && (!mkdir(path, 0700) || errno == EEXIST));
+    *slash = '/';
+    return exists;
+}
+
+void *map_reserved(int file, size_t size) {
+    bool reserved = posix_fallocate(file, 0, (off_t)size) == 0;
+    void *mapped = reserved ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0) : MAP_FAILED;
+    return mapped == MAP_FAILED ? NULL : mapped;
 }
 
 bool write_file(const char *path, const void *data, size_t length) {
@@ -81,10 +92,12 @@ bool write_file(const char *path, const void *data, size_t length) {
     if (draft.failed) {
         return false;
     }
-    make_folders(draft.data);
+    make_folders_for(draft.data);
     bool written = write_and_close(mkostemp(draft.data, O_CLOEXEC), data, length) && rename(draft.data, path) == 0;
     if (!written) {
+        int error = errno;
         unlink(draft.data);
+        errno = error;
     }
     text_free(&draft);
     return written;

@@ -8,4 +8,8 @@ bool is_file(const char *path);
 bool read_file(const char *path, size_t limit, Text *contents);
 // The file appears whole or not at all. Missing folders are made.
 bool write_file(const char *path, const void *data, size_t length);
+// Those that a file of this path would lie in. The path is the same afterwards.
+bool make_folders_for(char *path);
+// Gives an empty file this size, and maps it. NULL if the disk has no room, where a later write would kill the program.
+void *map_reserved(int file, size_t size);
 bool append_to_file(const char *path, const Text *text);

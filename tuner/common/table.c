@@ -11,7 +11,7 @@ struct Node {
     uint64_t words[]; // the key, and then the value
 };
 
-static uint64_t hash_of(Key key) {
+uint64_t key_hash(Key key) {
     // Each word has a factor of its own, so that no multiplication waits for another.
     uint64_t sum = 0, factor = 0x9E3779B97F4A7C15U;
     for (size_t i = 0; i < key.length; i++, factor += 0xD6E8FEB86659FD92U) {
@@ -27,7 +27,7 @@ static bool has_key(const Node *node, uint64_t hash, Key key) {
 
 // The link that points to the key's node, or to NULL.
 static Node **link_to(const Table *table, Key key) {
-    uint64_t hash = hash_of(key);
+    uint64_t hash = key_hash(key);
     Node **link = &table->buckets[hash & (table->bucket_count - 1)];
     while (*link && !has_key(*link, hash, key)) {
         link = &(*link)->next;
@@ -71,7 +71,7 @@ void *table_add(Table *table, Key key, size_t value_size) {
     if (!node) {
         return NULL;
     }
-    node->hash = hash_of(key);
+    node->hash = key_hash(key);
     node->length = key.length;
     memcpy(node->words, key.words, key.length * sizeof(uint64_t));
     insert(table, node);

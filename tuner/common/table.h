@@ -19,6 +19,8 @@ typedef struct {
 
 #define HANDLE_KEY(handle) ((Key){&(uint64_t){(uintptr_t)(handle)}, 1})
 
+// Of 32 bits.
+uint64_t key_hash(Key key);
 void *table_find(const Table *table, Key key);
 // A zeroed value for a key that is not there yet, or NULL if memory ran out.
 void *table_add(Table *table, Key key, size_t value_size);

@@ -1,5 +1,7 @@
 #include "entry/calls.h"
 
+#include "learn/gates.h"
+#include "learn/learning.h"
 #include "record/pending.h"
 #include "record/queues.h"
 #include "record/recording.h"
@@ -10,10 +12,12 @@
 #include "tracking/programs.h"
 #include "tracking/settings.h"
 
+static cl_int (*pass_on)(const Launch *); // to the driver, by way of a plan or of learning
+
 static cl_int enqueue(Handle queue, Handle kernel, cl_uint dimensions, Input offset, Input global, Input local,
                       cl_uint wait_count, Input wait_list, Pointer event) {
-    Launch launch = {queue, kernel, dimensions, offset, global, local, wait_count, wait_list, event};
-    return settings.recording ? record_launch(&launch) : serve_launch(&launch);
+    Launch launch = {queue, kernel, dimensions, offset, global, local, wait_count, wait_list, event, NULL};
+    return settings.recording ? record_launch(&launch, pass_on) : pass_on(&launch);
 }
 
 // A task has no local size to choose. It is only counted.
@@ -31,13 +35,15 @@ static cl_int enqueue_task(Handle queue, Handle handle, cl_uint wait_count, Inpu
 void choose_calls(Dispatch *table) {
     settings_read();
     bool counting = settings.journal && counts_open();
-    if (settings.recording ? !counting : !settings.plan || !serving_start()) {
+    bool serving = (settings.plan || settings.learn || settings.answers) && serving_start();
+    if (settings.recording ? !counting : !serving) {
         return;
     }
+    bool learning = serving && settings.learn && learning_start(table);
+    pass_on = learning ? learn_launch : settings.recording ? launch_enqueue : serve_launch;
     programs_intercept(table, variants_forget);
-    kernels_intercept(table);
+    kernels_intercept(table, learning ? learn_of_kernel : NULL);
     objects_intercept(table);
-    variants_intercept(table);
     INTERCEPT(table, clEnqueueNDRangeKernel, enqueue);
     if (counting) {
         INTERCEPT(table, clEnqueueTask, enqueue_task);
@@ -45,5 +51,8 @@ void choose_calls(Dispatch *table) {
     if (settings.recording) {
         queues_intercept(table);
         pending_intercept(table);
+    }
+    if (learning) {
+        gates_intercept(table);
     }
 }

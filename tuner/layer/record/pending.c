@@ -43,8 +43,8 @@ static bool settle(const Pending *launch, bool may_wait) {
     }
     if (status == CL_COMPLETE) {
         uint64_t nanoseconds = duration_of(launch->event);
-        counter_add(launch->counter, TIMED_LAUNCHES, nanoseconds != 0);
-        counter_add(launch->counter, NANOSECONDS, nanoseconds);
+        counter_add(launch->counter, TIMED_LAUNCHES, nanoseconds && !launch->was_changed);
+        counter_add(launch->counter, NANOSECONDS, launch->was_changed ? 0 : nanoseconds);
         if (launch->sample) {
             sample_save(launch->sample, launch->counter_number, nanoseconds);
         }

@@ -9,7 +9,8 @@ typedef struct {
     Handle event; // a reference of our own
     Counter *counter;
     unsigned counter_number;
-    Sample *sample; // may be NULL
+    Sample *sample;   // may be NULL
+    bool was_changed; // by learning, so its time is not the program's
 } Pending;
 
 // Takes over the event and the sample.

@@ -46,13 +46,9 @@ static void write_launch(unsigned counter, const Build *build, const Device *dev
     Text line = {0};
     text_format(&line, "{\"type\":\"launch\",\"counter\":%u,\"identity\":%s,\"code\":\"", counter, identity->data);
     text_add_hex(&line, &build->code, sizeof build->code);
-    text_add(&line, "\",\"device\":[");
-    text_add_json(&line, text_string(&device->platform), device->platform.length);
-    text_add(&line, ",");
-    text_add_json(&line, text_string(&device->model), device->model.length);
-    text_format(&line, ",%u,", device->compute_units);
-    text_add_json(&line, text_string(&device->driver), device->driver.length);
-    text_add(&line, "]}");
+    text_add(&line, "\",\"device\":");
+    device_as_json(device, &line);
+    text_add(&line, "}");
     build_save_source(build, settings.journal);
     journal_write(&line);
 }
@@ -74,17 +70,6 @@ static Distinct *find_or_add(const Kernel *kernel, const Device *device, const T
         write_launch(number, kernel->build, device, identity);
     }
     return distinct;
-}
-
-static uint64_t hash_of(const void *bytes, size_t size) {
-    uint64_t hash = 0;
-    if (size <= sizeof hash) {
-        memcpy(&hash, bytes, size);
-    } else {
-        Digest digest = fingerprint_of(bytes, size);
-        memcpy(&hash, &digest, sizeof hash);
-    }
-    return hash;
 }
 
 static bool is_new_value(Values *values, uint64_t hash) {
@@ -110,11 +95,11 @@ static bool are_values_due(Distinct *distinct, const Kernel *kernel, const Signa
     size_t count = 0;
     for (cl_uint i = 0; i < kernel->argument_count; i++) {
         if (signatures[i].kind == SCALAR) {
-            hashes[count] = hash_of(argument_bytes(&kernel->arguments[i]), kernel->arguments[i].size);
+            hashes[count] = argument_hash(&kernel->arguments[i]);
             is_due |= is_new_value(&distinct->values[i], hashes[count++]);
         }
     }
-    return (count && is_new_value(&distinct->combinations, hash_of(hashes, count * sizeof *hashes))) || is_due;
+    return (count && is_new_value(&distinct->combinations, word_for(hashes, count * sizeof *hashes))) || is_due;
 }
 
 static void write_values(const Distinct *distinct, const Kernel *kernel, const Signature *signatures) {
@@ -186,7 +171,7 @@ static Pending observe(const Launch *launch, const Kernel *kernel, const Device 
     return (Pending){.counter = distinct->counter, .counter_number = distinct->counter_number, .sample = sample};
 }
 
-cl_int record_launch(const Launch *launch) {
+cl_int record_launch(const Launch *launch, cl_int (*enqueue)(const Launch *)) {
     const Kernel *kernel = kernel_find(launch->kernel);
     const Device *device = device_find(query_handle(driver.clGetCommandQueueInfo, launch->queue, CL_QUEUE_DEVICE));
     if (!kernel || !device || !launch_is_regular(launch)) {
@@ -195,7 +180,8 @@ cl_int record_launch(const Launch *launch) {
     Pending pending = observe(launch, kernel, device);
     Launch watched = pending.sample ? sample_launch(pending.sample, *launch) : *launch;
     watched.event = &pending.event;
-    if (launch_enqueue(&watched) != CL_SUCCESS) {
+    watched.was_changed = &pending.was_changed;
+    if (enqueue(&watched) != CL_SUCCESS) {
         sample_free(pending.sample);
         return launch_enqueue(launch);
     }

@@ -3,4 +3,4 @@
 
 #include "tracking/launches.h"
 
-cl_int record_launch(const Launch *launch);
+cl_int record_launch(const Launch *launch, cl_int (*enqueue)(const Launch *));

@@ -26,6 +26,15 @@ const PlanKernel *look_up_kernel(const Plan *plan, const Kernel *kernel, Outcome
     return NULL;
 }
 
+void code_as_json(const Code *code, const Kernel *kernel, Text *json) {
+    text_add(json, "\"kernel\":");
+    text_add_json(json, kernel->name, strlen(kernel->name));
+    text_format(json, ",\"options\":[%s],\"code\":\"", text_string(&kernel->build->options.words));
+    text_add_hex(json, &kernel->build->code, sizeof(Digest));
+    text_add(json, "\",\"device\":");
+    device_as_json(code->limits.device, json);
+}
+
 bool plan_has_device(const Plan *plan, const Device *device) {
     for (uint32_t i = 0; i < plan->device_count; i++) {
         if (is_device(plan, i, device)) {

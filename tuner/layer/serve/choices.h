@@ -13,6 +13,11 @@ typedef struct Code {
     const char *kinds;         // of its parameters, or NULL
     Verdict verdict;
     Counter *counter;
+    Digest name;       // of its answer and its notes, if the library has any
+    bool is_explained; // the journal has why it is not blind
+    bool is_asked;     // see answers.h
+    int64_t asked_at_ns, polled_at_ns;
+    struct Lessons *lessons;
 } Code;
 
 // A launch, and what the rule needs to know of it.
@@ -48,6 +53,8 @@ typedef struct {
 
 // NULL, with the reason in `why_not`, if the plan does not have it.
 const PlanKernel *look_up_kernel(const Plan *plan, const Kernel *kernel, Outcome *why_not);
+// The members that say which it is, without braces.
+void code_as_json(const Code *code, const Kernel *kernel, Text *json);
 bool plan_has_device(const Plan *plan, const Device *device);
 // Sets `may_race` from the rest.
 void find_races(Situation *situation);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/table.h"
+#include "serve/answers.h"
 #include "serve/premises.h"
 #include "tracking/settings.h"
 
@@ -24,17 +25,28 @@ static void describe(const Kernel *kernel, Handle device, uint64_t *words) {
 }
 
 // Returns false if the driver will not say.
-static bool examine(const Plan *plan, Handle handle, Code *code) {
+static bool examine(const Plan *plan, Handle handle, const Kernel *kernel, Code *code) {
     if (!limits_read(handle, code->device, &code->limits)) {
         return false;
     }
     if (code->planned) {
         code->kinds = plan->strings + code->planned->kinds;
         Asker asker = {handle, code->device};
-        code->verdict = verdict_on(plan, code->planned, code->limits.device, compiler_meets_premise, &asker);
+        MeetsPremise ask =
+            settings.answers ? NULL : compiler_meets_premise; // `run` asks without holding the program up
+        code->verdict = verdict_on(plan, code->planned, code->limits.device, ask, &asker);
+    }
+    if (kernel->build && (settings.answers || settings.learn)) {
+        Text json = {0};
+        code_as_json(code, kernel, &json);
+        code->name = digest_of(text_string(&json), json.length);
+        text_free(&json);
+    }
+    if (kernel->build && settings.answers && !code->verdict.found) {
+        answer_read(code, kernel);
     }
     // Under `lwstune run` the summary says this instead.
-    if (!settings.journal && plan->row_count && !plan_has_device(plan, code->limits.device)) {
+    if (!settings.journal && !settings.learn && plan->row_count && !plan_has_device(plan, code->limits.device)) {
         warn_once(settings.plan, "its sizes were tuned for another device, so none is used there; tune on this one");
     }
     return true;
@@ -57,7 +69,7 @@ Code *code_of_kernel(const Plan *plan, Handle handle, Kernel *kernel, Handle dev
         return NULL;
     }
     unlock();
-    bool is_known = examine(plan, handle, &found);
+    bool is_known = examine(plan, handle, kernel, &found);
     lock();
     code = table_find(&codes, key);
     if (is_known && !code && (code = table_add(&codes, key, sizeof *code))) {

@@ -6,7 +6,6 @@
 enum { GROUP_COST = 20, WIDTH_COST = 12, DEPTH_COST = 3, IDLE_COST = 50 };
 // A fit that is further off is no better a guess than the size in use.
 enum { MOST_MISFIT = 2 * GROUP_COST * DOUBLING };
-enum { MAX_VALUES = MAX_DIVISORS + 32 };
 
 static const uint64_t MOST_ITEMS = (uint64_t)1 << 50;
 
@@ -17,8 +16,8 @@ typedef struct {
 
 typedef struct {
     size_t count;
-    size_t values[MAX_VALUES];
-    int costs[MAX_VALUES];
+    size_t values[MAX_AXIS_VALUES];
+    int costs[MAX_AXIS_VALUES];
 } Axis;
 
 // log2 in units of DOUBLING, in integers so that Python gets the very same.
@@ -45,18 +44,17 @@ int size_compare(Size one, Size other) {
     return (one.axes[axis] > other.axes[axis]) - (one.axes[axis] < other.axes[axis]);
 }
 
-// By how much `count` grows when it is rounded up to a multiple of `step`.
-static int idle(uint64_t count, uint64_t step) {
+int size_idle(uint64_t count, uint64_t step) {
     return count % step && count < MOST_ITEMS ? logarithm(count + step - count % step) - logarithm(count) : 0;
 }
 
 static int group_cost(const Preference *wish, uint64_t count) {
-    return GROUP_COST * doublings(count, wish->items) + IDLE_COST * idle(count, wish->lanes);
+    return GROUP_COST * doublings(count, wish->items) + IDLE_COST * size_idle(count, wish->lanes);
 }
 
 static int axis_cost(const Preference *wish, int axis, uint64_t local) {
     uint64_t extent = wish->global.axes[axis];
-    int cost = IDLE_COST * idle(extent, local);
+    int cost = IDLE_COST * size_idle(extent, local);
     if (axis == 0) {
         return cost + WIDTH_COST * doublings(least(local, extent), wish->width);
     }
@@ -79,20 +77,8 @@ static Preference resemble(Size model, Size model_global, Size global, const Lim
                         items};
 }
 
-// Divisors and, for non-uniform groups, round numbers and near-even splits. One may come twice.
 static void list_axis(const Preference *wish, int index, const Limits *limits, Axis *axis) {
-    static const uint16_t round[] = {1,  2,  3,   4,   6,   8,   12,  16,   24,   32,   48,
-                                     64, 96, 128, 160, 192, 256, 512, 1024, 2048, 4096, 8192};
-    size_t extent = wish->global.axes[index];
-    size_t most = least(least(limits->device->max_extents[index], limits->max_items), extent);
-    axis->count = size_divisors(extent, most, axis->values);
-    for (size_t i = 0; limits->non_uniform && i < sizeof round / sizeof *round && round[i] <= most; i++) {
-        axis->values[axis->count++] = round[i];
-    }
-    for (size_t parts = 2; limits->non_uniform && parts <= 4; parts++) {
-        axis->values[axis->count] = extent / parts + (extent % parts != 0);
-        axis->count += axis->values[axis->count] <= most;
-    }
+    axis->count = size_axis_values(wish->global, index, limits, axis->values);
     for (size_t i = 0; i < axis->count; i++) {
         axis->costs[i] = axis_cost(wish, index, axis->values[i]);
     }

@@ -7,6 +7,8 @@ enum { DOUBLING = 1024 };
 
 // How far two counts are apart, in units of DOUBLING.
 int doublings(uint64_t one, uint64_t other);
+// By how much `count` grows when it is rounded up to a multiple of `step`, in the same units.
+int size_idle(uint64_t count, uint64_t step);
 // How unlike two global sizes are.
 int size_distance(Size one, Size other);
 // A legal size for `global` that resembles `model`, which won at `model_global`. False if none comes close.

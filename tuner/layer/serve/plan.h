@@ -48,7 +48,7 @@ typedef struct {
     uint32_t kernel;
     uint32_t flags;
     uint32_t reason, access; // strings
-    uint32_t integers;       // a string, with an 'i' for each parameter that holds only integers
+    uint32_t integers;       // a string, with 'i' for a parameter of integers, or 'I' if they may steer a race
     uint32_t premise;        // a string: a condition for #if, on which all this rests; or empty
     uint32_t options;        // a string: those under which to ask a compiler about the premise
     uint32_t device;         // whose compiler is known to meet the premise, or PLAN_NONE

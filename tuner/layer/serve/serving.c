@@ -6,24 +6,23 @@
 
 #include "common/files.h"
 #include "common/queries.h"
-#include "common/table.h"
+#include "serve/answers.h"
 #include "serve/codes.h"
 #include "serve/variants.h"
 #include "tracking/settings.h"
 
 // A table that has grown this large is emptied, so that memory stays level whatever the program launches.
-enum { MAX_REMEMBERED = 32768, FEW_ROWS = 4, SHAPE_WORDS = 12, MAX_WORDS = SHAPE_WORDS + 2 * MAX_ARGUMENTS };
+enum { MAX_REMEMBERED = 32768, FEW_ROWS = 4 };
 
 static Text plan_bytes;
 static Plan plan;
 static Table shapes;
 static Table rows_by_scalars; // for shapes with many rows
 
-// A launch without its scalars, as words: its sizes, its signatures, and then its overlaps. Comparing these spares a
-// repeated launch the hashing of its key.
-typedef uint64_t Description[MAX_WORDS + 2 * MAX_OVERLAPS];
-
 bool serving_start(void) {
+    if (!settings.plan) {
+        return true;
+    }
     if (!read_file(settings.plan, MAX_PLAN_BYTES, &plan_bytes)) {
         Text problem = {0};
         text_format(&problem, "%s, so no launch is changed; check LWSTUNE_PLAN", strerror(errno));
@@ -60,18 +59,23 @@ static void describe_sizes(const Situation *situation, uint64_t *words) {
     }
 }
 
-// Returns a key of no length if an argument is unsupported.
-static Key describe(Situation *situation, Description words) {
+bool serve_describe(Served *served) {
+    Situation *situation = &served->situation;
+    if (served->key.length || !launch_is_regular(situation->launch)) {
+        return served->key.length;
+    }
     size_t length = SHAPE_WORDS + 2 * (size_t)situation->kernel->argument_count;
-    Signature *signatures = (Signature *)(words + SHAPE_WORDS);
+    Signature *signatures = (Signature *)(served->words + SHAPE_WORDS);
     situation->signatures = signatures;
-    situation->sharing.overlaps = (Overlap *)(words + length);
+    situation->sharing.overlaps = (Overlap *)(served->words + length);
     if (!launch_signatures(situation->kernel, situation->code->kinds, signatures, &situation->sharing)) {
-        return (Key){0};
+        served->choice.outcome = UNSUPPORTED_ARGUMENT;
+        return false;
     }
     find_races(situation);
-    describe_sizes(situation, words);
-    return (Key){words, length + 2 * situation->sharing.count};
+    describe_sizes(situation, served->words);
+    served->key = (Key){served->words, length + 2 * situation->sharing.count};
+    return true;
 }
 
 // Returns how many words it wrote, or 0 if the scalars do not fit.
@@ -135,45 +139,102 @@ static Choice choose_planned(const Situation *situation, Key key) {
     return choice_of(&plan, situation, shape, row_for_scalars(situation, shape));
 }
 
-static Choice choose(Situation *situation) {
-    const Code *code = situation->code;
+static void choose(Served *served) {
+    Code *code = served->code;
+    const Kernel *kernel = served->situation.kernel;
     bool is_tuned = code->planned && code->planned->row_count;
-    if (situation->launch->local && (settings.keep_own_sizes || (!is_tuned && code->unplanned == NOT_TUNED))) {
-        return (Choice){.outcome = OWN_SIZE};
+    if (!code->verdict.found && code->is_asked) {
+        answer_poll(code, kernel);
+    } else if (!code->verdict.found && is_tuned && !kernel->build->is_binary) {
+        answer_ask(code, kernel, true);
     }
-    if (!is_tuned || !launch_is_regular(situation->launch)) {
-        return (Choice){.outcome = is_tuned ? OTHER_SHAPE : code->unplanned};
+    if (code->verdict.found && !is_blind(code->verdict) && !code->is_explained) {
+        code->is_explained = true;
+        counter_explain(code->counter, code->verdict.plan->strings + code->verdict.found->reason);
     }
-    Description description;
-    Key key = describe(situation, description);
-    return key.length ? choose_planned(situation, key) : (Choice){.outcome = UNSUPPORTED_ARGUMENT};
+    served->choice.outcome = is_tuned ? OTHER_SHAPE : code->unplanned;
+    if (served->situation.launch->local && (settings.keep_own_sizes || served->choice.outcome == NOT_TUNED)) {
+        served->choice.outcome = OWN_SIZE;
+    } else if (is_tuned && serve_describe(served)) {
+        served->choice = choose_planned(&served->situation, served->key);
+    }
+    if (served->choice.row && served->counter) {
+        PlanCheck check = plan_check_of(&plan, served->choice.row);
+        served->own_ns = check.default_ns;
+        served->saved_ns =
+            served->choice.outcome == CHANGED && check.default_ns > check.time_ns ? served->own_ns - check.time_ns : 0;
+    }
 }
 
-cl_int serve_launch(const Launch *launch) {
+Code *serve_code(Handle handle, Kernel *kernel, Handle device) {
+    return code_of_kernel(&plan, handle, kernel, device);
+}
+
+bool serve_begin(const Launch *launch, Served *served) {
     Kernel *kernel = kernel_find(launch->kernel);
     Handle device = kernel ? query_handle(driver.clGetCommandQueueInfo, launch->queue, CL_QUEUE_DEVICE) : NULL;
     if (!device) {
-        return launch_enqueue(launch);
+        return false;
     }
     lock();
-    Situation situation = {launch, kernel, code_of_kernel(&plan, launch->kernel, kernel, device)};
-    Counter *counter = situation.code ? situation.code->counter : counter_named(kernel->name, "");
-    Choice choice = situation.code ? choose(&situation) : (Choice){.outcome = NOT_TUNED};
-    unlock();
-    if (choice.variant && variant_launch(&plan, choice.variant, launch, kernel)) {
-        counter_add(counter, CHANGED, 1);
+    Code *code = served->code = serve_code(launch->kernel, kernel, device);
+    served->situation = (Situation){.launch = launch, .kernel = kernel, .code = code};
+    served->counter = code ? code->counter : counter_named(kernel->name, "");
+    served->choice = (Choice){.outcome = NOT_TUNED};
+    served->own_ns = served->saved_ns = 0;
+    served->is_warranted = false;
+    served->key = (Key){0};
+    if (code) {
+        choose(served);
+    }
+    return true;
+}
+
+bool serve_is_current(const Served *served) {
+    return is_driver(&plan, served->choice.row->device, served->code->limits.device);
+}
+
+void serve_count(const Served *served, Outcome outcome) {
+    if (served->situation.launch->was_changed) {
+        *served->situation.launch->was_changed = outcome == CHANGED;
+    }
+    counter_add(served->counter, outcome, 1);
+    if (served->own_ns) {
+        counter_add(served->counter, OUTCOME_NS + outcome, (uint64_t)served->own_ns);
+    } else {
+        counter_add(served->counter, UNTIMED, 1);
+    }
+}
+
+cl_int serve_choice(const Served *served) {
+    const Launch *launch = served->situation.launch;
+    const Choice *choice = &served->choice;
+    if (choice->variant && variant_launch(&plan, choice->variant, launch, served->situation.kernel)) {
+        serve_count(served, CHANGED);
+        counter_add(served->counter, VARIANTS, 1);
         return CL_SUCCESS;
     }
-    if (choice.outcome == CHANGED) {
+    if (choice->outcome == CHANGED) {
         Launch changed = *launch;
-        changed.local = choice.local.axes[0] ? choice.local.axes : NULL;
+        changed.local = choice->local.axes[0] ? choice->local.axes : NULL;
         if (launch_enqueue(&changed) == CL_SUCCESS) {
-            counter_add(counter, CHANGED, 1);
+            serve_count(served, CHANGED);
+            counter_add(served->counter, SAVED_NS, (uint64_t)served->saved_ns);
             return CL_SUCCESS;
         }
-        choice.outcome = REFUSED;
     }
     cl_int status = launch_enqueue(launch);
-    counter_add(counter, choice.outcome, status == CL_SUCCESS);
+    if (status == CL_SUCCESS) {
+        serve_count(served, choice->outcome == CHANGED ? REFUSED : choice->outcome);
+    }
     return status;
+}
+
+cl_int serve_launch(const Launch *launch) {
+    Served served;
+    if (!serve_begin(launch, &served)) {
+        return launch_enqueue(launch);
+    }
+    unlock();
+    return serve_choice(&served);
 }

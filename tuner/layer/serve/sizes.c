@@ -23,7 +23,7 @@ Limits limits_with(Limits limits, uint32_t flags) {
 
 Limits limits_safe(Limits limits, const PlanVerdict *verdict) {
     size_t most = GROUP_PRIVATE_BYTES / (verdict->private_bytes ? verdict->private_bytes : 1);
-    limits.max_items = least(limits.max_items, most ? most : 1);
+    limits.max_items = (size_t)least(limits.max_items, most ? most : 1);
     return limits_with(limits, verdict->flags);
 }
 
@@ -47,7 +47,7 @@ uint64_t size_items(Size size) {
     return items;
 }
 
-size_t size_divisors(size_t extent, size_t most, size_t *values) {
+static size_t list_divisors(size_t extent, size_t most, size_t *values) {
     size_t count = 0;
     for (size_t value = 1; value <= most && value <= extent / value && count < MAX_DIVISORS - 1; value++) {
         if (extent % value == 0) {
@@ -56,6 +56,22 @@ size_t size_divisors(size_t extent, size_t most, size_t *values) {
                 values[count++] = extent / value;
             }
         }
+    }
+    return count;
+}
+
+size_t size_axis_values(Size global, int axis, const Limits *limits, size_t *values) {
+    static const uint16_t round[] = {1,  2,  3,   4,   6,   8,   12,  16,   24,   32,   48,
+                                     64, 96, 128, 160, 192, 256, 512, 1024, 2048, 4096, 8192};
+    size_t extent = global.axes[axis];
+    size_t most = (size_t)least(least(limits->device->max_extents[axis], limits->max_items), extent);
+    size_t count = list_divisors(extent, most, values);
+    for (size_t i = 0; limits->non_uniform && i < sizeof round / sizeof *round && round[i] <= most; i++) {
+        values[count++] = round[i];
+    }
+    for (size_t parts = 2; limits->non_uniform && parts <= 4; parts++) {
+        values[count] = extent / parts + (extent % parts != 0);
+        count += values[count] <= most;
     }
     return count;
 }

@@ -4,7 +4,7 @@
 #include "serve/plan.h"
 #include "tracking/devices.h"
 
-enum { MAX_DIVISORS = 512 };
+enum { MAX_DIVISORS = 512, MAX_AXIS_VALUES = MAX_DIVISORS + 32 };
 
 // Axes past the last dimension are 1. A local size whose x is 0 lets the driver choose.
 typedef struct {
@@ -27,8 +27,9 @@ Limits limits_safe(Limits limits, const PlanVerdict *verdict);
 Size size_in_plan(const uint32_t extents[3]);
 Size size_in_launch(const size_t *extents, cl_uint dimensions);
 uint64_t size_items(Size size);
-// Those up to `most`, in no order. Returns how many.
-size_t size_divisors(size_t extent, size_t most, size_t *values);
+// The extents that a local size may have along an axis, in no order: divisors and, for non-uniform groups, round
+// numbers and near-even splits. One may come twice. Returns how many.
+size_t size_axis_values(Size global, int axis, const Limits *limits, size_t *values);
 bool size_is_legal(Size local, Size global, const Limits *limits);
 
 static inline uint64_t least(uint64_t one, uint64_t other) {

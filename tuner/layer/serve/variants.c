@@ -23,30 +23,6 @@ typedef struct Variant {
 } Variant;
 
 static Table by_program; // the first of a list
-static atomic_bool may_miss_arguments;
-
-// An extension's functions, such as clSetKernelArgMemPointerINTEL, go straight to the driver. Once the program has one,
-// the arguments that we know may be stale, and a variant would be launched on the wrong memory.
-static Handle note_function(const char *name, Handle function) {
-    static const char setters[] = "clSetKernel";
-    if (function && strncmp(name, setters, sizeof setters - 1) == 0) {
-        may_miss_arguments = true;
-    }
-    return function;
-}
-
-static Handle find_function(Input name) {
-    return note_function(name, driver.clGetExtensionFunctionAddress(name));
-}
-
-static Handle find_function_of(Handle platform, Input name) {
-    return note_function(name, driver.clGetExtensionFunctionAddressForPlatform(platform, name));
-}
-
-void variants_intercept(Dispatch *table) {
-    INTERCEPT(table, clGetExtensionFunctionAddress, find_function);
-    INTERCEPT(table, clGetExtensionFunctionAddressForPlatform, find_function_of);
-}
 
 static void release(Variant *variant) {
     if (atomic_fetch_sub(&variant->references, 1) == 1) {
@@ -140,18 +116,11 @@ static bool enqueue(const Variant *variant, const Launch *original, const Kernel
     launch.kernel = variant->kernel;
     launch.global = global;
     launch.local = local[0] ? local : NULL;
-    for (cl_uint i = 0; i < kernel->argument_count; i++) {
-        const Argument *argument = &kernel->arguments[i];
-        const void *value = argument->given == SCALAR ? argument_bytes(argument) : NULL;
-        if (driver.clSetKernelArg(launch.kernel, i, argument->size, value) != CL_SUCCESS) {
-            return false;
-        }
-    }
-    return launch_enqueue(&launch) == CL_SUCCESS;
+    return kernel_copy_arguments(kernel, launch.kernel) && launch_enqueue(&launch) == CL_SUCCESS;
 }
 
 bool variant_launch(const Plan *plan, const PlanVariant *planned, const Launch *launch, const Kernel *kernel) {
-    if (settings.variants == VARIANTS_NEVER || kernel->has_exec_info || may_miss_arguments) {
+    if (settings.variants == VARIANTS_NEVER || !kernel_can_be_copied(kernel)) {
         return false;
     }
     Handle device = query_handle(driver.clGetCommandQueueInfo, launch->queue, CL_QUEUE_DEVICE);

@@ -32,12 +32,8 @@ Verdict verdict_on(const Plan *plan, const PlanKernel *kernel, const Device *dev
     return (Verdict){0};
 }
 
-static bool is_upper(char c) {
-    return c >= 'A' && c <= 'Z';
-}
-
 static char as_lower(char c) {
-    return (char)(is_upper(c) ? c - 'A' + 'a' : c);
+    return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
 }
 
 bool races_with_sharing(Verdict verdict, Sharing sharing) {
@@ -48,7 +44,7 @@ bool races_with_sharing(Verdict verdict, Sharing sharing) {
         const Overlap *overlap = &sharing.overlaps[i];
         char one = (char)(overlap->first < known ? access[overlap->first] : '*');
         char other = (char)(overlap->second < known ? access[overlap->second] : '*');
-        bool is_written = one == '*' || other == '*' || is_upper(one) || is_upper(other);
+        bool is_written = access_writes(one) || access_writes(other);
         bool in_step = !overlap->distance && as_lower(one) == as_lower(other) && as_lower(one) >= 'a' && one <= 'z';
         races = is_written && !in_step && one != '-' && other != '-';
     }

@@ -26,3 +26,8 @@ bool row_is_warranted(const Plan *plan, const PlanRow *row, Verdict verdict, boo
 static inline bool is_blind(Verdict verdict) {
     return verdict.found && verdict.found->flags & VERDICT_BLIND;
 }
+
+// For a character of a verdict's `access`.
+static inline bool access_writes(char access) {
+    return access == '*' || (access >= 'A' && access <= 'Z');
+}

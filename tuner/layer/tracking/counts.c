@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/digest.h"
@@ -25,27 +24,24 @@ bool counts_open(void) {
     if (file < 0) {
         return false;
     }
-    // Writing to a mapped hole on a full disk would kill the program.
-    size_t size = COUNTERS * sizeof(Counter);
-    bool reserved = posix_fallocate(file, 0, (off_t)size) == 0;
-    void *mapped = reserved ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0) : MAP_FAILED;
+    Counter *mapped = map_reserved(file, COUNTERS * sizeof(Counter));
     close(file);
     text_cut(&journal_path, journal_path.length - strlen(suffix));
     text_add(&journal_path, ".jsonl");
-    counters = mapped == MAP_FAILED || journal_path.failed ? NULL : mapped;
+    counters = journal_path.failed ? NULL : mapped;
     return counters;
 }
 
-static Counter *allocate(unsigned *number, unsigned limit) {
-    if (!counters || atomic_load(&counters->values[0]) + 1 >= limit) {
+static Counter *allocate(unsigned *number, unsigned count, unsigned limit) {
+    if (!counters || atomic_load(&counters->values[0]) + count >= limit) {
         return NULL;
     }
-    *number = (unsigned)atomic_fetch_add(&counters->values[0], 1) + 1;
-    return *number < COUNTERS ? &counters[*number] : NULL;
+    *number = (unsigned)atomic_fetch_add(&counters->values[0], count) + 1;
+    return *number + count <= COUNTERS ? &counters[*number] : NULL;
 }
 
 Counter *counter_new(unsigned *number) {
-    return allocate(number, COUNTERS - RESERVED);
+    return allocate(number, 1, COUNTERS - RESERVED);
 }
 
 Counter *counter_named(const char *kernel, const char *reason) {
@@ -61,7 +57,7 @@ Counter *counter_named(const char *kernel, const char *reason) {
         return *known;
     }
     unsigned number = 0;
-    Counter *counter = allocate(&number, COUNTERS);
+    Counter *counter = allocate(&number, *reason ? 1 : KERNEL_VALUES / COUNTER_VALUES, COUNTERS);
     known = counter ? table_add(&named, key, sizeof(Counter *)) : NULL;
     if (!known) {
         return NULL;
@@ -72,6 +68,16 @@ Counter *counter_named(const char *kernel, const char *reason) {
     text_add(&line, "}");
     journal_write(&line);
     return *known = counter;
+}
+
+void counter_explain(const Counter *counter, const char *reason) {
+    if (counter) {
+        Text line = {0};
+        text_format(&line, "{\"type\":\"verdict\",\"counter\":%td,\"reason\":", counter - counters);
+        text_add_json(&line, reason, strlen(reason));
+        text_add(&line, "}");
+        journal_write(&line);
+    }
 }
 
 bool journal_write(Text *line) {

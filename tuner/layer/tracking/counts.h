@@ -24,13 +24,23 @@ typedef enum {
     REFUSED,
     NO_WARRANT,
     NOT_CHECKED,
+    REQUIRED_SIZE,
+    NOT_JUDGED,
+    RARE,
+    UNFINISHED,
+    OUTPUT_DIFFERS,
+    CANNOT_CHECK,
+    NO_TIMES,
 } Outcome;
 
+// A kernel has several counters in a row. They hold its launches by Outcome, their time at the program's own size by
+// Outcome, and then these.
+enum { OUTCOME_NS = 28, UNTIMED = 2 * OUTCOME_NS, SAVED_NS, VARIANTS, KERNEL_VALUES = 64, COUNTER_VALUES = 16 };
 // The values of a recorded launch's counter.
 enum { LAUNCHES, TIMED_LAUNCHES, NANOSECONDS };
 
 typedef struct {
-    _Alignas(8) _Atomic uint64_t values[16];
+    _Alignas(8) _Atomic uint64_t values[COUNTER_VALUES];
 } Counter;
 
 // Makes this process's files in the journal's folder. A forked child shares them.
@@ -40,11 +50,14 @@ Counter *counter_new(unsigned *number);
 // The counter for a kernel's outcomes, or for its launches that are not recorded for a `reason`. Needs the lock.
 Counter *counter_named(const char *kernel, const char *reason);
 
+// Tells the journal why a kernel is not group-blind. It accepts NULL.
+void counter_explain(const Counter *counter, const char *reason);
 // Appends one line of JSON to the journal, and frees it.
 bool journal_write(Text *line);
 
 static inline void counter_add(Counter *counter, unsigned value, uint64_t amount) {
     if (counter) {
-        atomic_fetch_add_explicit(&counter->values[value], amount, memory_order_relaxed);
+        atomic_fetch_add_explicit(&counter[value / COUNTER_VALUES].values[value % COUNTER_VALUES], amount,
+                                  memory_order_relaxed);
     }
 }

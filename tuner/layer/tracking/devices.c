@@ -154,6 +154,16 @@ static void read_non_uniform(Handle handle, Device *device) {
     text_free(&extensions);
 }
 
+void device_as_json(const Device *device, Text *json) {
+    text_add(json, "[");
+    text_add_json(json, text_string(&device->platform), device->platform.length);
+    text_add(json, ",");
+    text_add_json(json, text_string(&device->model), device->model.length);
+    text_format(json, ",%u,", device->compute_units);
+    text_add_json(json, text_string(&device->driver), device->driver.length);
+    text_add(json, "]");
+}
+
 bool device_is_pocl(const Device *device) {
     return strcmp(text_string(&device->platform), "Portable Computing Language") == 0;
 }

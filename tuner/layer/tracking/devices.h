@@ -19,6 +19,8 @@ typedef struct {
 
 // It lives as long as the process. NULL if the driver will not say. Call it without the lock.
 const Device *device_find(Handle handle);
+// As lwstune.workload.device.DeviceId.
+void device_as_json(const Device *device, Text *json);
 bool device_is_pocl(const Device *device);
 // A device's name without the versions that Mesa puts in it.
 void device_model(const char *name, Text *model);

@@ -9,6 +9,8 @@
 #include "tracking/settings.h"
 
 static Table kernels;
+static void (*announce)(Handle, Kernel *);
+static atomic_bool may_miss_arguments;
 
 // Kernels that were used lately, so that most calls need no lock. It is written under the lock; `changes` is odd
 // meanwhile, and a reader that sees it move takes the lock after all.
@@ -95,6 +97,8 @@ static Kernel *add(Handle handle, Handle program) {
         text_free(&name);
         build_release(build);
         program_drop(program);
+    } else if (announce) {
+        announce(handle, kernel);
     }
     return kernel;
 }
@@ -196,7 +200,43 @@ static cl_int release_kernel(Handle handle) {
     return driver.clReleaseKernel(handle);
 }
 
-void kernels_intercept(Dispatch *table) {
+// An extension's functions, such as clSetKernelArgMemPointerINTEL, go straight to the driver. Once the program has one,
+// the arguments that we know may be stale, and a copy would be launched on the wrong memory.
+static Handle note_function(const char *name, Handle function) {
+    static const char setters[] = "clSetKernel";
+    if (function && strncmp(name, setters, sizeof setters - 1) == 0) {
+        may_miss_arguments = true;
+    }
+    return function;
+}
+
+static Handle find_function(Input name) {
+    return note_function(name, driver.clGetExtensionFunctionAddress(name));
+}
+
+static Handle find_function_of(Handle platform, Input name) {
+    return note_function(name, driver.clGetExtensionFunctionAddressForPlatform(platform, name));
+}
+
+bool kernel_can_be_copied(const Kernel *kernel) {
+    return !kernel->has_exec_info && !may_miss_arguments;
+}
+
+bool kernel_copy_arguments(const Kernel *kernel, Handle to) {
+    for (cl_uint i = 0; i < kernel->argument_count; i++) {
+        const Argument *argument = &kernel->arguments[i];
+        const void *value = argument->given == SCALAR ? argument_bytes(argument) : NULL;
+        if (driver.clSetKernelArg(to, i, argument->size, value) != CL_SUCCESS) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void kernels_intercept(Dispatch *table, void (*when_made)(Handle, Kernel *)) {
+    announce = when_made;
+    INTERCEPT(table, clGetExtensionFunctionAddress, find_function);
+    INTERCEPT(table, clGetExtensionFunctionAddressForPlatform, find_function_of);
     INTERCEPT(table, clCreateKernel, create_kernel);
     INTERCEPT(table, clCreateKernelsInProgram, create_kernels);
     INTERCEPT(table, clCloneKernel, clone_kernel);

@@ -13,6 +13,7 @@ typedef struct {
     cl_uint wait_count;
     const Handle *wait_list;
     Handle *event;
+    bool *was_changed; // if it is not NULL, whoever gives it another size says so here
 } Launch;
 
 enum { MAX_OVERLAPS = 256 };

@@ -66,7 +66,7 @@ bool rebuild_should_refuse(Handle program, Digest binary) {
 }
 
 void rebuild_report_refusal(void) {
-    if (!settings.recording) {
+    if (!settings.journal) {
         return;
     }
     Text path = {0};

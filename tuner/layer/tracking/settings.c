@@ -1,12 +1,17 @@
 #include "tracking/settings.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "common/clock.h"
 #include "common/text.h"
+
+enum { ALLOWANCE_MS = 500, MAX_ALLOWANCE_MS = 1 << 30 };
 
 Settings settings;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -20,6 +25,29 @@ static const char *variable(const char *name) {
 static const char *copy_of(const char *name) {
     const char *value = variable(name);
     return value ? strdup(value) : NULL;
+}
+
+// It may change its working folder too.
+static const char *absolute_copy_of(const char *name) {
+    const char *value = variable(name);
+    char folder[PATH_MAX];
+    Text path = {0};
+    if (!value || *value == '/' || !getcwd(folder, sizeof folder)) {
+        return copy_of(name);
+    }
+    text_format(&path, "%s/%s", folder, value);
+    return path.data;
+}
+
+static int64_t allowance_ns(void) {
+    const char *value = variable("LWSTUNE_ALLOWANCE_MS");
+    char *end = NULL;
+    long ms = value ? strtol(value, &end, 10) : ALLOWANCE_MS;
+    if ((value && *end) || ms < 0 || ms > MAX_ALLOWANCE_MS) {
+        warn_once("LWSTUNE_ALLOWANCE_MS", "it is no whole number of milliseconds up to 2^30, so 500 is used");
+        ms = ALLOWANCE_MS;
+    }
+    return MILLISECONDS(ms);
 }
 
 static bool is_set_to(const char *name, const char *wanted) {
@@ -42,6 +70,9 @@ void settings_read(void) {
     settings = (Settings){
         .plan = copy_of("LWSTUNE_PLAN"),
         .journal = copy_of("LWSTUNE_JOURNAL"),
+        .learn = absolute_copy_of("LWSTUNE_LEARN"),
+        .answers = variable("LWSTUNE_JOURNAL") ? copy_of("LWSTUNE_ANSWERS") : NULL,
+        .allowance_ns = allowance_ns(),
         .cache = cache_folder(),
         .max_bytes = cap ? strtoull(cap, NULL, 10) : 0,
         .rebuild = is_set_to("LWSTUNE_REBUILD", "1") ? REBUILD_ALL : REBUILD_KNOWN,
@@ -63,6 +94,10 @@ void settings_read(void) {
 
 void lock(void) {
     pthread_mutex_lock(&mutex);
+}
+
+bool try_lock(void) {
+    return pthread_mutex_trylock(&mutex) == 0;
 }
 
 void unlock(void) {

@@ -3,6 +3,7 @@
 Each process maps NAME.counts, an array of counters, and appends to NAME.jsonl lines that each name a counter:
 
     kernel   {name, reason}               with no reason, its values are summary.Outcome's; else LAUNCHES and its times
+    verdict  {reason}                     why that kernel is not group-blind
     launch   {identity, code, device}     one distinct launch; `identity` is what its key is the digest of
     values   {values: {position: hex}}    all its scalars, as one launch passed them
     sample   {ns, arguments, regions}     what its arguments held before one launch; contents are in data/
@@ -22,6 +23,11 @@ from typing import Any, NamedTuple
 LAUNCHES, TIMED_LAUNCHES, NANOSECONDS = range(3)
 _VALUES = 16
 _COUNTER = struct.Struct(f"={_VALUES}Q")
+_OUTCOMES = struct.Struct(f"={4 * _VALUES}Q")  # several counters in a row
+NO_FALLBACK = (
+    "the program failed after its cached binary was refused, so it may not fall back on its source. "
+    "Empty its cache instead, and leave out --rebuild"
+)
 
 Line = dict[str, Any]
 
@@ -52,4 +58,5 @@ def read(folder: Path) -> Iterator[Counted]:
                 by_counter[line["counter"]].append(line)
         for number, (first, *later) in by_counter.items():
             if first["type"] in ("kernel", "launch"):
-                yield Counted(_COUNTER.unpack_from(counts, number * _COUNTER.size), first, later)
+                layout = _OUTCOMES if first.get("reason") == "" else _COUNTER
+                yield Counted(layout.unpack_from(counts, number * _COUNTER.size), first, later)

@@ -76,6 +76,8 @@ def read_launches(folder: Path, max_bytes: int) -> Launches:
     losses: list[tuple[str, str, int, float]] = []
     for counted in journal.read(folder):
         values, line, _ = counted
+        if line.get("reason") == "":
+            continue  # what learning made of launches that are recorded too
         if line["type"] == "kernel":
             losses.append((line["name"], line["reason"], values[journal.LAUNCHES], _total_ns(values)))
         elif values[journal.LAUNCHES]:  # or else the driver refused them all

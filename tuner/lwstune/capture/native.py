@@ -11,7 +11,7 @@ from lwstune.errors import CannotRun, LwstuneError
 
 LIBRARY = Path(__file__).absolute().with_name("liblwstune.so")
 # Those of an outer `run` or `record`, or of a shipped plan, must not reach the program.
-_SETTINGS = ("LWSTUNE_PLAN", "LWSTUNE_JOURNAL", "LWSTUNE_RECORD", "LWSTUNE_PLAN_OF")
+_SETTINGS = ("LWSTUNE_PLAN", "LWSTUNE_JOURNAL", "LWSTUNE_RECORD", "LWSTUNE_PLAN_OF", "LWSTUNE_LEARN", "LWSTUNE_ANSWERS")
 
 
 def library() -> Path:
@@ -46,10 +46,14 @@ def _put_first(environment: dict[str, str], name: str, path: Path) -> None:
     environment[name] = ":".join([str(path), *others] if any(others) else [str(path)])
 
 
+def without_library() -> dict[str, str]:
+    """An environment in which the library, even if it is loaded, does nothing."""
+    return {name: value for name, value in _given_environment().items() if name not in _SETTINGS}
+
+
 def with_library(journal: Path, settings: Mapping[str, str], command: Sequence[str] = ()) -> dict[str, str]:
     """An environment with the library as a layer, and as a stand-in too if a loader in reach loads no layers."""
-    environment = {name: value for name, value in _given_environment().items() if name not in _SETTINGS}
-    environment |= {"LWSTUNE_JOURNAL": str(journal), **settings}
+    environment = without_library() | {"LWSTUNE_JOURNAL": str(journal), **settings}
     if loaders := drop_in.needed(library(), command, environment):
         try:
             folder = drop_in.write_folder(user_cache() / "lwstune", LIBRARY, loaders)

@@ -8,9 +8,11 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import NoReturn
 
 from lwstune.errors import InputError
+from lwstune.textfile import decode
 
 _PASSED_ON = (
     signal.SIGINT,
@@ -27,6 +29,12 @@ _PR_SET_PDEATHSIG = 1
 def require_program(command: Sequence[str]) -> None:
     if shutil.which(command[0]) is None:
         raise InputError(f"{command[0]}: no such program; give the whole command after --, as in `-- python app.py`")
+
+
+def name_of(command: Sequence[str]) -> str:
+    """The program and its script. Its other arguments may be private, and this name is exported."""
+    scripts = [word for word in command[1:2] if os.path.isfile(word)]
+    return " ".join(decode(os.fsencode(Path(word).name)) for word in [command[0], *scripts])
 
 
 class _GroupWatch:

@@ -1,6 +1,5 @@
 """`record`: running a program, and writing what it launched as a suite."""
 
-import os
 import tempfile
 import time
 from collections import Counter, defaultdict
@@ -11,7 +10,8 @@ from functools import cache
 from math import inf
 from pathlib import Path
 
-from lwstune.capture import journal, native, process
+from lwstune.capture import journal, ledger, native, process
+from lwstune.capture.attendant import Attendant
 from lwstune.capture.launches import OVER_CAP, Launches, read_launches
 from lwstune.capture.samples import array_file, as_table
 from lwstune.capture.shares import events_lie, replayed_times
@@ -23,7 +23,7 @@ from lwstune.measure.lock import Notify
 from lwstune.opencl.verdicts import why_left_alone
 from lwstune.source.binary import binary_of
 from lwstune.suite import load_suites
-from lwstune.textfile import decode, one_line, write_error
+from lwstune.textfile import one_line, write_error
 from lwstune.workload.device import DeviceId
 from lwstune.workload.problem import Workload
 
@@ -37,6 +37,8 @@ class Options:
     overwrite: bool = False
     rebuild: bool = False  # refuse binaries of unknown source, so that a program with a cache builds its source
     overrides: Sequence[str] = ()  # patterns for the kernels that the user declares
+    learn_into: str = ""  # a database, for the sizes of launches that recur
+    allowance_s: float = 0  # for that
     seconds: float = inf  # for reading the launches' sources, once the program has ended
 
 
@@ -48,7 +50,7 @@ class Recording:
     skipped: Counter[str]
     refused_binary: bool = False
     overrides: Sequence[str] = ()
-    ended_at: float = 0.0  # the program, by time.monotonic()
+    ended_at: float = 0.0  # the program, by time.monotonic(), less the time that learning added to it
 
     def why_sizes_stay(self) -> list[str]:
         """For the heaviest kernels that `run` leaves alone."""
@@ -61,10 +63,7 @@ class Recording:
             if not any(fnmatchcase(entry.kernel, pattern) for entry in self.entries):
                 notes.append(f"--override {pattern}: matches no kernel that was recorded")
         if self.refused_binary and self.exit_status:
-            notes.append(
-                "the program failed after its cached binary was refused, so it may not fall back on its source. "
-                "Empty its cache instead, and leave out --rebuild"
-            )
+            notes.append(journal.NO_FALLBACK)
         if not self.entries:
             why = "" if self.skipped else f": {native.why_no_launches(self.was_seen)}"
             return [*notes, f"recorded no launches, so wrote no suite{why}"]
@@ -91,8 +90,8 @@ def record(command: Sequence[str], folder: Path, options: Options, notify: Notif
     except OSError as error:
         raise write_error(folder, error, "choose another folder") from None
     with scratch as name:
-        status = process.wait_for(command, _environment(command, Path(name), options))
-        ended_at, was_seen = time.monotonic(), journal.was_seen(Path(name))
+        status = _run(command, Path(name), options)
+        ended_at, was_seen = time.monotonic() - ledger.read(Path(name)).cost_s, journal.was_seen(Path(name))
         launches = read_launches(Path(name), options.max_bytes)
         entries = _entries(launches, Path(name), options, ended_at + options.seconds)
         save_files(entries, folder, options.overwrite)
@@ -103,7 +102,9 @@ def record(command: Sequence[str], folder: Path, options: Options, notify: Notif
         times = replayed_times(folder, entries, notify, ended_at + options.seconds)
         total = sum(times)
     for entry, ns in zip(entries, times, strict=True):
-        entry.table.update({"program": _name_of(command)} | ({"share": float(f"{ns / total:.4g}")} if ns else {}))
+        entry.table.update(
+            {"program": process.name_of(command)} | ({"share": float(f"{ns / total:.4g}")} if ns else {})
+        )
     entries.sort(key=lambda entry: -entry.table.get("share", 0))
     if entries:
         write_suite(folder / SUITE_NAME, entries, launches.skipped)
@@ -124,15 +125,16 @@ def workloads_by_device(recording: Recording, folder: Path, devices: Sequence[De
     return found
 
 
-def _environment(command: Sequence[str], scratch: Path, options: Options) -> dict[str, str]:
-    rebuild = {"LWSTUNE_REBUILD": "1"} if options.rebuild else {}
-    return native.with_library(scratch, {"LWSTUNE_RECORD": str(min(options.max_bytes, 2**60)), **rebuild}, command)
-
-
-def _name_of(command: Sequence[str]) -> str:
-    """The program and its script. Its other arguments may be private, and this name is exported."""
-    scripts = [word for word in command[1:2] if os.path.isfile(word)]
-    return " ".join(decode(os.fsencode(Path(word).name)) for word in [command[0], *scripts])
+def _run(command: Sequence[str], scratch: Path, options: Options) -> int:
+    settings = {"LWSTUNE_RECORD": str(min(options.max_bytes, 2**60))} | (
+        {"LWSTUNE_REBUILD": "1"} if options.rebuild else {}
+    )
+    if not options.learn_into:
+        return process.wait_for(command, native.with_library(scratch, settings, command))
+    attendant = Attendant(scratch, options.learn_into, process.name_of(command), learns=True)
+    settings |= attendant.settings | {"LWSTUNE_ALLOWANCE_MS": str(int(min(options.allowance_s, 1e6) * 1000))}
+    with attendant.attending():
+        return process.wait_for(command, native.with_library(scratch, settings, command))
 
 
 def _entries(launches: Launches, scratch: Path, options: Options, deadline: float) -> list[Entry]:

@@ -1,4 +1,4 @@
-"""`run`: a program with the stored sizes."""
+"""`run`: a program with the stored sizes, learning those that are missing."""
 
 import os
 import tempfile
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lwstune.capture import journal, native, process
+from lwstune.capture.attendant import LOCK_WAIT_S, Attendant
 from lwstune.capture.summary import Summary, read_summary
 from lwstune.errors import LwstuneError
 from lwstune.source.release import release
@@ -16,6 +17,12 @@ from lwstune.workload.key import digest
 
 _CACHED_PLANS = 8
 _SQLITE_HEADER_BYTES = 100  # they hold a count of the file's changes
+
+
+class Options(NamedTuple):
+    learn: bool = True
+    keep_own_sizes: bool = False
+    rebuild: bool = False
 
 
 class Run(NamedTuple):
@@ -29,7 +36,7 @@ def _derive_plan(database: str) -> bytes:
     from lwstune.store import plan
     from lwstune.store.database import read_store
 
-    with read_store(database) as store:
+    with read_store(database, LOCK_WAIT_S) as store:
         return plan.for_run(store)
 
 
@@ -59,29 +66,43 @@ def _plan_for(database: str, spare: Path) -> Path:
     return spare
 
 
-def _plan_or_empty(database: str, spare: Path, notify: Callable[[str], None]) -> Path:
+def _plan_or_problem(database: str, spare: Path) -> tuple[Path | None, str]:
     """The program runs whatever the state of the database."""
     try:
-        return _plan_for(database, spare)
+        return _plan_for(database, spare), ""
     except FileNotFoundError:
-        notify(f"lwstune: nothing has been tuned into {database} yet, so the program's own sizes are used.")
+        return None, ""
     except OSError as error:
-        notify(f"lwstune: {database}: {error.strerror}. The program's own sizes are used.")
+        return None, f"{database}: {error.strerror}"
     except LwstuneError as error:
-        notify(f"lwstune: {error}. The program's own sizes are used.")
-    from lwstune.store import plan_file
-
-    spare.write_bytes(plan_file.encode([]))
-    return spare
+        return None, str(error)
 
 
-def run(command: Sequence[str], database: str, keep_own_sizes: bool, notify: Callable[[str], None]) -> Run:
+def _settings(database: str, plan: Path | None, options: Options) -> dict[str, str]:
+    settings = {"LWSTUNE_PLAN": plan and str(plan), "LWSTUNE_PLAN_OF": database}
+    settings |= {"LWSTUNE_KEEP_OWN_SIZES": "1" * options.keep_own_sizes, "LWSTUNE_REBUILD": "1" * options.rebuild}
+    return {name: value for name, value in settings.items() if value}
+
+
+def run(command: Sequence[str], database: str, options: Options, notify: Callable[[str], None]) -> Run:
     process.require_program(command)
     with tempfile.TemporaryDirectory(prefix="lwstune-run-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
-        plan = _plan_or_empty(database, folder / "plan", notify)
-        environment = native.with_library(folder, {"LWSTUNE_PLAN": str(plan), "LWSTUNE_PLAN_OF": database}, command)
-        if keep_own_sizes:
-            environment["LWSTUNE_KEEP_OWN_SIZES"] = "1"
-        status = process.wait_for(command, environment)
-        return Run(status, read_summary(folder), journal.was_seen(folder))
+        plan, problem = _plan_or_problem(database, folder / "plan")
+        if problem:
+            notify(f"lwstune: {problem}. No stored size is used.")
+        elif plan is None and not options.learn:
+            notify(f"lwstune: nothing has been tuned into {database} yet, so the program's own sizes are used.")
+        attendant = Attendant(folder, database, process.name_of(command), options.learn)
+        environment = native.with_library(folder, _settings(database, plan, options) | attendant.settings, command)
+        with attendant.attending():
+            status = process.wait_for(command, environment)
+        if attendant.problem and not problem:
+            notify(f"lwstune: {attendant.problem}. What was learned is kept in the cache for the next run.")
+        elif attendant.has_stored:
+            _plan_or_problem(
+                database, folder / "plan"
+            )  # all that it needs is loaded now, and would delay the next start
+        if options.rebuild and status and journal.refused_binary(folder):
+            notify(f"lwstune: {journal.NO_FALLBACK}")
+        return Run(status, read_summary(folder, options.learn), journal.was_seen(folder))

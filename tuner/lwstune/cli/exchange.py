@@ -99,7 +99,7 @@ def export(
 
 
 @click.command("import")
-@click.argument("files", nargs=-1, required=True, type=options.FILE)
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option(
     "--override",
     "overrides",
@@ -113,11 +113,24 @@ def export(
 def import_(files: tuple[Path, ...], overrides: tuple[str, ...], db: str | None, as_json: bool) -> None:
     """Merge FILES into the database: all of them or, if a line is malformed, none.
 
-    Each is an lwstune export, another lwstune database, or ACL's acl_tuner.csv. `-` is standard input.
+    Each is an lwstune export, another lwstune database, ACL's acl_tuner.csv, or a folder that LWSTUNE_LEARN named.
+    `-` is standard input.
     """
+    from lwstune.capture import learned
+    from lwstune.store.database import open_store
     from lwstune.store.exchange import import_files
 
-    added, unproven = import_files([Path("/dev/stdin") if str(file) == "-" else file for file in files], db, overrides)
+    folders = {folder: learned.read_folder(folder) for folder in files if folder.is_dir()}
+    paths = [Path("/dev/stdin") if str(file) == "-" else file for file in files if file not in folders]
+    added, unproven = import_files(paths, db, overrides)
+    for folder, results in folders.items():
+        with open_store(db) as store:
+            new, doubted = learned.store_results(store, folder, results)
+        added += new
+        if doubted:
+            output.notify(
+                f"{folder}: left out, as no source here shows them to be group-blind: {', '.join(sorted(doubted)[:10])}"
+            )
     if unproven:
         output.notify(
             f"No source here shows these kernels to be group-blind: {', '.join(sorted(unproven)[:10])}. Tune them here "

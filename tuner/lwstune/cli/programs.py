@@ -45,10 +45,12 @@ _override = click.option(
 )
 
 
-def _record(command: tuple[str, ...], folder: Path, max_size: float, **given: Any) -> "Recording":
-    from lwstune.capture.recording import Options, record
+def _record(command: tuple[str, ...], folder: Path, max_size: float, **choices: Any) -> "Recording":
+    from lwstune.capture import recording
 
-    result = record(command, folder, Options(int(max_size * 2**20), **given), output.notify_if_possible)
+    result = recording.record(
+        command, folder, recording.Options(int(max_size * 2**20), **choices), output.notify_if_possible
+    )
     for note in result.notes():
         output.notify_if_possible(f"lwstune: {note}")
     return result
@@ -79,7 +81,7 @@ def _tune(recording: "Recording", folder: Path, db: str | None, search: "Options
     default=_OPTIMIZE_BUDGET_S,
     show_default=True,
     metavar="SECONDS",
-    help="For all that follows the program's run. The launches with most device time go first.",
+    help="For all that is added to the program's run. The launches with most device time go first.",
 )
 @options.mode
 @options.specialize
@@ -101,10 +103,14 @@ def optimize(
 
     refuse_unusable(db)
     seconds = search["total_budget"] / 2  # the rest is for tuning
+    learns = search["mode"] != "exhaustive"  # learning tries few sizes
+    learning = {"learn_into": database_path(db), "allowance_s": seconds / 2} if learns else {}
     with TemporaryDirectory(prefix="lwstune-optimize-") as name:
-        result = _record(command, Path(name), max_size, rebuild=rebuild, overrides=overrides, seconds=seconds)
+        result = _record(
+            command, Path(name), max_size, rebuild=rebuild, overrides=overrides, seconds=seconds, **learning
+        )
         if any(entry.can_change for entry in result.entries):
-            _tune(result, Path(name), db, Options(**search, started=result.ended_at))
+            _tune(result, Path(name), db, Options(**search, started=result.ended_at, trust_learned=learns))
             line = shlex.join(["lwstune", "run", *(["--db", db] if db else []), "--", *command])
             output.notify_if_possible(f"To run it with these sizes: {line}")
         elif result.entries:
@@ -140,10 +146,14 @@ def record(
 @click.command(context_settings=_PASS_THROUGH)
 @click.option("--summary", "file", type=options.FILE, help="Write the counts of launches there, as JSON.")
 @click.option("--keep-own-sizes", is_flag=True, help="Change only launches that pass no local size.")
+@click.option("--no-learn", is_flag=True, help="Use only the sizes that are stored.")
+@_rebuild
 @options.database
 @_command
-def run(file: Path | None, keep_own_sizes: bool, db: str | None, command: tuple[str, ...]) -> None:
-    """Run any OpenCL program with the stored sizes.
+def run(
+    file: Path | None, keep_own_sizes: bool, no_learn: bool, rebuild: bool, db: str | None, command: tuple[str, ...]
+) -> None:
+    """Run any OpenCL program, and make it faster while it runs.
 
     \b
     lwstune run -- ./app
@@ -154,10 +164,12 @@ def run(file: Path | None, keep_own_sizes: bool, db: str | None, command: tuple[
     refuse_overwriting({"--summary": file}, [("the database", database)])
     with ExitStack() as stack:
         stream = stack.enter_context(replace_text(file)) if file else None  # a bad path is refused before the run
-        result = running.run(command, database, keep_own_sizes, output.notify_if_possible)
+        result = running.run(
+            command, database, running.Options(not no_learn, keep_own_sizes, rebuild), output.notify_if_possible
+        )
         if stream:
             print(json.dumps(result.summary.totals), file=stream)
-    for line in result.summary.lines(database):
+    for line in result.summary.lines(database) if no_learn else result.summary.story(database):
         output.notify_if_possible(line)
     if not result.summary.totals["launches"]:
         output.notify_if_possible(f"  {native.why_no_launches(result.was_seen)}")

@@ -4,7 +4,7 @@ import re
 import threading
 import warnings
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -102,6 +102,14 @@ def analyse_on(context: cl.Context, source: str, options: tuple[str, ...], kerne
     if analysis.group_blind and (forced := forced_options(device.platform.name)[0]):
         return analyse(source, options + forced, kernel, device_target(device), _compiler(context))
     return analysis
+
+
+def ask_ahead(context: cl.Context, sources: Iterable[str], options: tuple[str, ...]) -> None:
+    """Have one build answer what the analyses of all these sources would each ask with a build of their own."""
+    from lwstune.source.conditionals import questions_in
+
+    asked = sorted(question for source in sources for question in questions_in(source).items())
+    _compiler(context).ask(dict(asked), options)
 
 
 def template_on(context: cl.Context, source: str, options: tuple[str, ...], kernel: str) -> Template:

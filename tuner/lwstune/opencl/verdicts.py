@@ -74,12 +74,16 @@ def context_on(wanted: DeviceId) -> "cl.Context | None":
     return None
 
 
-def analyse_here(subject: Subject, source: str) -> Analysis:
+def context_to_ask(subject: Subject, source: str) -> "cl.Context | None":
     """Only the device knows its own macros. Opening it takes long, so it is asked only if the verdict needs that."""
     verdict = analyse(source, subject.options, subject.kernel)
     is_sure = verdict.judged and not verdict.premises and (verdict.group_blind or verdict.deciding is not None)
-    if is_sure or binary_of(source) is not None or not subject.device or not (context := context_on(subject.device)):
-        return verdict
+    return None if is_sure or binary_of(source) is not None or not subject.device else context_on(subject.device)
+
+
+def analyse_here(subject: Subject, source: str) -> Analysis:
+    if not (context := context_to_ask(subject, source)):
+        return analyse(source, subject.options, subject.kernel)
     from lwstune.opencl.programs import analyse_on
 
     return analyse_on(context, source, subject.options, subject.kernel)

@@ -73,6 +73,11 @@ def scan(source: bytes) -> Text:
     return Text(code, directives, definitions, unfollowed)
 
 
+def questions_in(source: str) -> Questions:
+    """What an analysis of the source may come to ask a compiler, under any options."""
+    return Conditionals(scan(source.encode(errors="replace")), {}, {}, ()).questions()
+
+
 def include_guards(source: str) -> set[str]:
     """The names that an #ifndef tests only to define them, as nothing or as 1."""
     pairs = pairwise(find_directives(without_comments(source)))

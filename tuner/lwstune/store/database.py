@@ -4,11 +4,11 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 import msgspec
-from sqlite_utils import Database
 
 from lwstune.errors import CannotRun, InputError
 from lwstune.runtime import dbfile, schema
@@ -20,6 +20,9 @@ from lwstune.textfile import create_whole, write_error
 from lwstune.workload.acl import spell_config_id
 from lwstune.workload.device import DeviceId
 from lwstune.workload.results import NOTES, AclRow, Entry, Source, Tuning, Warrant
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
 
 LOCK_WAIT_S = 120.0
 
@@ -43,8 +46,19 @@ class Store:
     def __init__(self, path: str, connection: sqlite3.Connection) -> None:
         self.path = path
         self.connection = connection
-        self.db = Database(connection, execute_plugins=False)
         self.reader = Reader(connection)
+
+    @cached_property
+    def db(self) -> "Database":
+        """Its import takes longer than all else that `run` adds to a program, so adding and reading rows do without."""
+        from sqlite_utils import Database
+
+        return Database(self.connection, execute_plugins=False)
+
+    def _query(self, query: str, values: Sequence[object] = ()) -> Iterator[rows.Row]:
+        cursor = self.connection.execute(query, values)
+        names = [column[0] for column in cursor.description]
+        return (dict(zip(names, row, strict=True)) for row in cursor)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -72,7 +86,9 @@ class Store:
                     kind = entry.device.kind
                     if kind not in device_ids:
                         columns = dict(zip(("platform", "model", "compute_units"), kind, strict=True))
-                        device_ids[kind] = self.db.table("devices").lookup(columns)
+                        self._insert("devices", [columns])
+                        query = "SELECT id FROM devices WHERE (platform, model, compute_units) = (?, ?, ?)"
+                        (device_ids[kind],) = self.connection.execute(query, kind).fetchone()
                     added += self._merge_tuning(entry, device_ids[kind])
             update_standings(self.connection, self.connection.execute("SELECT * FROM changed"))
             self.connection.execute("DROP TABLE changed")
@@ -84,7 +100,7 @@ class Store:
         if not added:
             self._merge_notes(row)
         if tuning.candidates:  # even for a known tuning, which may have come in its slim form
-            (tuning_id,) = self.db.execute("SELECT id FROM tunings WHERE uid = ?", [row["uid"]]).fetchone()
+            (tuning_id,) = self.connection.execute("SELECT id FROM tunings WHERE uid = ?", [row["uid"]]).fetchone()
             self._insert("candidates", [rows.candidate_row(c, tuning_id, i) for i, c in enumerate(tuning.candidates)])
         group: Group = tuning.config_id, device_id, row["launch_key"]
         self.connection.execute("INSERT OR IGNORE INTO changed VALUES (?, ?, ?)", group)
@@ -97,7 +113,7 @@ class Store:
             texts = (row[name] or "" for name in ("confirmed_at", "group_reason", "program", "source_name", "macros"))
             return row["group_blind"] is not None, *texts, row["group_blind"] or 0, row["override"], row["share"] or 0
 
-        (old,) = self.db.query(f"SELECT {', '.join(NOTES)} FROM tunings WHERE uid = ?", [new["uid"]])
+        (old,) = self._query(f"SELECT {', '.join(NOTES)} FROM tunings WHERE uid = ?", [new["uid"]])
         notes = {name: max(old, new, key=freshness)[name] for name in NOTES}
         notes |= {name: old[name] or new[name] for name in _ONCE_TRUE}
         notes["warrant"] = max(old["warrant"], new["warrant"], key=get_args(Warrant).index)
@@ -110,7 +126,7 @@ class Store:
         def contents(row: AclRow) -> tuple[Any, ...]:
             return row.local_size, row.wbsm is not None, row.wbsm or 0, row.headed
 
-        old = next(map(rows.acl_from, self.db.query("SELECT * FROM acl_rows WHERE key = ?", [row.key])), None)
+        old = next(map(rows.acl_from, self._query("SELECT * FROM acl_rows WHERE key = ?", [row.key])), None)
         if old is not None and (old.saved_at, contents(old)) >= (row.saved_at, contents(row)):
             return 0
         self._insert("acl_rows", [rows.acl_row(row)], on_conflict="REPLACE")
@@ -142,7 +158,7 @@ class Store:
         if launch_key is not None:
             conditions["launch_key = ?"] = [launch_key]
         values = [value for values in conditions.values() for value in values]
-        for row in self.db.query(f"{_TUNINGS} WHERE {' AND '.join(conditions)} ORDER BY {_ORDER}", values):
+        for row in self._query(f"{_TUNINGS} WHERE {' AND '.join(conditions)} ORDER BY {_ORDER}", values):
             yield Stored(
                 self._tuning(row, full), Standing(row["standing"]), row["wanted_at"], row["launch_key"], row["id"]
             )
@@ -154,25 +170,25 @@ class Store:
 
     def tuning(self, row_id: int, full: bool = False) -> Tuning:
         """The whole record of a row that `reader` found."""
-        (row,) = self.db.query(f"{_TUNINGS} WHERE t.id = ?", [row_id])
+        (row,) = self._query(f"{_TUNINGS} WHERE t.id = ?", [row_id])
         return self._tuning(row, full)
 
     def _tuning(self, row: rows.Row, full: bool) -> Tuning:
         query = "SELECT * FROM candidates WHERE tuning_id = ? ORDER BY position"
         try:
-            return rows.tuning_from(row, list(self.db.query(query, [row["id"]])) if full else [])
+            return rows.tuning_from(row, list(self._query(query, [row["id"]])) if full else [])
         except (ValueError, TypeError) as error:
             raise dbfile.Unusable(f"row {row['id']} of tunings is damaged ({error})") from None
 
     def source(self, code: str) -> Source | None:
-        row = self.db.execute("SELECT text FROM sources WHERE code = ?", [code]).fetchone()
+        row = self.connection.execute("SELECT text FROM sources WHERE code = ?", [code]).fetchone()
         try:
             return row and Source(code, row[0])
         except (ValueError, TypeError, AttributeError):
             raise dbfile.Unusable(f"source {code} was edited") from None
 
     def acl_rows(self) -> Iterator[AclRow]:
-        for row in self.db.query("SELECT * FROM acl_rows ORDER BY key"):
+        for row in self._query("SELECT * FROM acl_rows ORDER BY key"):
             try:
                 yield rows.acl_from(row)
             except ValueError as error:
@@ -185,7 +201,7 @@ class Store:
             for code, *uid in [(tuning.code, tuning.uid) for tuning in tunings]:
                 self.connection.execute("DELETE FROM proven_kernels WHERE code = ?", [code])
                 groups.update(
-                    self.db.execute("SELECT config_id, device_id, launch_key FROM tunings WHERE uid = ?", uid)
+                    self.connection.execute("SELECT config_id, device_id, launch_key FROM tunings WHERE uid = ?", uid)
                 )
                 self.connection.execute("DELETE FROM tunings WHERE uid = ?", uid)
             update_standings(self.connection, groups)
@@ -202,12 +218,12 @@ class Store:
 
 
 @contextmanager
-def _connected(file: str) -> Iterator[sqlite3.Connection]:
+def _connected(file: str, wait_s: float | None = None) -> Iterator[sqlite3.Connection]:
     """A connection to one of our databases. Whatever goes wrong with the file meanwhile becomes a message."""
     if not os.path.exists(file):
         raise InputError(f"{file}: no such database; check --db or LWSTUNE_DB, or run `lwstune tune` first")
     try:
-        with closing(dbfile.connect(file, LOCK_WAIT_S)) as connection:
+        with closing(dbfile.connect(file, wait_s or LOCK_WAIT_S)) as connection:
             connection.execute("BEGIN")
             with connection:
                 dbfile.format_version(connection, file)
@@ -220,12 +236,12 @@ def _connected(file: str) -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
-def open_store(path: dbfile.PathLike | None, *, create: bool = False) -> Iterator[Store]:
+def open_store(path: dbfile.PathLike | None, *, create: bool = False, wait_s: float | None = None) -> Iterator[Store]:
     """Open a database to change it, bringing it up to this release's format."""
     file = dbfile.database_path(path)
     if create and not os.path.exists(file):
         _create(Path(file).resolve())
-    with _connected(file) as connection:
+    with _connected(file, wait_s) as connection:
         if not (os.access(file, os.W_OK) and os.access(os.path.dirname(os.path.realpath(file)), os.W_OK)):
             raise InputError(f"{file}: it or its folder is read-only; choose another file with --db")
         store = Store(file, connection)
@@ -234,13 +250,13 @@ def open_store(path: dbfile.PathLike | None, *, create: bool = False) -> Iterato
 
 
 @contextmanager
-def read_store(path: dbfile.PathLike | None) -> Iterator[Store]:
+def read_store(path: dbfile.PathLike | None, wait_s: float | None = None) -> Iterator[Store]:
     """A private copy of a database as it is now.
 
     However slowly it is read, no writer waits for it. A file of an older format stays as its own release wrote it.
     """
     file = dbfile.database_path(path)
-    with _connected(file) as connection, closing(schema.private_copy(connection)) as copy:
+    with _connected(file, wait_s) as connection, closing(schema.private_copy(connection)) as copy:
         yield Store(file, copy)
 
 

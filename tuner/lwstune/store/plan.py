@@ -13,7 +13,7 @@ from lwstune.store.database import Store
 from lwstune.store.plan_file import MAX_FIELD, PlanRow, encode
 from lwstune.store.variant_source import variant_to_run
 from lwstune.store.warrants import noted_kernels, verdict_of
-from lwstune.workload.results import Macros, Tuning
+from lwstune.workload.results import Tuning
 
 _UNJUDGED = Analysis(group_blind=False, judged=False)
 
@@ -62,19 +62,12 @@ def _variant(store: Store, tuning: Tuning) -> Variant | None:
         return None
 
 
-def _verdicts(
-    store: Store, kernels: set[tuple[Subject, Macros | None]], for_run: bool
-) -> list[tuple[Subject, Analysis]]:
-    found = ((subject, verdict_of(store, subject, macros, for_run)) for subject, macros in sorted(kernels, key=repr))
-    return [(subject, verdict) for subject, verdict in found if verdict and verdict.group_blind]
-
-
 def for_devices(store: Store, wanted: Callable[[Tuning], bool]) -> bytes:
     return encode(plan_rows(store, wanted))
 
 
 def for_run(store: Store) -> bytes:
-    return encode(plan_rows(store, for_run=True), _verdicts(store, set(noted_kernels(store)), for_run=True))
+    return encode(plan_rows(store, for_run=True))
 
 
 def for_any_device(store: Store, wanted: Callable[[Tuning], bool] | None) -> tuple[bytes, int]:
@@ -84,5 +77,8 @@ def for_any_device(store: Store, wanted: Callable[[Tuning], bool] | None) -> tup
     )
     kernels = {(_subject(tuning), tuning.macros) for tuning in tunings if tuning.warrant == "proven"}
     kernels |= set(() if wanted else noted_kernels(store))
-    proven = {(subject._replace(device=None), verdict): None for subject, verdict in _verdicts(store, kernels, False)}
+    found = ((subject, verdict_of(store, subject, macros)) for subject, macros in sorted(kernels, key=repr))
+    proven = {
+        (subject._replace(device=None), verdict): None for subject, verdict in found if verdict and verdict.group_blind
+    }
     return encode([], list(proven)), len({subject for subject, _ in proven})

@@ -73,6 +73,12 @@ def _holds_only_integers(parameter: Parameter) -> bool:
     return not dtype.is_float and sum(field.count for field in layout.fields) * dtype.size == layout.size
 
 
+def _integer_mark(verdict: Analysis, position: int, parameter: Parameter) -> str:
+    if not _holds_only_integers(parameter):
+        return "-"
+    return "I" if verdict.deciding is None or position in verdict.deciding else "i"
+
+
 def _premise(macro: Macro) -> str:
     if not macro.defined:
         return f"!defined({macro.name})"
@@ -120,7 +126,7 @@ class _Writer:
             flags,
             verdict.reason,
             races.access,
-            "".join("i" if _holds_only_integers(each) else "-" for each in verdict.parameters or ()),
+            "".join(_integer_mark(verdict, *each) for each in enumerate(verdict.parameters or ())),
             " && ".join(map(_premise, verdict.premises)),
             " ".join(option for option in options if not option.startswith("-D")),
             self._device(device) if device else MAX_FIELD,

@@ -92,5 +92,13 @@ def noted_kernels(store: Store) -> Iterator[tuple[Subject, Macros | None]]:
         yield Subject(kernel, code, tuple(json.loads(options))), _macros(macros)
 
 
+def noted_macros(store: Store, subject: Subject) -> Macros | None:
+    """The premises under which a plan from this database let a device learn the kernel, and which that device met."""
+    kernel = "WHERE (kernel, code, options) = (?1, ?2, ?3) AND macros != 'null'"
+    query = f"SELECT macros FROM proven_kernels {kernel} UNION ALL SELECT macros FROM tunings {kernel}"
+    row = store.connection.execute(query, [subject.kernel, subject.code, compact_json(subject.options)]).fetchone()
+    return row and _macros(row[0])
+
+
 def _macros(text: str) -> Macros | None:
     return None if (macros := json.loads(text)) is None else tuple(map(tuple, macros))

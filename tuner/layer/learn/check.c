@@ -1,0 +1,321 @@
+#include "learn/check.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/queries.h"
+#include "tracking/objects.h"
+
+// An argument that is given scratch memory. Those that overlap form a group, and overlap there in the same way.
+typedef struct Copy {
+    cl_uint position;
+    Handle real, scratch;
+    Object object;
+    struct Copy *group; // its first member
+    Span whole;         // in the first member: what the group covers,
+    Handle memory;      // its scratch memory,
+    size_t bytes;       // and how much that is when it is read
+} Copy;
+
+struct Check {
+    Finding problem; // AGREE if there was none in sending it
+    unsigned runs, rejected;
+    size_t bytes;
+    uint8_t *outputs;          // of one run after another
+    Text commands;             // the events of all that was sent
+    size_t launches[MAX_RUNS]; // how many there were after each run's launch, or 0
+    size_t count;
+    Copy copies[];
+};
+
+enum { MOST_BYTES_IN_PIXEL = 16 };
+
+static bool is_image(const Copy *copy) {
+    return copy->object.signature.kind == IMAGE;
+}
+
+static void region_of(const Copy *image, size_t region[3]) {
+    for (int axis = 0; axis < 3; axis++) {
+        region[axis] = (size_t)greatest(image_extent(image->object.signature, axis), 1);
+    }
+}
+
+static bool absorb(Span *whole, Span span) {
+    if (whole->owner != span.owner || whole->start >= span.start + span.length ||
+        span.start >= whole->start + whole->length) {
+        return false;
+    }
+    size_t end = (size_t)greatest(whole->start + whole->length, span.start + span.length);
+    whole->start = (size_t)least(whole->start, span.start);
+    whole->length = end - whole->start;
+    return true;
+}
+
+// Moves a written argument, and all that it overlaps with, from `waiting` to the check. False if it cannot be copied.
+static bool add_group(Check *check, Copy *waiting, size_t count, Copy *written) {
+    Copy *first = &check->copies[check->count++];
+    *first = *written;
+    first->group = first;
+    first->whole = first->object.span;
+    written->real = NULL;
+    for (size_t before = 0; before != check->count;) {
+        before = check->count;
+        for (Copy *other = waiting; other < waiting + count; other++) {
+            if (other->real && absorb(&first->whole, other->object.span)) {
+                if ((is_image(first) || is_image(other)) && other->real != first->real) {
+                    return false;
+                }
+                other->group = first;
+                check->copies[check->count++] = *other;
+                other->real = NULL;
+            }
+        }
+    }
+    check->bytes += first->whole.length;
+    return true;
+}
+
+Check *check_new(const Situation *situation) {
+    const Kernel *kernel = situation->kernel;
+    Verdict verdict = situation->code->verdict;
+    const char *access = verdict.plan->strings + verdict.found->access;
+    size_t room = kernel->argument_count, count = 0;
+    Check *check = strlen(access) == room ? calloc(1, sizeof *check + 2 * room * sizeof(Copy)) : NULL;
+    if (!check) {
+        return NULL;
+    }
+    Copy *waiting = check->copies + room;
+    for (cl_uint i = 0; i < room; i++) {
+        Kind kind = situation->signatures[i].kind;
+        Handle handle = argument_handle(&kernel->arguments[i]);
+        if ((kind == BUFFER || kind == IMAGE) && access[i] != '-') {
+            waiting[count++] = (Copy){.position = i, .real = handle, .object = *object_find(handle)};
+        }
+    }
+    for (Copy *each = waiting; each < waiting + count; each++) {
+        if (each->real && access_writes(access[each->position]) && !add_group(check, waiting, count, each)) {
+            free(check);
+            return NULL;
+        }
+    }
+    return check;
+}
+
+int64_t check_bytes(const Check *check) {
+    return (int64_t)check->bytes;
+}
+
+static Handle image_like(Handle context, Copy *copy) {
+    cl_image_format format = {0};
+    cl_ulong flags = 0;
+    size_t region[3];
+    region_of(copy, region);
+    driver.clGetImageInfo(copy->real, CL_IMAGE_FORMAT, sizeof format, &format, NULL);
+    driver.clGetImageInfo(copy->real, CL_IMAGE_ELEMENT_SIZE, sizeof copy->bytes, &copy->bytes, NULL);
+    driver.clGetMemObjectInfo(copy->real, CL_MEM_FLAGS, sizeof flags, &flags, NULL);
+    copy->bytes *= region[0] * region[1] * region[2];
+    cl_uint type = image_extent(copy->object.signature, 2) ? CL_MEM_OBJECT_IMAGE3D : CL_MEM_OBJECT_IMAGE2D;
+    cl_image_desc shape = {
+        .image_type = type, .image_width = region[0], .image_height = region[1], .image_depth = region[2]};
+    flags &= CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY;
+    return copy->bytes ? driver.clCreateImage(context, flags, &format, &shape, NULL, NULL) : NULL;
+}
+
+static size_t offset_of(const Copy *copy) {
+    return copy->object.span.start - copy->group->whole.start;
+}
+
+static bool make_scratch(Check *check, Handle context) {
+    check->bytes = 0;
+    for (Copy *copy = check->copies; copy < check->copies + check->count; copy++) {
+        if (copy->group == copy) {
+            copy->bytes = copy->whole.length;
+            copy->memory = is_image(copy) ? image_like(context, copy)
+                                          : driver.clCreateBuffer(context, CL_MEM_READ_WRITE, copy->bytes, NULL, NULL);
+            check->bytes += copy->bytes;
+        }
+        Handle memory = copy->group->memory;
+        cl_buffer_region region = {offset_of(copy), copy->object.span.length};
+        copy->scratch = memory && region.origin
+                            ? driver.clCreateSubBuffer(memory, 0, CL_BUFFER_CREATE_TYPE_REGION, &region, NULL)
+                            : memory;
+        if (!copy->scratch) {
+            return false;
+        }
+    }
+    return (check->outputs = malloc(check->runs * check->bytes + 1));
+}
+
+// A kernel object of our own, since other threads may be launching the program's.
+static Handle kernel_on_scratch(const Check *check, const Kernel *kernel) {
+    Handle ours = driver.clCreateKernel(kernel->program, kernel->name, NULL);
+    bool is_set = ours && kernel_copy_arguments(kernel, ours);
+    for (const Copy *copy = check->copies; is_set && copy < check->copies + check->count; copy++) {
+        is_set = driver.clSetKernelArg(ours, copy->position, sizeof(Handle), &copy->scratch) == CL_SUCCESS;
+    }
+    if (ours && !is_set) {
+        driver.clReleaseKernel(ours);
+    }
+    return is_set ? ours : NULL;
+}
+
+static size_t command_count(const Check *check) {
+    return check->commands.length / sizeof(Handle);
+}
+
+static Handle command_at(const Check *check, size_t index) {
+    return ((const Handle *)(const void *)check->commands.data)[index];
+}
+
+static bool step(Check *check, Detour *detour, cl_int status, const Handle *event) {
+    if (!detour_step(detour, status, event)) {
+        return false;
+    }
+    text_append(&check->commands, event, sizeof *event);
+    return !check->commands.failed && driver.clRetainEvent(*event) == CL_SUCCESS;
+}
+
+static bool copy_in(Check *check, Detour *detour) {
+    bool is_sent = true;
+    for (const Copy *copy = check->copies; is_sent && copy < check->copies + check->count; copy++) {
+        Handle queue = detour->queue, to = copy->group->memory, done = NULL;
+        size_t origin[3] = {0}, region[3];
+        region_of(copy, region);
+        cl_int status = is_image(copy) ? driver.clEnqueueCopyImage(queue, copy->real, to, origin, origin, region, 1,
+                                                                   &detour->last, &done)
+                                       : driver.clEnqueueCopyBuffer(queue, copy->real, to, 0, offset_of(copy),
+                                                                    copy->object.span.length, 1, &detour->last, &done);
+        is_sent = step(check, detour, status, &done);
+    }
+    return is_sent;
+}
+
+static bool read_out(Check *check, Detour *detour, uint8_t *output) {
+    bool is_sent = true;
+    for (const Copy *copy = check->copies; is_sent && copy < check->copies + check->count; output += copy++->bytes) {
+        Handle queue = detour->queue, done = NULL;
+        size_t origin[3] = {0}, region[3];
+        region_of(copy, region);
+        if (copy->memory) {
+            cl_int status = is_image(copy) ? driver.clEnqueueReadImage(queue, copy->memory, CL_FALSE, origin, region, 0,
+                                                                       0, output, 1, &detour->last, &done)
+                                           : driver.clEnqueueReadBuffer(queue, copy->memory, CL_FALSE, 0, copy->bytes,
+                                                                        output, 1, &detour->last, &done);
+            is_sent = step(check, detour, status, &done);
+        }
+    }
+    return is_sent;
+}
+
+// Each bit of `piece` chooses a half along one axis. False if that half is empty.
+static bool find_piece(const Launch *launch, Run run, unsigned piece, size_t *offset, size_t *global) {
+    for (cl_uint axis = 0; axis < launch->dimensions; axis++) {
+        size_t extent = launch->global[axis], step = run.local.axes[axis];
+        size_t half = run.is_reversed ? extent / step / 2 * step : 0;
+        bool is_upper = piece >> axis & 1;
+        offset[axis] = (launch->offset ? launch->offset[axis] : 0) + (is_upper ? half : 0);
+        global[axis] = is_upper ? extent - half : half;
+        if (!global[axis]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool launch_run(Check *check, Detour *detour, Handle kernel, Run run) {
+    cl_uint dimensions = detour->launch->dimensions;
+    bool is_sent = true;
+    for (unsigned piece = 1U << dimensions; is_sent && piece--;) {
+        size_t offset[3], global[3];
+        Handle done = NULL;
+        const size_t *local = run.local.axes[0] ? run.local.axes : NULL;
+        Launch launch = {detour->queue, kernel, dimensions, offset, global, local, 1, &detour->last, &done, NULL};
+        if (find_piece(detour->launch, run, piece, offset, global)) {
+            is_sent = step(check, detour, launch_enqueue(&launch), &done);
+        }
+    }
+    return is_sent;
+}
+
+static Finding send_runs(Check *check, Detour *detour, Handle kernel, const Run *runs) {
+    Handle begun = NULL;
+    if (!step(check, detour, driver.clEnqueueMarkerWithWaitList(detour->queue, 1, &detour->last, &begun), &begun)) {
+        return FAILED;
+    }
+    for (unsigned i = 0; i < check->runs; i++) {
+        if (!copy_in(check, detour)) {
+            return NO_COPIES;
+        }
+        if (!launch_run(check, detour, kernel, runs[i])) {
+            check->rejected = i;
+            return RUN_REJECTED;
+        }
+        check->launches[i] = runs[i].is_reversed ? 0 : command_count(check);
+        if (!read_out(check, detour, check->outputs + i * check->bytes)) {
+            return NO_COPIES;
+        }
+    }
+    return AGREE;
+}
+
+void check_send(Check *check, Detour *detour, const Kernel *kernel, const Run *runs, unsigned count) {
+    check->runs = count;
+    Handle context = query_handle(driver.clGetCommandQueueInfo, detour->queue, CL_QUEUE_CONTEXT);
+    Handle ours = make_scratch(check, context) ? kernel_on_scratch(check, kernel) : NULL;
+    check->problem = ours ? send_runs(check, detour, ours, runs) : NO_COPIES;
+    if (ours) {
+        driver.clReleaseKernel(ours);
+    }
+}
+
+static Finding compare(const Check *check) {
+    for (unsigned i = 1; i < check->runs; i++) {
+        if (memcmp(check->outputs, check->outputs + i * check->bytes, check->bytes) != 0) {
+            return DISAGREE;
+        }
+    }
+    const uint8_t *output = check->outputs;
+    for (const Copy *copy = check->copies; copy < check->copies + check->count; output += copy++->bytes) {
+        size_t period = copy->bytes > MOST_BYTES_IN_PIXEL ? MOST_BYTES_IN_PIXEL : 1;
+        if (copy->bytes && memcmp(output, output + period, copy->bytes - period) != 0) {
+            return AGREE;
+        }
+    }
+    return check->count ? AGREE_ON_BLANK : AGREE;
+}
+
+CheckResult check_result(const Check *check, bool has_failed) {
+    CheckResult result = {.finding = has_failed ? FAILED : check->problem, .rejected = check->rejected};
+    if (result.finding != AGREE) {
+        return result;
+    }
+    result.finding = compare(check);
+    cl_ulong start = 0, end = 0, began = 0;
+    event_times(command_at(check, 0), &start, &began);
+    for (size_t index = 1; index < command_count(check); index++) {
+        event_times(command_at(check, index), &start, &end);
+        result.busy_ns += (int64_t)(end - start);
+        for (unsigned run = 0; run < check->runs; run++) {
+            result.run_ns[run] = check->launches[run] == index + 1 ? (float)(end - start) : result.run_ns[run];
+        }
+    }
+    result.idle_ns = began && end > began + (cl_ulong)result.busy_ns ? (int64_t)(end - began) - result.busy_ns : 0;
+    return result;
+}
+
+void check_free(Check *check) {
+    for (size_t index = 0; index < command_count(check); index++) {
+        driver.clReleaseEvent(command_at(check, index));
+    }
+    text_free(&check->commands);
+    for (const Copy *copy = check->copies + check->count; copy-- > check->copies;) {
+        if (copy->scratch && copy->scratch != copy->group->memory) {
+            driver.clReleaseMemObject(copy->scratch);
+        }
+        if (copy->memory) {
+            driver.clReleaseMemObject(copy->memory);
+        }
+    }
+    free(check->outputs);
+    free(check);
+}

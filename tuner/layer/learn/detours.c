@@ -1,0 +1,221 @@
+#include "learn/detours.h"
+
+#include "common/queries.h"
+#include "common/table.h"
+#include "learn/events.h"
+#include "learn/gates.h"
+#include "tracking/settings.h"
+
+// One of the program's.
+typedef struct Queue {
+    struct Queue *next;
+    Handle handle;
+    long references;
+    Handle ours;
+    bool is_in_use;
+} Queue;
+
+static Table by_handle;
+static Queue *queues;
+
+static Handle add(Handle handle) {
+    lock();
+    Queue *queue = handle ? table_find(&by_handle, HANDLE_KEY(handle)) : NULL;
+    if (handle && !queue && (queue = table_add(&by_handle, HANDLE_KEY(handle), sizeof *queue))) {
+        *queue = (Queue){.next = queues, .handle = handle};
+        queues = queue;
+    }
+    if (queue) {
+        queue->references = 1;
+    }
+    unlock();
+    return handle;
+}
+
+void detours_note_queue(Handle handle, int references_added) {
+    Handle ours = NULL;
+    lock();
+    Queue *queue = table_find(&by_handle, HANDLE_KEY(handle));
+    if (queue && (queue->references += references_added) == 0) {
+        Queue **link = &queues;
+        while (*link != queue) {
+            link = &(*link)->next;
+        }
+        *link = queue->next;
+        ours = queue->ours;
+        table_remove(&by_handle, HANDLE_KEY(handle));
+    }
+    unlock();
+    if (ours) {
+        driver.clReleaseCommandQueue(ours);
+    }
+}
+
+static Handle take_idle(void) {
+    Handle ours = NULL;
+    lock();
+    for (Queue *queue = queues; queue && !ours; queue = queue->next) {
+        if (!queue->is_in_use) {
+            ours = queue->ours;
+            queue->ours = NULL;
+        }
+    }
+    unlock();
+    return ours;
+}
+
+void detours_release_idle(void) {
+    for (Handle ours = take_idle(); ours; ours = take_idle()) {
+        driver.clReleaseCommandQueue(ours);
+    }
+}
+
+static cl_ulong properties_of(Handle queue) {
+    cl_ulong properties = 0;
+    driver.clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
+    return properties;
+}
+
+// The closed gate keeps other users of this entry away.
+static void find_our_queue(Detour *detour, cl_ulong properties) {
+    Handle theirs = detour->launch->queue;
+    lock();
+    Queue *entry = detour->entry = table_find(&by_handle, HANDLE_KEY(theirs));
+    if (entry) {
+        entry->is_in_use = true;
+    }
+    unlock();
+    if (entry && !entry->ours) {
+        Handle context = query_handle(driver.clGetCommandQueueInfo, theirs, CL_QUEUE_CONTEXT);
+        Handle device = query_handle(driver.clGetCommandQueueInfo, theirs, CL_QUEUE_DEVICE);
+        cl_ulong wanted = (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) | CL_QUEUE_PROFILING_ENABLE;
+        entry->ours = driver.clCreateCommandQueue(context, device, wanted, NULL);
+    }
+    detour->queue = entry ? entry->ours : NULL;
+}
+
+// Out of order, a marker with no list would wait for all earlier commands, and the launch does not.
+static bool mark_place(Detour *detour, cl_ulong properties) {
+    const Launch *launch = detour->launch;
+    if (launch->wait_count || launch->wait_list || !(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)) {
+        return !driver.clEnqueueMarkerWithWaitList(launch->queue, launch->wait_count, launch->wait_list, &detour->last);
+    }
+    Handle context = query_handle(driver.clGetCommandQueueInfo, launch->queue, CL_QUEUE_CONTEXT);
+    Handle past = driver.clCreateUserEvent(context, NULL);
+    bool is_marked = past && driver.clSetUserEventStatus(past, CL_COMPLETE) == CL_SUCCESS &&
+                     driver.clEnqueueMarkerWithWaitList(launch->queue, 1, &past, &detour->last) == CL_SUCCESS;
+    if (past) {
+        driver.clReleaseEvent(past);
+    }
+    return is_marked;
+}
+
+bool detour_begin(Detour *detour, const Launch *launch) {
+    *detour = (Detour){.launch = launch, .queue = launch->queue};
+    if (!gate_close(launch->queue)) {
+        return false;
+    }
+    cl_ulong properties = properties_of(launch->queue);
+    if (!(properties & CL_QUEUE_PROFILING_ENABLE)) {
+        find_our_queue(detour, properties);
+    }
+    if (detour->queue && mark_place(detour, properties)) {
+        return true;
+    }
+    detour->last = NULL;
+    detour_end(detour);
+    return false;
+}
+
+bool detour_step(Detour *detour, cl_int status, const Handle *event) {
+    if (status == CL_SUCCESS) {
+        driver.clReleaseEvent(detour->last);
+        detour->last = *event;
+    }
+    return status == CL_SUCCESS;
+}
+
+// A flush may call the program back, so it comes when all is in place.
+void detour_end(Detour *detour) {
+    gate_open(detour->launch->queue);
+    if (detour->last) {
+        driver.clFlush(detour->launch->queue);
+        driver.clFlush(detour->queue);
+    }
+    if (detour->entry) {
+        lock();
+        detour->entry->is_in_use = false;
+        unlock();
+    }
+}
+
+static Sending launch_directly(const Launch *launch, Handle *timed) {
+    Launch watched = *launch;
+    watched.event = timed;
+    if (launch_enqueue(&watched) != CL_SUCCESS) {
+        return REJECTED;
+    }
+    if (launch->event) {
+        driver.clRetainEvent(*timed);
+        *launch->event = *timed;
+    }
+    driver.clFlush(launch->queue);
+    return SENT;
+}
+
+Sending detour_launch(const Launch *launch, Handle *timed) {
+    if (properties_of(launch->queue) & CL_QUEUE_PROFILING_ENABLE) {
+        return launch_directly(launch, timed);
+    }
+    Detour detour;
+    if (!detour_begin(&detour, launch)) {
+        return UNAVAILABLE;
+    }
+    Launch moved = *launch;
+    moved.queue = detour.queue;
+    moved.wait_count = 1;
+    moved.wait_list = &detour.last;
+    moved.event = timed;
+    bool is_sent = detour_step(&detour, launch_enqueue(&moved), timed);
+    bool is_tied = is_sent && !driver.clEnqueueMarkerWithWaitList(launch->queue, 1, timed, launch->event);
+    detour_end(&detour);
+    if (!is_sent) {
+        driver.clReleaseEvent(detour.last);
+        return REJECTED;
+    }
+    if (!is_tied) { // the driver is out of resources, and the launch cannot be taken back
+        driver.clWaitForEvents(1, timed);
+    }
+    if (launch->event && is_tied) {
+        event_disguise(*launch->event);
+    } else if (launch->event) {
+        driver.clRetainEvent(*launch->event = *timed);
+    }
+    return SENT;
+}
+
+void event_times(Handle event, cl_ulong *start, cl_ulong *end) {
+    if (driver.clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, sizeof *start, start, NULL) ||
+        driver.clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof *end, end, NULL) || *end < *start) {
+        *start = *end = 0;
+    }
+}
+
+static Handle create_queue(Handle context, Handle device, cl_ulong flags, Pointer error) {
+    return add(driver.clCreateCommandQueue(context, device, flags, error));
+}
+
+static Handle create_queue_with(Handle context, Handle device, Input properties, Pointer error) {
+    return add(driver.clCreateCommandQueueWithProperties(context, device, properties, error));
+}
+
+static cl_int retain_queue(Handle queue) {
+    detours_note_queue(queue, 1);
+    return driver.clRetainCommandQueue(queue);
+}
+
+void detours_intercept(Dispatch *table) {
+    INTERCEPT(table, clCreateCommandQueue, create_queue);
+    INTERCEPT(table, clCreateCommandQueueWithProperties, create_queue_with);
+    INTERCEPT(table, clRetainCommandQueue, retain_queue);
+}

@@ -1,0 +1,231 @@
+#include "learn/race.h"
+
+#include <float.h>
+#include <string.h>
+
+// Anything shorter is no time that a device has measured.
+static const float LEAST_NS = 50;
+// A size leads on few samples only if it is clearly faster, and wins only if it gains this much.
+static const float LEADING = 0.85F, WINNING = 0.99F;
+
+typedef struct {
+    uint8_t samples; // for each entrant that is still in
+    uint8_t added, added_on_cpu;
+    uint8_t kept; // besides the program's own size
+    float margin; // over the best time, past which none is kept
+} Round;
+
+static const Round ROUNDS[] = {
+    [TIMING] = {2},
+    [SPREAD] = {1, 11, 4},
+    [NEAR] = {1, 7, 2},
+    [NEARER] = {1, 5, 1},
+    [SEMIFINAL] = {3, 0, 0, 6, 1.25F},
+    [FINAL] = {5, 0, 0, 3, 1.06F},
+    [OVERTIME] = {MAX_SAMPLES, 0, 0, 1, FLT_MAX},
+};
+
+Size race_size(const Race *race, unsigned entrant) {
+    return size_in_plan(race->entrants[entrant].size);
+}
+
+static void enter(Race *race, Size size) {
+    race->entrants[race->count++] =
+        (Entrant){.size = {(uint32_t)size.axes[0], (uint32_t)size.axes[1], (uint32_t)size.axes[2]}};
+}
+
+void race_start(Race *race, Size own) {
+    *race = (Race){0};
+    enter(race, own);
+    race->entrants[OWN].is_checked = true;
+}
+
+static bool is_time(float ns) {
+    return ns >= 0 && ns < 1e15F;
+}
+
+bool race_is_sound(const Race *race, const Field *field, Size own) {
+    int64_t most = (int64_t)1 << 60;
+    bool sound = race->stage <= NO_CLOCK && race->count && race->count <= MAX_ENTRANTS && race->leader < race->count &&
+                 size_equal(race_size(race, OWN), own) && race->entrants[race->leader].is_checked &&
+                 !race->entrants[OWN].is_out && is_time(race->own_ns) && is_time(race->leader_ns) &&
+                 race->used_ns >= 0 && race->used_ns < most && race->net_cost_ns > -most && race->net_cost_ns < most &&
+                 (race->stage > TIMED || race->count == 1);
+    for (unsigned i = 0; sound && i < race->count; i++) {
+        const Entrant *entrant = &race->entrants[i];
+        sound = entrant->count <= MAX_SAMPLES &&
+                (i == OWN || (entrant->size[0] && size_is_legal(race_size(race, i), field->global, &field->limits)));
+        for (unsigned k = 0; sound && k < entrant->count; k++) {
+            sound = is_time(entrant->samples[k]);
+        }
+    }
+    return sound;
+}
+
+// Samples are kept in order.
+float race_median(const Entrant *entrant) {
+    unsigned count = entrant->count;
+    return count ? (entrant->samples[(count - 1) / 2] + entrant->samples[count / 2]) / 2 : FLT_MAX;
+}
+
+// Noise only adds time, so with few samples the least says most.
+static float score(const Race *race, unsigned index) {
+    const Entrant *entrant = &race->entrants[index];
+    return race->stage >= FINAL || !entrant->count ? race_median(entrant) : entrant->samples[0];
+}
+
+static unsigned fastest_rival(const Race *race) {
+    unsigned best = OWN;
+    for (unsigned i = OWN + 1; i < race->count; i++) {
+        if (!race->entrants[i].is_out && race->entrants[i].count &&
+            (best == OWN || score(race, i) < score(race, best))) {
+            best = i;
+        }
+    }
+    return best;
+}
+
+static void lead(Race *race, unsigned entrant) {
+    race->leader = entrant;
+    race->own_ns = race->entrants[OWN].count ? score(race, OWN) : 0;
+    race->leader_ns = entrant == OWN ? race->own_ns : score(race, entrant);
+}
+
+void race_add_sample(Race *race, unsigned index, float ns) {
+    Entrant *entrant = &race->entrants[index];
+    if (race_is_over(race) || entrant->count == MAX_SAMPLES) {
+        return;
+    }
+    if (ns < LEAST_NS) {
+        race_give_up(race, NO_CLOCK);
+        return;
+    }
+    unsigned at = entrant->count++;
+    for (; at && entrant->samples[at - 1] > ns; at--) {
+        entrant->samples[at] = entrant->samples[at - 1];
+    }
+    entrant->samples[at] = ns;
+    if (race->stage < FINAL) {
+        unsigned rival = fastest_rival(race);
+        lead(race, score(race, rival) < LEADING * score(race, OWN) ? rival : OWN);
+    }
+}
+
+void race_give_up(Race *race, Stage why) {
+    race->stage = why;
+    race->leader = OWN;
+    race->leader_ns = race->own_ns;
+}
+
+static void add_entrants(Race *race, const Field *field, const Size *seeds, size_t seed_count) {
+    Size sizes[MAX_ENTRANTS];
+    size_t known = race->count;
+    for (unsigned i = 0; i < known; i++) {
+        sizes[i] = race_size(race, i);
+    }
+    for (const Size *seed = seeds; seed < seeds + seed_count; seed++) {
+        sizes[known] = *seed;
+        known += seed->axes[0] && !size_equal(*seed, sizes[OWN]) && !size_equal(*seed, sizes[known - 1]) &&
+                 size_is_legal(*seed, field->global, &field->limits);
+    }
+    const Round *round = &ROUNDS[race->stage];
+    size_t count =
+        (size_t)least(field->limits.device->is_cpu ? round->added_on_cpu : round->added, MAX_ENTRANTS - known);
+    unsigned rival = fastest_rival(race);
+    Size best = race_size(race, score(race, rival) < score(race, OWN) || !sizes[OWN].axes[0] ? rival : OWN);
+    size_t total = race->stage == SPREAD ? candidates_spread(field, sizes, known, count)
+                                         : candidates_near(field, best, sizes, known, count);
+    while (race->count < total) {
+        enter(race, sizes[race->count]);
+    }
+}
+
+void race_open(Race *race, const Field *field, const Size *seeds, size_t seed_count) {
+    race->stage = SPREAD;
+    add_entrants(race, field, seeds, seed_count);
+}
+
+// Returns how many rivals are left.
+static unsigned keep_the_best(Race *race) {
+    const Round *round = &ROUNDS[race->stage + 1];
+    float best = score(race, fastest_rival(race));
+    best = score(race, OWN) < best ? score(race, OWN) : best;
+    unsigned kept = 0;
+    for (unsigned i = OWN + 1; i < race->count; i++) {
+        unsigned faster = 0;
+        for (unsigned k = OWN + 1; k < race->count; k++) {
+            faster += !race->entrants[k].is_out && score(race, k) < score(race, i);
+        }
+        race->entrants[i].is_out |= faster >= round->kept || score(race, i) / round->margin > best;
+        kept += !race->entrants[i].is_out;
+    }
+    return kept;
+}
+
+// In how many of a hundred pairs of samples it beat the program's own size.
+static unsigned wins_of(const Race *race, unsigned index) {
+    const Entrant *rival = &race->entrants[index], *own = &race->entrants[OWN];
+    unsigned wins = 0, pairs = (unsigned)rival->count * own->count;
+    for (unsigned i = 0; i < pairs; i++) {
+        wins += rival->samples[i / own->count] < own->samples[i % own->count];
+    }
+    return pairs ? 100 * wins / pairs : 0;
+}
+
+// Chance alone passes either limit about once in a hundred tries.
+static void judge_final(Race *race) {
+    unsigned rival = fastest_rival(race);
+    bool gains = score(race, rival) < WINNING * score(race, OWN);
+    bool is_sure = wins_of(race, rival) >= (race->stage == FINAL ? 96 : 79);
+    if (gains && !is_sure && race->stage == FINAL) {
+        keep_the_best(race);
+        race->stage = OVERTIME;
+        return;
+    }
+    lead(race, gains && is_sure ? rival : OWN);
+    race->stage = SETTLED;
+}
+
+static void end_round(Race *race, const Field *field) {
+    if (race->stage >= FINAL) {
+        judge_final(race);
+    } else if (race->stage >= NEARER && !keep_the_best(race)) {
+        race_give_up(race, SETTLED);
+    } else if (++race->stage == FINAL) { // the samples that chose the finalists would flatter them
+        for (unsigned i = 0; i < race->count; i++) {
+            race->entrants[i].count = race->entrants[i].is_out ? race->entrants[i].count : 0;
+        }
+    } else if (ROUNDS[race->stage].added) {
+        add_entrants(race, field, NULL, 0);
+    }
+}
+
+// Each pass of the final starts elsewhere, so that work which varies in a cycle favours nobody.
+static unsigned least_sampled(const Race *race, bool *is_awaited) {
+    unsigned next = NOBODY, fewest = ROUNDS[race->stage].samples;
+    unsigned start = race->stage >= FINAL ? (race->trials * 2654435761U >> 16) % race->count : 0;
+    for (unsigned k = 0; k < race->count; k++) {
+        unsigned i = (start + k) % race->count;
+        const Entrant *entrant = &race->entrants[i];
+        bool rests =
+            entrant->is_out || (i == OWN && race->stage == SEMIFINAL) || (entrant->flying && !entrant->is_checked);
+        *is_awaited |= entrant->flying;
+        if (!rests && entrant->count + entrant->flying < fewest) {
+            next = i;
+            fewest = entrant->count + entrant->flying;
+        }
+    }
+    return next;
+}
+
+unsigned race_next(Race *race, const Field *field) {
+    while (race->stage != TIMED && !race_is_over(race)) {
+        bool is_awaited = false;
+        unsigned next = least_sampled(race, &is_awaited);
+        if (next != NOBODY || is_awaited) {
+            return next;
+        }
+        end_round(race, field);
+    }
+    return NOBODY;
+}

@@ -1,0 +1,272 @@
+#include "learn/trials.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "learn/allowance.h"
+#include "learn/bans.h"
+#include "learn/notes.h"
+#include "learn/watch.h"
+#include "serve/fitting.h"
+#include "tracking/settings.h"
+
+static const int64_t DETOUR_NS = MICROSECONDS(20), CHECK_NS = MICROSECONDS(500);
+// A site has no race until it has taken this long, since most that are launched a few times never come again.
+static const int64_t HOT_NS = MICROSECONDS(500);
+enum { COPIED_BYTES_IN_NS = 3 };
+
+// A CPU's compiler makes other instructions for other sizes, which may round otherwise.
+static bool checks_each_size(const Site *site) {
+    const Device *device = site->code->limits.device;
+    return device->is_cpu || device->compiles_each_size;
+}
+
+// No site may cost more than half of the time that it has taken itself, so a short one waits its turn.
+static bool is_affordable(const Site *site, int64_t ns) {
+    const Race *race = &site->race;
+    return (race->stage == TIMING || race->net_cost_ns + ns <= race->used_ns / 2 + settings.allowance_ns / 250) &&
+           ns <= allowance_left(site->code->limits.device);
+}
+
+static int64_t slowest_ns(const Race *race) {
+    float slowest = race->own_ns;
+    for (const Entrant *each = race->entrants; each < race->entrants + race->count; each++) {
+        slowest = each->count && each->samples[0] > slowest ? each->samples[0] : slowest;
+    }
+    return (int64_t)slowest;
+}
+
+static int64_t most_copied_bytes(const Device *device) {
+    static _Atomic uint64_t host_bytes;
+    host_bytes = host_bytes ? host_bytes : (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    return (int64_t)least(least(device->memory_bytes / 16, host_bytes / 16 / MAX_RUNS), 512 << 20);
+}
+
+static bool can_reverse(const Site *site) {
+    return !(site->code->verdict.found->flags & VERDICT_SEES_EXTENT);
+}
+
+// A piece is made of whole groups, so each axis needs two.
+static Size size_for_pieces(const Site *site, Size size) {
+    for (int axis = 0; axis < 3; axis++) {
+        size_t extent = site->field.global.axes[axis];
+        while (size.axes[axis] > 1 && (extent % size.axes[axis] || extent == size.axes[axis])) {
+            size.axes[axis]--;
+        }
+    }
+    return size;
+}
+
+// The one whose groups have the most different shape, and so order the work-items most differently.
+static unsigned most_unlike(const Site *site, unsigned entrant) {
+    const Race *race = &site->race;
+    unsigned furthest = NOBODY;
+    int most = -1;
+    for (unsigned i = OWN + 1; i < race->count; i++) {
+        int apart = size_distance(race_size(race, i), race_size(race, entrant));
+        if (i != entrant && !race->entrants[i].is_out && apart > most && !is_banned(site->name, race_size(race, i))) {
+            furthest = i;
+            most = apart;
+        }
+    }
+    return furthest;
+}
+
+static Run *add_run(Trial *trial, Flight *flight, unsigned entrant) {
+    flight->entrants[flight->run_count] = entrant;
+    trial->runs[flight->run_count] = (Run){.local = race_size(&flight->site->race, entrant)};
+    return &trial->runs[flight->run_count++];
+}
+
+static void plan_runs(Trial *trial, Flight *flight, unsigned entrant) {
+    const Site *site = flight->site;
+    const Race *race = &site->race;
+    add_run(trial, flight, race->leader);
+    add_run(trial, flight, entrant);
+    bool is_reversed = !race->checks && site->may_race && can_reverse(site);
+    bool needs_contrast = !race->checks && (!checks_each_size(site) || (site->may_race && !is_reversed));
+    unsigned other = needs_contrast ? most_unlike(site, entrant) : NOBODY;
+    if (is_reversed) { // it vouches for no entrant, as its size may be another
+        *add_run(trial, flight, entrant) =
+            (Run){size_for_pieces(site, race_size(race, other == NOBODY ? entrant : other)), true};
+    } else if (other != NOBODY) {
+        add_run(trial, flight, other);
+    }
+    flight->compiles = site->code->limits.device->compiles_each_size ? flight->run_count - 1 : 0;
+}
+
+// Returns what it is thought to cost, or -1 if there can be none now.
+static int64_t plan_check(Trial *trial, Flight *flight, unsigned entrant, const Situation *situation) {
+    Site *site = flight->site;
+    if (!flights_have_room(site, true) || (site->flights && !site->race.checks)) {
+        return -1;
+    }
+    plan_runs(trial, flight, entrant);
+    int64_t run_ns = (int64_t)site->race.leader_ns + site->copied_bytes / COPIED_BYTES_IN_NS;
+    int64_t ns = CHECK_NS + flight->run_count * run_ns + flight->compiles * compile_ns;
+    if (site->copied_bytes && !is_affordable(site, ns)) {
+        return -1;
+    }
+    flight->check = check_new(situation);
+    if (!flight->check || check_bytes(flight->check) > most_copied_bytes(site->code->limits.device)) {
+        race_give_up(&site->race, UNCHECKABLE);
+        return -1;
+    }
+    ns += site->copied_bytes ? 0 : flight->run_count * check_bytes(flight->check) / COPIED_BYTES_IN_NS;
+    site->copied_bytes = check_bytes(flight->check) + 1;
+    return ns;
+}
+
+static int64_t plan_timing(Trial *trial, Flight *flight, unsigned entrant, const Served *served) {
+    const Race *race = &flight->site->race;
+    const Entrant *timed = &race->entrants[entrant];
+    add_run(trial, flight, entrant);
+    // While the plan has served a fitted size, the driver has not compiled the program's own.
+    flight->compiles = served->code->limits.device->compiles_each_size && race->stage == TIMING &&
+                       served->choice.outcome == CHANGED && !timed->count && !timed->flying;
+    int64_t expected = timed->count ? (int64_t)timed->samples[0] : slowest_ns(race) + (int64_t)race->leader_ns;
+    int64_t excess = entrant == OWN || race->stage >= FINAL ? 0 : expected - (int64_t)race->own_ns;
+    return DETOUR_NS + (excess > 0 ? excess : 0) + flight->compiles * compile_ns;
+}
+
+// One that sees the global size cannot run in pieces, and along a single axis all sizes keep the items in order.
+static bool is_checkable(const Site *site, const Kernel *kernel) {
+    const size_t *global = site->field.global.axes;
+    bool has_shapes = (global[0] > 1) + (global[1] > 1) + (global[2] > 1) > 1;
+    return kernel_can_be_copied(kernel) && (!site->may_race || can_reverse(site) || has_shapes);
+}
+
+static void open_race(Site *site, const Served *served) {
+    const Lessons *lessons = site->code->lessons;
+    Size seeds[2] = {0};
+    if (served->choice.outcome == CHANGED) {
+        seeds[0] = served->choice.local;
+    }
+    if (lessons->winner.axes[0] &&
+        !size_fit(lessons->winner, lessons->winner_global, site->field.global, &site->field.limits, &seeds[1])) {
+        seeds[1] = (Size){0};
+    }
+    race_open(&site->race, &site->field, seeds, 2);
+}
+
+static void settle(Site *site) {
+    const Race *race = &site->race;
+    ledger_add(&ledger->learned, 1);
+    note_save(site);
+    if (race->leader != OWN) {
+        site->code->lessons->winner = race_size(race, race->leader);
+        site->code->lessons->winner_global = site->field.global;
+        site->awaits_watch = true;
+    }
+}
+
+// NOBODY if there is nothing to try now.
+static unsigned next_entrant(Site *site, const Served *served) {
+    Race *race = &site->race;
+    const Kernel *kernel = served->situation.kernel;
+    unsigned next = race_next(race, &site->field);
+    if (race->stage >= TIMED && race->used_ns >= HOT_NS && is_blind(site->code->verdict) &&
+        !site->field.limits.required.axes[0]) {
+        if (!is_checkable(site, kernel)) {
+            race_give_up(race, UNCHECKABLE);
+            return NOBODY;
+        }
+        note_source(site, kernel);
+        if (race->stage == TIMED) {
+            open_race(site, served);
+            next = race_next(race, &site->field);
+        }
+    }
+    while (next != NOBODY && next != OWN && is_banned(site->name, race_size(race, next))) {
+        race->entrants[next].is_out = true;
+        next = race_next(race, &site->field);
+    }
+    if (race->stage == SETTLED) {
+        settle(site);
+    }
+    return next;
+}
+
+Trial trial_for(Site *site, const Served *served) {
+    Trial trial = {0};
+    Race *race = &site->race;
+    bool is_free = site->launches >= site->resting_until && flights_have_room(site, false);
+    unsigned next = is_free ? next_entrant(site, served) : NOBODY;
+    if (next == NOBODY) {
+        return trial;
+    }
+    race->entrants[next].is_checked |= race->checks && !checks_each_size(site);
+    Flight flight = {.site = site, .is_timing = race->stage == TIMING};
+    int64_t ns = race->entrants[next].is_checked ? plan_timing(&trial, &flight, next, served)
+                                                 : plan_check(&trial, &flight, next, &served->situation);
+    if (ns < 0 || !is_affordable(site, ns) || !(trial.flight = malloc(sizeof flight))) {
+        free(flight.check);
+        site->resting_until =
+            site->launches + 1 + least(site->launches / 16, 256); // a waiting site must cost little too
+        return trial;
+    }
+    *trial.flight = flight;
+    flight_book(trial.flight, ns);
+    if (!flight.is_timing) {
+        race->trials++;
+        watch_note_trial();
+    }
+    return trial;
+}
+
+Trial trial_for_stamp(Site *site, const Served *served, unsigned stamp) {
+    Trial trial = {.flight = malloc(sizeof(Flight))};
+    if (trial.flight) {
+        *trial.flight = (Flight){.site = site, .stamp = stamp};
+        add_run(&trial, trial.flight, served->choice.outcome == CHANGED ? site->race.leader : OWN);
+        flight_book(trial.flight, 0);
+    }
+    return trial;
+}
+
+// The launch itself follows on the program's queue, when nothing reads its memory any more.
+static cl_int send_check(const Trial *trial, Served *served) {
+    const Launch *launch = served->situation.launch;
+    Flight *flight = trial->flight;
+    int64_t began = now_ns();
+    Detour detour;
+    if (!detour_begin(&detour, launch)) {
+        flight_cancel(flight, false);
+        return serve_choice(served);
+    }
+    check_send(flight->check, &detour, served->situation.kernel, trial->runs, flight->run_count);
+    Launch after = *launch;
+    after.wait_count = 1;
+    after.wait_list = &detour.last;
+    served->situation.launch = &after;
+    cl_int status = serve_choice(served);
+    served->situation.launch = launch;
+    detour_end(&detour);
+    flight->last = detour.last;
+    ledger_add(&ledger->trials, status == CL_SUCCESS);
+    flight_depart(flight, now_ns() - began);
+    return status;
+}
+
+cl_int trial_send(const Trial *trial, Served *served) {
+    Flight *flight = trial->flight;
+    if (flight->check) {
+        return send_check(trial, served);
+    }
+    int64_t began = now_ns();
+    bool is_own = flight->entrants[0] == OWN;
+    Launch launch = *served->situation.launch;
+    launch.local = is_own ? launch.local : trial->runs[0].local.axes;
+    Sending sending = detour_launch(&launch, &flight->last);
+    if (sending != SENT) {
+        cl_int status = serve_choice(served);
+        flight_cancel(flight, sending == REJECTED && status == CL_SUCCESS);
+        return status;
+    }
+    Outcome outcome = served->choice.outcome;
+    serve_count(served, !is_own ? CHANGED : outcome == CHANGED ? UNFINISHED : outcome);
+    ledger_add(&ledger->trials, !flight->is_timing);
+    flight_depart(flight, now_ns() - began);
+    return CL_SUCCESS;
+}

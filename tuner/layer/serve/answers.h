@@ -1,0 +1,13 @@
+// Asking `lwstune run` for the verdict on a code, through files, and never waiting for it. An answer is a small plan.
+// Call these with the lock held, unless the Code is not shared yet.
+#pragma once
+
+#include "serve/choices.h"
+
+// Takes the answer if there is one, from this run or an earlier one.
+void answer_read(Code *code, const Kernel *kernel);
+// Those for a kernel that `recurs` are answered first.
+void answer_ask(Code *code, const Kernel *kernel, bool recurs);
+// Looks now and then, for a code that is asked about.
+void answer_poll(Code *code, const Kernel *kernel);
+bool answers_are_awaited(void);

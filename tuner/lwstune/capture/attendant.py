@@ -1,0 +1,165 @@
+"""Attending on the library while a program runs: having its questions answered, and storing what it learns."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from lwstune.capture import ledger, native
+from lwstune.errors import InputError, LwstuneError
+from lwstune.source.release import release
+from lwstune.workload.key import digest
+
+LOCK_WAIT_S = 2.0  # a program must not wait long for a database that another holds
+_POLL_S = 0.02
+_STORE_EVERY_S = 10.0
+_KEPT_UNUSED_S = 30 * 24 * 3600
+
+
+def _home_for(database: str, spare: Path) -> Path:
+    """Where unfinished work and verdicts wait for the next run on this database."""
+    homes = native.user_cache().absolute() / "lwstune" / "learning"
+    home = homes / digest(database)
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        os.utime(home)
+    except OSError:
+        return spare
+    with suppress(OSError):
+        for other in homes.iterdir():
+            if time.time() - other.stat().st_mtime > _KEPT_UNUSED_S:
+                shutil.rmtree(other)
+    return home if os.access(home, os.W_OK) else spare
+
+
+class Attendant:
+    def __init__(self, journal: Path, database: str, program: str, learns: bool) -> None:
+        self._journal, self._database, self._program, self._learns = journal, database, program, learns
+        self._home = _home_for(database, journal / "home")
+        self._answers = self._home / f"answers-{release()}"
+        self._has_spare_processors = len(os.sched_getaffinity(0)) > 4
+        self._judge: subprocess.Popen[bytes] | None = None
+        self._stored: dict[Path, int] = {}  # with the time of the version that was
+        self._done = threading.Event()
+        self.problem = ""  # why what was learned could not be stored
+        self.has_stored = False
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return {"LWSTUNE_ANSWERS": str(self._answers)} | ({"LWSTUNE_LEARN": str(self._home)} if self._learns else {})
+
+    @contextmanager
+    def attending(self) -> Iterator[None]:
+        self._prepare()
+        thread = threading.Thread(target=self._attend, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self._done.set()
+            thread.join()
+            if self._judge:
+                self._judge.kill()  # and no wait, as a driver takes long to let go of a process
+            self._tidy_up()
+
+    def _prepare(self) -> None:
+        # A new database must hear of each kernel again, for the plans that it exports.
+        for old in self._home.glob("answers-*"):
+            if old != self._answers or not os.path.exists(self._database):
+                for answer in old.iterdir():
+                    answer.unlink(missing_ok=True)
+        for folder in (self._answers, *(self._journal / name for name in ("questions", "taken", "judged", "doubted"))):
+            folder.mkdir(parents=True, exist_ok=True)
+        ledger.start(self._journal)
+
+    def _attend(self) -> None:
+        # Where processors are few, storing takes them from the program; elsewhere it is best done before the end.
+        due = time.monotonic() + (1 if self._has_spare_processors else _STORE_EVERY_S)
+        storing: threading.Thread | None = None
+        with suppress(OSError):
+            if self._learns and self._has_spare_processors and not os.listdir(self._answers):
+                self._call_judge("early")
+        while not self._done.wait(_POLL_S):
+            with suppress(OSError):
+                if any("." not in name for name in os.listdir(self._journal / "questions")):
+                    self._call_judge()
+            if time.monotonic() > due and not (storing and storing.is_alive()):
+                storing = threading.Thread(target=self._store, daemon=True)
+                storing.start()
+                due = time.monotonic() + _STORE_EVERY_S
+        if storing:
+            storing.join()
+
+    def _call_judge(self, *words: str) -> None:
+        if self._judge is None or self._judge.poll() is not None:
+            self._judge = subprocess.Popen(
+                [sys.executable, "-P", "-m", "lwstune.capture.judge", self._journal, self._answers, *words],
+                env=native.without_library(),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+
+    def _new_files(self) -> dict[Path, int]:
+        found = {}
+        for path in (*self._home.glob("sites/*/*.json"), *self._journal.glob("judged/*")) if self._learns else ():
+            with suppress(OSError):
+                if self._stored.get(path) != (changed := path.stat().st_mtime_ns):
+                    found[path] = changed
+        return found
+
+    def _store(self) -> None:
+        if not (files := self._new_files()):
+            return
+        began = time.thread_time_ns()
+        try:
+            self._store_files(files)
+            self._stored |= files
+            self.problem = ""
+        except (LwstuneError, OSError) as error:
+            self.problem = str(error)
+        ledger.add_processor_time(self._journal, ledger.STORING, time.thread_time_ns() - began)
+
+    def _store_files(self, files: dict[Path, int]) -> None:
+        # Here, since a run that learns nothing new should not wait for these.
+        from lwstune.capture import judge, learned
+        from lwstune.opencl import verdicts
+        from lwstune.store import warrants
+        from lwstune.store.database import open_store
+
+        results, proven = [], []
+        for path in files:
+            with suppress(InputError):  # what was damaged in the cache is learned again
+                if path.suffix:
+                    result = learned.read_result(path)
+                    learned.source_in(self._home, result.code, result.options)
+                    results.append(result)
+                elif (
+                    verdict := verdicts.remembered(subject := judge.read_question(path).subject)
+                ) and verdict.group_blind:
+                    proven.append(
+                        (subject, learned.source_in(self._journal, subject.code, subject.options).text, verdict)
+                    )
+        if results or proven:
+            with open_store(self._database, create=True, wait_s=LOCK_WAIT_S) as store, store.writing():
+                for kernel in proven:
+                    warrants.note_proven(store, *kernel)
+                learned.store_results(store, self._home, results, self._program)
+            self.has_stored = True
+
+    def _tidy_up(self) -> None:
+        """Notes stay while the program runs, since its next process starts from the same plan as its first."""
+        self._store()
+        for path, changed in self._stored.items():
+            with suppress(OSError):
+                if path.suffix and path.stat().st_mtime_ns == changed:
+                    path.unlink()
+                    path.parent.rmdir()
+        for path in self._journal.glob("doubted/*"):
+            (self._answers / path.name).unlink(missing_ok=True)

@@ -1,0 +1,172 @@
+"""Turning what the library has learned, which it keeps in a folder, into rows. docs/plans.md lays the folder out."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from statistics import median
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from lwstune.capture.sources import read_source
+from lwstune.errors import InputError
+from lwstune.opencl.verdicts import Subject
+from lwstune.source.facts import Analysis, Parameter
+from lwstune.store import warrants
+from lwstune.store.database import Store
+from lwstune.workload.device import DeviceId
+from lwstune.workload.dtypes import DTYPES
+from lwstune.workload.images import CHANNEL_TYPES
+from lwstune.workload.key import Scalars, Sharing, Size
+from lwstune.workload.results import TIMESTAMP_FORMAT, Candidate, Count, Extents, Positive, Source, Tuning
+from lwstune.workload.sizes import why_unfit
+
+EFFORT = 1  # below that of any search, so that a row which `tune` measured stays
+_MOST_NOTE_BYTES = 1 << 20
+_KEPT_BECAUSE = {
+    "settled": "",
+    "differs": "its output changed with its local size",
+    "taken back": "the program was slower by the wall clock with the sizes that won on the device",
+}
+
+
+class _Entrant(msgspec.Struct, frozen=True):
+    size: tuple[Count, Count, Count]
+    times: tuple[Positive, ...]
+
+
+class Result(msgspec.Struct, frozen=True):
+    """What a note says of a site that is finished. The first entrant is the program's own size."""
+
+    format: Literal[1]
+    kernel: str
+    code: Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
+    options: tuple[str, ...]
+    device: tuple[str, str, Positive, str]
+    identity: tuple[str, tuple[str, ...], Extents, tuple[str, ...], Extents | None, tuple[Count, ...] | None]
+    sharing: Sharing
+    may_race: bool
+    pinned: dict[int, str]
+    result: Literal["settled", "differs", "taken back"]
+    at: Count
+    winner: Count
+    entrants: Annotated[tuple[_Entrant, ...], Meta(min_length=1)]
+    own_ns: Positive
+    winner_ns: Positive
+
+    def __post_init__(self) -> None:
+        arguments = self.identity[3]
+        if self.winner >= len(self.entrants):
+            raise ValueError("`winner` is none of the entrants")
+        for position, value in self.pinned.items():
+            if position < 0 or arguments[position:][:1] != (f"scalar {len(bytes.fromhex(value))}",):
+                raise ValueError(f"`pinned`: argument {position} is no scalar of that size")
+        if problem := why_unfit(self.size_of(self.entrants[self.winner]), self.identity[2], guarded=True):
+            raise ValueError(problem)
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.kernel, self.code, self.options, DeviceId(*self.device))
+
+    def size_of(self, entrant: _Entrant) -> Size | None:
+        return entrant.size[: len(self.identity[2])] if entrant.size[0] else None
+
+
+def read_result(path: Path) -> Result:
+    try:
+        if path.stat().st_size > _MOST_NOTE_BYTES:
+            raise ValueError("it is longer than 1 MiB")
+        return msgspec.json.decode(path.read_bytes(), type=Result)
+    except (OSError, ValueError) as error:
+        cure = "copy the folder again or delete this file; if a newer lwstune wrote it, upgrade"
+        raise InputError(f"{path}: it is no note that this release can read ({error}); {cure}") from None
+
+
+def source_in(folder: Path, code: str, options: Sequence[str]) -> Source:
+    """Its hashed text must have its code, as a damaged one would be stamped with it."""
+    path = folder / "sources" / f"{code}.cl"
+    try:
+        if sha256(path.read_bytes()).hexdigest()[: len(code)] != code:
+            raise InputError("it was changed")
+        return Source(code, read_source(folder, code, options))
+    except (OSError, LookupError, TypeError, InputError) as error:
+        raise InputError(f"{path}: this source cannot be used ({error}); copy the whole folder again") from None
+
+
+def _integers(data: bytes, parameter: Parameter) -> int | tuple[int, ...]:
+    dtype = DTYPES[parameter.dtype or "u8"]
+    dtype = DTYPES["u8"] if len(data) == 3 * dtype.size or len(data) % dtype.size or dtype.is_float else dtype
+    lanes = [data[at : at + dtype.size] for at in range(0, len(data), dtype.size)]
+    values = tuple(int.from_bytes(lane, "little", signed=dtype.numpy.startswith("i")) for lane in lanes)
+    return values if len(values) > 1 else values[0]
+
+
+def _first_type(arguments: Sequence[str], parameters: Sequence[Parameter]) -> Iterable[str]:
+    """As a recording of the same launch would name it."""
+    for words, parameter in zip(map(str.split, arguments), parameters, strict=True):
+        if words[:1] in (["buffer"], ["image"]):
+            return [CHANNEL_TYPES.get(words[-1]) or parameter.dtype or "u8"]
+    return []
+
+
+def _tuning(result: Result, verdict: Analysis, parameters: Sequence[Parameter], program: str) -> Tuning:
+    _, _, global_size, arguments, own_size, offset = result.identity
+    scalars: Scalars = tuple(
+        (at, _integers(bytes.fromhex(v), parameters[at])) for at, v in sorted(result.pinned.items())
+    )
+    timed = sorted((each for each in result.entrants if each.times), key=lambda each: median(each.times))
+    return Tuning(
+        config_id="_".join([result.kernel, *_first_type(arguments, parameters), *map(str, global_size)]),
+        **result.subject.device._asdict(),  # type: ignore[union-attr]
+        kernel=result.kernel,
+        code=result.code,
+        options=result.options,
+        global_size=global_size,
+        arguments=arguments,
+        scalars=scalars,
+        default_size=own_size,
+        global_offset=offset,
+        sharing=result.sharing,
+        local_size=result.size_of(result.entrants[result.winner]) if result.winner else own_size,
+        time_ns=result.winner_ns,
+        default_time_ns=result.own_ns,
+        mode="live",
+        effort=EFFORT,
+        tuned_at=datetime.fromtimestamp(result.at / 1e9, UTC).strftime(TIMESTAMP_FORMAT),
+        group_blind=True,
+        warrant="proven",
+        macros=warrants.premises_of(verdict),
+        reordered=result.may_race and result.result != "differs",
+        size_sensitive=result.result == "differs",
+        kept_because=_KEPT_BECAUSE[result.result],
+        program=program,
+        candidates=tuple(Candidate(result.size_of(each), each.times) for each in timed),
+    )
+
+
+def store_results(store: Store, folder: Path, results: Sequence[Result], program: str = "") -> tuple[int, set[str]]:
+    """Returns how many rows were new, and the kernels that their source does not show to be group-blind."""
+    sources = {result.code: result.options for result in results}
+    store.merge([source_in(folder, code, options) for code, options in sources.items()])
+    verdict_of = cache(lambda subject: warrants.verdict_of(store, subject, warrants.noted_macros(store, subject)))
+    tunings, unproven = [], set()
+    for result in results:
+        verdict = verdict_of(result.subject)
+        if verdict and verdict.group_blind and len(verdict.parameters or ()) == len(result.identity[3]):
+            tunings.append(_tuning(result, verdict, verdict.parameters or (), program))
+        else:
+            unproven.add(result.kernel)
+    return store.merge(tunings), unproven
+
+
+def read_folder(folder: Path) -> list[Result]:
+    """For `import`. All that could be wrong with it shows here, before anything is stored."""
+    if not (folder / "sites").is_dir():
+        raise InputError(f"{folder}: nothing was learned into this folder; name the one that LWSTUNE_LEARN named")
+    results = [read_result(path) for path in sorted(folder.glob("sites/*/*.json"))]
+    for code, options in {result.code: result.options for result in results}.items():
+        source_in(folder, code, options)
+    return results
