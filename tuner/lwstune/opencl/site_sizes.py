@@ -34,12 +34,12 @@ Essence = Callable[[Any], Hashable]
 
 @dataclass
 class _Memo:
-    """Hits in nested dicts: by device and global size, then by each argument that matters, in the order below."""
+    """Hits in nested dicts: by device and global size, by each argument that matters, and last by their sharing."""
 
     buffers: tuple[int, ...] = ()
     integers: tuple[int, ...] = ()
     others: tuple[tuple[int, Essence], ...] = ()
-    memories: tuple[int, ...] = ()  # if there are several, the last level is by how they share memory
+    images: tuple[int, ...] = ()  # among the others
     hits: dict[Any, Any] = field(default_factory=dict, compare=False)
     count: int = field(default=0, compare=False)
 
@@ -61,17 +61,25 @@ class SiteSizes:
         """The answer to a launch like an earlier one. For any other it raises one of UNSEEN."""
         memo = self._memo
         found = memo.hits[queue._lwstune_device, global_size, offset]
+        owners: list[int] = []
+        may_share = False
         for index in memo.buffers:
-            found = found[getattr(args[index], "_lwstune_size", 0) or _buffer_size(args[index])]
+            try:
+                size, owner = args[index]._lwstune_memory
+            except AttributeError:
+                size, owner = _size_and_owner(args[index])
+            found = found[size]
+            if owner in owners:
+                may_share = True
+            owners.append(owner)
         for index in memo.integers:
             found = found[args[index]]
         for index, essence in memo.others:
             found = found[essence(args[index])]
-        if memo.memories:
-            owners = set()
-            for index in memo.memories:
-                owners.add((getattr(args[index], "_lwstune_span", None) or span_of(args[index]))[0])
-            found = found[() if len(owners) == len(memo.memories) else sharing_among(args)]
+            if index in memo.images:
+                may_share |= (owner := span_of(args[index]).owner) in owners
+                owners.append(owner)
+        found = found[sharing_among(args) if may_share else ()]
         return found  # type: ignore[no-any-return]
 
     def resolve(self, kernel: cl.Kernel, queue: Any, global_size: Any, args: Sequence[Any], offset: Any) -> Hit:
@@ -136,17 +144,16 @@ class SiteSizes:
                     integers.append(index)
                 else:
                     others.append((index, _essence(replace(arg, open_lanes=()) if index in in_warrant else arg, value)))
-        memories = tuple(index for index, arg in enumerate(described) if isinstance(arg, Buffer | Image))
-        may_share = len(memories) > 1 and verdict is not _NEVER_TUNED
-        memo, wanted = self._memo, _Memo(tuple(buffers), tuple(integers), tuple(others), memories if may_share else ())
+        images = tuple(index for index, arg in enumerate(described) if isinstance(arg, Image))
+        memo, wanted = self._memo, _Memo(tuple(buffers), tuple(integers), tuple(others), images)
         if memo != wanted or memo.count >= _REMEMBERED_LAUNCHES:
             memo = self._memo = wanted
         path = [
             start,
-            *(_buffer_size(args[index]) for index in buffers),
+            *(_size_and_owner(args[index])[0] for index in buffers),
             *(args[index] for index in integers),
             *(essence(args[index]) for index, essence in others),
-            *([sharing_among(args)] if may_share else []),
+            sharing_among(args),
         ]
         level = memo.hits
         for step in path[:-1]:
@@ -155,12 +162,13 @@ class SiteSizes:
         memo.count += 1
 
 
-def _buffer_size(buffer: Any) -> int:
+def _size_and_owner(buffer: Any) -> tuple[int, int]:
     """Unlike `.size`, it raises TypeError for an array. Asking the driver takes a tenth of a launch's time."""
     size: int = cl.MemoryObjectHolder.get_info(buffer, cl.mem_info.SIZE)  # type: ignore[assignment]
+    found = size, span_of(buffer).owner
     with suppress(AttributeError):
-        buffer._lwstune_size = size
-    return size
+        buffer._lwstune_memory = found
+    return found
 
 
 _local_size = attrgetter("size")
