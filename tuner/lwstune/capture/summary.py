@@ -60,7 +60,7 @@ _MISSES = {
     Outcome.REQUIRED_SIZE: "it requires its local size",
     Outcome.NOT_JUDGED: "its source was not judged yet",
     Outcome.RARE: "these launches do not recur; `lwstune optimize` can tune them",
-    Outcome.UNFINISHED: "it is not learned yet; the next run goes on with it",
+    Outcome.UNFINISHED: "it was not learned yet",
     Outcome.OUTPUT_DIFFERS: "its output changed with its local size, as a data race makes it do",
     Outcome.CANNOT_CHECK: "its output cannot be checked: it writes too much, or may race in a way that no check shows",
     Outcome.NO_TIMES: "the driver gives no times for launches",
@@ -157,17 +157,29 @@ def _reason(outcome: Outcome, counted: journal.Counted, learns: bool) -> str:
     return _MISSES[outcome]
 
 
+def _as_judged_later(values: list[int]) -> list[int]:
+    """The launches that came before a kernel's verdict count with those that came after it."""
+    later = max(
+        (*_CHANGEABLE, Outcome.NO_WARRANT, Outcome.OUTPUT_DIFFERS, Outcome.CANNOT_CHECK), key=values.__getitem__
+    )
+    for start in (0, _OUTCOME_NS) if values[later] else ():
+        values[start + (Outcome.UNFINISHED if later in _CHANGEABLE else later)] += values[start + Outcome.NOT_JUDGED]
+        values[start + Outcome.NOT_JUDGED] = 0
+    return values
+
+
 def read_summary(folder: Path, learns: bool = False) -> Summary:
     """Summed over the program's processes."""
     misses: Counter[tuple[str, str]] = Counter()
     left_ns: Counter[tuple[str, str]] = Counter()
     sums: Counter[int] = Counter()
     for counted in journal.read(folder):
-        values, line, _ = counted
+        values, line = list(counted.values), counted.first
         if line["reason"]:
             misses[line["name"], line["reason"]] += values[journal.LAUNCHES]
             sums[_UNTIMED] += values[journal.LAUNCHES]
             continue
+        values = _as_judged_later(values)
         sums.update(dict(enumerate(values)))
         for outcome in _MISSES:
             key = line["name"], _reason(outcome, counted, learns)
