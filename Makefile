@@ -4,8 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 GATE := tuning_db/baseline.toml --baseline tuning_db/baseline.jsonl
 
-LAYER := $(wildcard tuner/common/* tuner/layer/*/*) tuner/layer/flags.txt
-C_FILES := $(filter %.c %.h,$(LAYER)) $(wildcard tests/layer/*.[ch] benchmarks/*.c) examples/plain_app.c
+LAYER := $(wildcard tuner/common/* tuner/layer/*/* tuner/agent/*) tuner/layer/flags.txt
+C_FILES := $(filter %.c %.h,$(LAYER)) $(wildcard tests/layer/*.[ch] tests/agent/*.c benchmarks/*.c) examples/plain_app.c
 
 .PHONY: tune test test-layer test-arm test-release test-report test-docs test-drivers test-minimums lint lint-layer check baseline bench wheels device
 

@@ -16,7 +16,6 @@ from distributed import Scheduler, WorkerPlugin
 
 import rig
 import synthetic
-from lwstune.measure.devices import describe
 from lwstune.store.database import open_store
 from lwstune.suite import load_suites
 from lwstune.tuning.fleet import tune_fleet
@@ -31,7 +30,7 @@ class Replay(WorkerPlugin):
     name = PLUGIN
 
     def __init__(self, seconds: dict[str, float]) -> None:
-        self.device, self._seconds = describe(rig.queue().device, (0, 0)), seconds
+        self.device, self._seconds = rig.device_info(), seconds
 
     def run(self, job: Job, keep: object) -> Tuning:
         time.sleep(self._seconds[job.workload.config_id])

@@ -17,8 +17,8 @@ import numpy as np
 import pyopencl as cl
 import tomlkit
 
-from lwstune.measure.child import all_devices
-from lwstune.measure.devices import choose, describe
+from lwstune.measure.devices import DeviceInfo, choose
+from lwstune.measure.session import DeviceSession
 from lwstune.opencl.programs import compile_context
 from lwstune.source.access_pattern import as_built_on
 from lwstune.workload.arguments import Buffer, Memory
@@ -35,11 +35,16 @@ _SPIN = "kernel void spin(global uint *x, uint n) { uint v = *x; for (uint i = 0
 
 
 @cache
-def device() -> cl.Device:
+def device_info() -> DeviceInfo:
     """The one that lwstune would choose; PYOPENCL_CTX picks another."""
-    devices = all_devices()
-    chosen = choose([describe(device, address) for address, device in devices.items()], None)
-    return devices[chosen.address]
+    with DeviceSession() as session:
+        return choose(session.devices(), None)
+
+
+@cache
+def device() -> cl.Device:
+    platform, index = device_info().address
+    return cl.get_platforms()[platform].get_devices()[index]
 
 
 @cache

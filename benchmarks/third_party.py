@@ -1,23 +1,20 @@
 """Record, tune and run unmodified third-party code, then re-time each kernel beside a sweep of all divisors."""
 
 import argparse
+import random
 import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
 
 import rig
-from lwstune.measure.data_sets import given_data
-from lwstune.measure.device_queue import DeviceQueue
-from lwstune.measure.launcher import Launcher
-from lwstune.measure.memory import Allocator
 from lwstune.measure.protocol import Trial
-from lwstune.measure.roles import find_roles
-from lwstune.source.facts import Analysis
+from lwstune.measure.runner import WorkloadRunner
+from lwstune.measure.session import DeviceSession
+from lwstune.search.rounds import time_in_rounds
 from lwstune.suite import load_suites
 from lwstune.workload import sizes
 from lwstune.workload.config import Config
@@ -25,21 +22,17 @@ from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
 
 
-def retime(device_queue: DeviceQueue, workload: Workload, pick: Size | None, sweep: bool) -> tuple[float, float, float]:
+def retime(session: DeviceSession, workload: Workload, pick: Size | None, sweep: bool) -> tuple[float, float, float]:
     """The times in ns of the driver's choice, of the pick, and of the best divisor."""
-    roles = find_roles(workload, Analysis(group_blind=False, judged=False))  # timing needs no analysis
-    launcher = Launcher(Allocator(device_queue), workload, roles)
-    launcher.set_data(given_data(workload))
+    runner = WorkloadRunner(session, workload)
 
-    def launchers(choices: object) -> dict[Size | None, rig.Launcher]:
-        return {size: partial(launcher.enqueue, Trial("subject", Config(size))) for size in choices}
+    def interleave(choices: object, rounds: int) -> dict[Size | None, np.ndarray]:
+        trials = [Trial("subject", Config(size)) for size in choices]
+        series = time_in_rounds(runner.time, trials, rounds + 1, random.Random()).series
+        return {trial.config.local_size: np.array(times[1:]) for trial, times in series.items()}
 
-    swept = (
-        rig.interleave(launchers(sizes.candidates(workload.global_size, False, launcher.limits("subject"))), 3)
-        if sweep
-        else {}
-    )
-    times = rig.interleave(launchers({None, pick, *sorted(swept, key=lambda size: np.median(swept[size]))[:20]}), 100)
+    swept = interleave(sizes.candidates(workload.global_size, False, runner.limits["subject"]), 3) if sweep else {}
+    times = interleave({None, pick, *sorted(swept, key=lambda size: np.median(swept[size]))[:20]}, 100)
     before, after = float(np.median(times[None])), float(np.median(times[pick]))
     return before, after, after / rig.over_best(times)[pick]
 
@@ -50,10 +43,8 @@ def main() -> None:
     parser.add_argument("--side", type=int, default=2048 if gpu else 256, help="of the test picture")
     app = [Path(__file__).with_name("third_party_app.py"), parser.parse_args().side]
     rig.announce()
-    device_queue = DeviceQueue(rig.queue().device)
-    device_queue.queue = rig.queue()
-    device_queue.programs.context = rig.queue().context
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, DeviceSession() as session:
+        session.use(rig.device_info())
         plain, _ = rig.timed(*app)
         recorded, _ = rig.timed("-m", "lwstune", "record", "-o", folder, "--", sys.executable, *app)
         picks, seconds = rig.lwstune("tune", folder, "--db", f"{folder}/tunings.db")
@@ -76,7 +67,7 @@ def main() -> None:
         for workload, pick in zip(load_suites([folder]), picks, strict=True):
             if workload.default_size is None:  # `run` leaves the others alone
                 size = pick["local_size"] and tuple(pick["local_size"])
-                before, after, best = retime(device_queue, workload, size, sweep=gpu)
+                before, after, best = retime(session, workload, size, sweep=gpu)
                 gains.append(before / after)
                 figures = (
                     f"{before / 1e3:.1f}",

@@ -6,14 +6,14 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 # From the top down. A new folder must be listed here.
-FOLDERS = ["entry", "record", "learn", "serve", "tracking", "key", "common"]
+FOLDERS = ["agent", "entry", "record", "learn", "serve", "tracking", "key", "common"]
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]*)"')
 
 
 def problems(tuner: Path) -> list[str]:
     found = []
     uses: dict[str, set[str]] = {}  # a .c file and its header count as one
-    for path in sorted([*tuner.glob("layer/**/*.[ch]"), *tuner.glob("common/**/*.[ch]")]):
+    for path in sorted(path for part in ("agent", "layer", "common") for path in tuner.glob(f"{part}/**/*.[ch]")):
         folder = path.parent.name
         if folder not in FOLDERS:
             found.append(f"{path}: give its folder a place in FOLDERS of {Path(__file__).name}")

@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack
+from pathlib import Path
 from typing import NamedTuple
 
 from platformdirs import user_cache_path
@@ -40,14 +42,35 @@ def session():
 
 
 @pytest.fixture(scope="session")
-def queue():
-    from lwstune.measure.child import all_devices
-    from lwstune.measure.devices import describe
-
-    devices = all_devices()
-    chosen = choose([describe(device, address) for address, device in devices.items()], None)
-    context = cl.Context([devices[chosen.address]])  # Intel's runtime frees one that only a queue refers to
+def queue(session):
+    platform, device = session.device.address
+    # Intel's runtime frees a context that only a queue refers to.
+    context = cl.Context([cl.get_platforms()[platform].get_devices()[device]])
     yield cl.CommandQueue(context)
+
+
+@pytest.fixture(scope="session")
+def scripted_driver(tmp_path_factory):
+    """The layer of tests/agent/scripted_driver.c."""
+    from stand_in import compile_c
+
+    source = Path(__file__).with_name("agent") / "scripted_driver.c"
+    return str(compile_c(tmp_path_factory.mktemp("scripted") / "driver.so", source, "-shared", "-fPIC", "-lm"))
+
+
+@pytest.fixture
+def scripted(session, scripted_driver, monkeypatch):
+    """Makes a session on that layer, with these of its settings."""
+    with ExitStack() as stack:
+
+        def start(**settings):
+            for name, value in {"OPENCL_LAYERS": scripted_driver, **settings}.items():
+                monkeypatch.setenv(name, str(value))
+            started = stack.enter_context(DeviceSession())
+            started.use(session.device)
+            return started
+
+        yield start
 
 
 @pytest.fixture(autouse=True)

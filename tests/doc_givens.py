@@ -20,12 +20,12 @@ ACL_ROW = "pixelwise_mul_float_f32_27_13_2_27_13_2_27_13_2_midgard_MP8;4;2;1\n"
 def context():
     import pyopencl as cl
 
-    from lwstune.measure.child import all_devices
-    from lwstune.measure.devices import choose, describe
+    from lwstune.measure.devices import choose
+    from lwstune.measure.session import DeviceSession
 
-    devices = all_devices()
-    chosen = choose([describe(device, address) for address, device in devices.items()], None)
-    return cl.Context([devices[chosen.address]])
+    with DeviceSession() as session:
+        platform, index = choose(session.devices(), None).address
+    return cl.Context([cl.get_platforms()[platform].get_devices()[index]])
 
 
 def arrays(**shapes):

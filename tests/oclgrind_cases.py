@@ -8,7 +8,9 @@ import pyopencl as cl
 
 from lwstune import ops
 from lwstune.families import multiply, reshape, winograd
-from lwstune.measure.device_queue import DeviceQueue
+from lwstune.measure.devices import choose
+from lwstune.measure.session import DeviceSession
+from lwstune.source.bundled import bundled_source
 from support import launch, on, values
 
 CHAIN = {"epilogue": [("add", "channel"), ("divide", 2), "floor"], "activation": "relu"}
@@ -51,8 +53,12 @@ def built_ins(queue):
     ops.pixelwise_mul(flat[1:], flat[:-1])
     ops.gemm_reshape_lhs(flat[1:].reshape(9, 16))
     ops.winograd_output(flat[1:].reshape(1, 36, 1, 4), (1, 4, 4, 4), layout="nchw").get()
-    harness = DeviceQueue(queue.device)
-    harness.checksum(on(harness.queue, values(100, "s32")).data, 400)
+    source = bundled_source("harness.cl")
+    checksum = cl.Program(queue.context, source).build("-DCPU=0").checksum
+    words, sums = on(queue, values(100, "s32"), np.zeros(64, np.uint32))
+    checksum(queue, (512,), None, words.data, np.uint32(0), np.uint32(25), sums.data).wait()
+    with DeviceSession() as session:  # an agent finds a simulator that is preloaded
+        assert choose(session.devices(), None).platform.name == "Oclgrind"
 
 
 def bad_kernel(queue, body):

@@ -11,7 +11,6 @@ import pytest
 
 from lwstune import InputError
 from lwstune.families import winograd
-from lwstune.measure.signature import check_arguments
 from lwstune.opencl.programs import CompileContext, analyse_on
 from lwstune.source.analysis import analyse
 from lwstune.source.compiler import Compiler
@@ -379,12 +378,11 @@ def test_a_suite_gets_the_true_types(tmp_path):
         ('"f32"', '"s32", value = 1', "`gain` of k is real, but 1 x s32 is given; give a scalar of f32"),
     ],
 )
-def test_arguments_are_checked_behind_typedefs(tmp_path, queue, buffer, scalar, message):
+def test_arguments_are_checked_behind_typedefs(tmp_path, session, buffer, scalar, message):
     entry = f"global_size = [4]\nargs = [{{ shape = [16], dtype = {buffer} }}, {{ dtype = {scalar} }}]"
     (workload,) = write_suite(tmp_path, kernel("", TYPES, "global real *x, real gain"), entry)
-    built = CompileContext(queue.context).kernel(workload.source, (), "k")
     if message is None:
-        check_arguments(built, workload)
+        session.check_signature(workload)
     else:
         with pytest.raises(InputError, match=message):
-            check_arguments(built, workload)
+            session.check_signature(workload)

@@ -8,6 +8,7 @@ import pytest
 
 from lwstune.check import doubts, gate, inquiry
 from lwstune.check.judge import compare
+from lwstune.device.wire import Fact
 from lwstune.measure.runner import WorkloadRunner
 from lwstune.workload.results import Failure
 from support import board, made_up, tune, write_suite
@@ -104,7 +105,7 @@ def test_a_stored_size_must_keep_losing(session, store, tmp_path, monkeypatch, l
         store.merge(made_up(workload, session.device, (8,)))
     monkeypatch.setattr(WorkloadRunner, "__init__", load_in_a_spell)
     monkeypatch.setattr(WorkloadRunner, "time", time_in_a_spell)
-    monkeypatch.setattr(gate, "cores_busy", lambda: False)
+    monkeypatch.setattr(gate, "cores_busy", lambda _: False)
     monkeypatch.setattr(gate.time, "sleep", paused.append)
     findings = check(session, store, workloads)
     assert [(finding.config_id, finding.verdict) for finding in findings] == [
@@ -123,7 +124,7 @@ def test_busy_cores_double_the_limit_for_a_stored_size(session, store, tmp_path,
     monkeypatch.setattr(
         WorkloadRunner, "time", lambda _, trials: [ours if t.config.local_size == (8,) else 1000 for t in trials]
     )
-    monkeypatch.setattr(gate, "cores_busy", lambda: busy)
+    monkeypatch.setattr(gate, "cores_busy", lambda _: busy)
     monkeypatch.setattr(gate, "PAUSE_S", 0)
     (finding,) = check(session, store, [workload], limit=0.1)
     forgiven &= session.device.type_name == "CPU"  # a GPU's launches do not run on the cores
@@ -131,17 +132,10 @@ def test_busy_cores_double_the_limit_for_a_stored_size(session, store, tmp_path,
     assert any("cores are busy" in note for note in finding.notes) == forgiven
 
 
-@pytest.mark.parametrize(("share", "busy"), [(1.0, False), (0.95, False), (0.66, True), (0.1, True)])
-def test_cores_are_busy_when_a_spinning_thread_must_take_turns(monkeypatch, share, busy):
-    clock = SimpleNamespace(now=100.0, thread_time=lambda: share * clock.now)
-
-    def tick():
-        clock.now += 0.001
-        return clock.now
-
-    clock.perf_counter = tick
-    monkeypatch.setattr(doubts, "time", clock)
-    assert doubts.cores_busy() == busy
+def test_cores_are_busy_when_the_agent_must_take_turns(session):
+    for percent, busy in ("100", False), ("95", False), ("66", True), ("10", True):
+        assert doubts.cores_busy(SimpleNamespace(fact=lambda _, percent=percent: percent)) == busy
+    assert 0 < int(session.fact(Fact.FREE_CORE)) < 110
 
 
 def test_another_devices_baseline_counts_only_on_request(session, store, tmp_path):

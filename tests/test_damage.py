@@ -1,8 +1,8 @@
-"""A size that damages the child's memory costs only itself."""
+"""A size that damages the agent's memory costs only itself."""
 
 import pytest
 
-from lwstune.measure import protocol
+from lwstune.measure.loaded import LoadedWorkload
 from lwstune.measure.session import ChildLost, DeviceSession
 from lwstune.tuning import measuring
 from lwstune.tuning.jobs import Job, Options
@@ -30,33 +30,44 @@ def test_on_a_cpu_a_write_that_misses_the_canary_is_caught_at_once(session, tmp_
 
 
 class DiesLater(DeviceSession):
-    """Once size 1 has run, the child survives one more request. Until then every time that it reports is 100 ns."""
+    """Once size 1 has run, the agent survives one more request. Until then every time that it reports is 100 ns."""
 
     left = None
+
+    def __init__(self, monkeypatch):
+        super().__init__()
+        time, verify = LoadedWorkload.time, LoadedWorkload.verify
+
+        def timed(loaded, trials, *limits):
+            samples = time(loaded, trials, *limits)
+            return [100] * len(samples) if self.is_damaged_by(trials) else samples
+
+        def verified(loaded, trial, *how):
+            self.is_damaged_by([trial])
+            return verify(loaded, trial, *how)
+
+        monkeypatch.setattr(LoadedWorkload, "time", timed)
+        monkeypatch.setattr(LoadedWorkload, "verify", verified)
+
+    def is_damaged_by(self, trials):
+        if self.left is None and any(trial.config.local_size == (1,) for trial in trials):
+            self.left = 1
+        return self.left is not None
 
     def close(self):
         self.left = None
         super().close()
 
-    def _send(self, request, *limits):
+    def do(self, *work):
         if self.left == 0:
             self.close()
-            raise ChildLost("crashed", "the process died (Aborted)", protocol.NO_TRIAL)
-        reply = super()._send(request, *limits)
-        trials = (
-            request.arguments[0] if request.method == "time" else request.arguments[:1] * (request.method == "verify")
-        )
-        if self.left is not None:
-            self.left -= 1
-        elif any(trial.config.local_size == (1,) for trial in trials):
-            self.left = 1
-        if self.left is not None and request.method == "time":
-            return [100] * len(reply[0]), reply[1]
-        return reply
+            raise ChildLost("crashed", "the process died (Aborted)")
+        self.left = self.left and self.left - 1
+        return super().do(*work)
 
 
-def test_a_child_that_dies_later_costs_one_size_and_all_that_it_measured(session, tmp_path):
-    with DiesLater() as dying:
+def test_an_agent_that_dies_later_costs_one_size_and_all_that_it_measured(session, tmp_path, monkeypatch):
+    with DiesLater(monkeypatch) as dying:
         dying.use(session.device)
         result = measure(dying, tmp_path)
         assert failures(result) == {(1,): "crashed"} and len(result.candidates) == 4 and result.size_sensitive

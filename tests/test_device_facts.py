@@ -2,18 +2,17 @@
 
 import struct
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pyopencl as cl
 import pytest
 
 from lwstune import ops
+from lwstune.device.wire import Op, Subject
 from lwstune.families import winograd
-from lwstune.measure import device_queue, hardware
-from lwstune.measure.device_queue import DeviceQueue
+from lwstune.measure import device_queue, hardware, memory
 from lwstune.measure.launcher import Launcher
-from lwstune.measure.memory import Allocator, make_image
+from lwstune.measure.memory import buffer_of, make_image
 from lwstune.measure.roles import find_roles
 from lwstune.measure.session import DeviceSession
 from lwstune.opencl.programs import BuildError, CompileContext
@@ -21,8 +20,13 @@ from lwstune.ops import bound
 from lwstune.source.access_pattern import as_built_on
 from lwstune.source.bundled import bundled_source
 from lwstune.source.facts import Analysis
+from lwstune.source.on_device import device_target
 from lwstune.suite import load_suites
 from lwstune.workload.arguments import Image
+from lwstune.workload.device import identify
+from lwstune.workload.images import ADDRESSING_MODES, CHANNEL_TYPES, CHANNELS, FILTER_MODES
+from lwstune.workload.non_uniform import offered_by
+from lwstune.workload.sizes import device_limits
 from support import board, on, tune, write_suite
 
 # The compiler's own headers have been read by then, so only the text that follows is held to it.
@@ -69,31 +73,49 @@ def test_an_operator_is_told_too(queue, monkeypatch):
 
 
 @pytest.mark.parametrize("cpu", [0, 1])
-def test_the_harness_needs_no_64_bit_integers(queue, monkeypatch, cpu):
+def test_the_harness_needs_no_64_bit_integers(session, queue, monkeypatch, cpu):
     monkeypatch.setattr(device_queue, "cpu_option", lambda _: f"-DCPU={cpu}")
     with pytest.raises(BuildError):
         CompileContext(queue.context).program(NO_64_BITS + "kernel void k(ulong n) {}", ())
     monkeypatch.setattr(device_queue, "bundled_source", lambda name: NO_64_BITS + bundled_source(name))
-    device = DeviceQueue(queue.device)
-    device.scrub_local_memory(64)
     words = np.zeros(4 * (2**16 + 3), np.uint32)  # so that both parts of the count matter
-    sums = []
-    for words[-1] in (0, 1, 0):
-        sums.append(device.checksum(on(device.queue, words).data, words.nbytes))
+
+    def checksum(device):
+        device.scrub_local_memory(64)
+        device.checksum(buffer_of(device, words.view(np.uint8)), words.nbytes, sums := device.take_buffer(256), 0)
+        return device.driver.read(sums, 256)
+
+    with DeviceSession() as apart:
+        apart.use(session.device)
+        sums = [apart.do(checksum) for words[-1] in (0, 1, 0)]
     assert sums[0] == sums[2] != sums[1]
 
 
-def test_images_are_made_with_the_access_that_the_kernel_declares(queue, tmp_path):
+def test_images_are_made_with_the_access_that_the_kernel_declares(session, tmp_path):
     source = """kernel void k(read_only image2d_t in, write_only image2d_t out) {
         write_imagef(out, (int2)(get_global_id(0), 0), (float4)get_image_width(in)); }"""
     image = '{ image = "rgba", dtype = "f32", shape = [4, 8, 4] }'
     (workload,) = write_suite(tmp_path, source, f"global_size = [8]\nargs = [{image}, {image}]")
     roles = find_roles(workload, Analysis(group_blind=True, judged=True))
-    launcher = Launcher(Allocator(DeviceQueue(queue.device)), workload, roles)
     flags, access = cl.mem_flags, cl.kernel_arg_access_qualifier
-    assert [block.image.flags for block in launcher.blocks] == [flags.READ_ONLY, flags.WRITE_ONLY]
-    for accesses in {access.READ_WRITE}, {access.READ_ONLY, access.WRITE_ONLY}, set():
-        assert make_image(queue.context, Image(0, (8, 4), "rgba", "float"), accesses).flags == flags.READ_WRITE
+
+    def check(device):
+        def flags_of(image):
+            return device.driver.agent.ask(Op.QUERY, Subject.IMAGE, image, cl.mem_info.FLAGS).number()
+
+        blocks = Launcher(device, workload, roles).blocks
+        assert [flags_of(block.image) for block in blocks] == [flags.READ_ONLY, flags.WRITE_ONLY]
+        for accesses in {access.READ_WRITE}, {access.READ_ONLY, access.WRITE_ONLY}, set():
+            assert flags_of(make_image(device, Image(0, (8, 4), "rgba", "float"), accesses)) == flags.READ_WRITE
+
+    session.do(check)
+
+
+def test_the_numbers_for_images_are_those_of_khronos():
+    assert all(memory._ORDERS[name] == getattr(cl.channel_order, name.upper()) for name in CHANNELS)
+    assert {name: getattr(cl.channel_type, name.upper()) for name in CHANNEL_TYPES} == memory._TYPES
+    for first, names, known in (0x1130, ADDRESSING_MODES, cl.addressing_mode), (0x1140, FILTER_MODES, cl.filter_mode):
+        assert [getattr(known, name.upper()) - first for name in names] == list(range(len(names)))
 
 
 def test_a_null_argument_arrives_as_one(session, store, tmp_path):
@@ -104,13 +126,9 @@ def test_a_null_argument_arrives_as_one(session, store, tmp_path):
     assert outcome.status == "tuned", outcome.note
 
 
-def test_every_driver_of_a_card_names_the_same_hardware(monkeypatch):
+def test_every_driver_of_a_card_names_the_same_hardware():
     def name(extensions, answers, kind=4):
-        def query(device, name, layout):
-            return struct.unpack(layout, answers[name]) if name in answers else ()
-
-        monkeypatch.setattr(hardware, "_query", query)
-        return hardware.hardware_of(SimpleNamespace(type=kind, host_unified_memory=False, extensions=extensions))
+        return hardware.hardware_of(board()._replace(type=kind, extensions=extensions), answers)
 
     khr, uuid = {0x410F: struct.pack("4I", 0, 0xC3, 2, 0)}, {0x106A: bytes(range(16))}
     assert {
@@ -124,6 +142,9 @@ def test_every_driver_of_a_card_names_the_same_hardware(monkeypatch):
     assert name("cl_khr_device_uuid", uuid, kind=2) == "host"
 
 
-def test_a_query_that_pyopencl_lacks_reaches_the_driver(queue):
-    assert hardware._query(queue.device, cl.device_info.MAX_COMPUTE_UNITS, "I") == (queue.device.max_compute_units,)
-    assert hardware._query(queue.device, 0x0FFF, "I") == ()
+def test_the_agent_describes_a_device_as_pyopencl_does(session, queue):
+    told, device = session.device, queue.device
+    assert told.id == identify(device) and device_limits(told) == device_limits(device)
+    assert device_target(told) == device_target(device) and offered_by(told) == offered_by(device)
+    for name in "max_mem_alloc_size", "local_mem_size", "global_mem_cache_size", "host_unified_memory":
+        assert getattr(told, name) == getattr(device, name)

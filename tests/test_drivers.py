@@ -8,14 +8,11 @@ import pyopencl as cl
 import pytest
 
 from lwstune import Kernel, ops
-from lwstune.doctor.trials import Trials
+from lwstune.doctor.trials import TRIALS
 from lwstune.errors import LwstuneError
 from lwstune.families import winograd
-from lwstune.measure import clock
-from lwstune.measure.device_queue import DeviceQueue
 from lwstune.opencl.live import root_of
 from lwstune.opencl.programs import CompileContext
-from lwstune.ops import operators
 from lwstune.source.bundled import bundled_source
 from support import on
 
@@ -27,26 +24,22 @@ def test_doctor_finds_that_everything_works(cli):
     assert [trial["works"] for trial in report["trials"]] == [True] * 10
 
 
-def test_doctor_names_the_trial_that_killed_its_process(cli, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(
-        "import os, sys\nif 'lwstune.doctor.trials' in sys.orig_argv:\n"
-        "    import pyopencl\n    pyopencl.Kernel.__call__ = lambda *_: os.abort()\n"
-    )
-    (report,) = cli("doctor", "--json", "--device", "0", status=1, PYTHONPATH=str(tmp_path)).json
-    build, launch, clock, *_ = report["trials"]
-    assert build["works"] and "died" in launch["detail"] and clock["detail"] == "not tried"
+def test_doctor_names_the_trial_that_killed_its_process_and_goes_on(cli, scripted_driver):
+    settings = {"OPENCL_LAYERS": scripted_driver, "SCRIPT_ABORT": "pixelwise_mul"}
+    (report,) = cli("doctor", "--json", "--device", "0", status=1, **settings).json
+    failed = {trial["trial"]: trial["detail"] for trial in report["trials"] if not trial["works"]}
+    assert failed == {"multiply": "the process died (Aborted): the script says so"}
 
 
 @pytest.mark.parametrize("loop", ["first < channels;", "v < 16; v++, dst"])
-def test_doctor_reaches_the_winograd_code_for_many_channels(queue, monkeypatch, loop):
-    if not queue.device.type & cl.device_type.CPU:
+def test_doctor_reaches_the_winograd_code_for_many_channels(session, monkeypatch, loop):
+    if session.device.type_name != "CPU":
         pytest.skip("only a CPU has that code")
     source = bundled_source("winograd_output.cl")
     assert loop in source
     monkeypatch.setattr(winograd, "bundled_source", lambda _: source.replace(loop, "get_work_dim() == 0 && " + loop))
-    monkeypatch.setattr(operators, "_cached_operation", operators._cached_operation.__wrapped__)
     with pytest.raises(LwstuneError, match=r"wrong in .* with 19 channels"):
-        Trials(queue.device).winograd()
+        session.do(TRIALS["Winograd"])
 
 
 def test_a_kernel_outlives_its_programs_place_in_the_cache(queue):
@@ -97,18 +90,11 @@ def test_a_repeated_call_flushes_what_it_is_told_to_wait_for(queue):
 
 
 @pytest.mark.parametrize(
-    ("lie", "reason"),
-    [
-        (lambda start, end: (start, start + (end - start) // 42), "times what the wall clock does"),
-        (lambda start, end: (0, 0), "0 times"),
-        (lambda start, end: (10**9, 10**9 + 4_000_000), "overlap"),
-    ],
+    ("lie", "reason"), [(1 / 42, "times what the wall clock does"), (0, "0 times"), ("batch", "overlap")]
 )
-def test_a_scripted_clock_that_runs_short_or_times_whole_batches_is_noticed(queue, monkeypatch, lie, reason):
-    honest = clock.interval
-    monkeypatch.setattr(clock, "interval", lambda event: lie(*honest(event)))
-    assert reason in DeviceQueue(queue.device).why_events_lie
+def test_a_scripted_clock_that_runs_short_or_times_whole_batches_is_noticed(scripted, lie, reason):
+    assert reason in scripted(SCRIPT_CLOCK=lie).why_events_lie()
 
 
-def test_an_honest_clock_is_believed(queue):
-    assert bool(DeviceQueue(queue.device).why_events_lie) == (queue.device.platform.name == "rusticl")
+def test_an_honest_clock_is_believed(session):
+    assert bool(session.why_events_lie()) == (session.device.platform.name == "rusticl")

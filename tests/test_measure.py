@@ -7,7 +7,6 @@ import psutil
 import pytest
 
 from lwstune import InputError
-from lwstune.measure import child, timing
 from lwstune.measure.launcher import Launcher
 from lwstune.measure.protocol import Trial
 from lwstune.measure.runner import WorkloadRunner
@@ -160,37 +159,15 @@ def test_an_expected_file_is_met_within_the_tolerance(session, store, tmp_path, 
     assert tune_one(session, store, tmp_path, kernel("x[get_global_id(0)] = 1;"), entry).status == status
 
 
-class InProcess(DeviceSession):
-    """Serves requests in this process, so that a test can tamper with the device's answers."""
-
-    def __init__(self, device):
-        super().__init__()
-        self.close()
-        self.use(device)
-        self.handler = child.RequestHandler(lambda index: None, verify=None)
-
-    def _send(self, request, *limits):
-        return self.handler.handle(request)
-
-
-@pytest.mark.parametrize("lie", [lambda ns: 0, lambda ns: -ns, lambda ns: ns // 1000])
-@pytest.mark.parametrize("liars", ["all sizes", "one size"])
-def test_lying_events_give_way_to_the_wall_clock(session, store, tmp_path, monkeypatch, lie, liars):
-    honest, enqueue, lies = timing.event_ns, Launcher.enqueue, {}
-
-    def marking(launcher, trial):
-        event = enqueue(launcher, trial)
-        lies[event.int_ptr] = liars == "all sizes" or trial.config.local_size == (8,)
-        return event
-
-    monkeypatch.setattr(Launcher, "enqueue", marking)
-    monkeypatch.setattr(timing, "event_ns", lambda event: lie(honest(event)) if lies[event.int_ptr] else honest(event))
+@pytest.mark.parametrize("lie", [0, -1, 0.001])
+@pytest.mark.parametrize("liars", [{}, {"SCRIPT_LIAR": 8}])
+def test_lying_events_give_way_to_the_wall_clock(scripted, store, tmp_path, lie, liars):
     source = kernel(
         "for (int i = 0; i < (get_local_size(0) == 8 ? 9 : 1); i++) { "
         + WORK.replace("v = 1", "v = x[get_global_id(0)] * 0").replace("= v;", "= v + get_global_id(0);")
         + " }"
     )
-    outcome = tune_one(InProcess(session.device), store, tmp_path, source)
+    outcome = tune_one(scripted(SCRIPT_CLOCK=lie, **liars), store, tmp_path, source)
     assert (outcome.served.timer, outcome.rejected) == ("wall", ())
     assert (8,) in tried(store) and outcome.served.local_size != (8,)
 
@@ -200,16 +177,15 @@ def test_a_kernel_that_differs_from_itself(session, store, tmp_path, monkeypatch
     """As float atomics do. A hidden argument makes it so on every device."""
     enqueue, noise = Launcher.enqueue, np.random.default_rng(0)
 
-    def jittered(launcher, trial):
+    def jittered(launcher, trial, index):
         if trial.code == "subject":
-            launcher._prepared(trial)[1].kernel.set_arg(1, np.float32(noise.uniform(-jitter, jitter)))
-        return enqueue(launcher, trial)
+            launcher._varied.add(1)
+            launcher._scalars[1] = np.float32(noise.uniform(-jitter, jitter)).tobytes()
+        enqueue(launcher, trial, index)
 
     monkeypatch.setattr(Launcher, "enqueue", jittered)
     source = kernel("x[get_global_id(0)] += 1 + e;", "global float *x, float e")
-    outcome = tune_one(
-        InProcess(session.device), store, tmp_path, source, OUT.replace("}]", '}, { dtype = "f32", value = 0 }]')
-    )
+    outcome = tune_one(session, store, tmp_path, source, OUT.replace("}]", '}, { dtype = "f32", value = 0 }]'))
     assert (outcome.status, outcome.rejected) == (status, ())
     assert status == "tuned" or "from run to run" in outcome.note
 
@@ -261,7 +237,7 @@ def test_a_new_driver_and_a_cold_cache_are_measured_again(session, store, tmp_pa
     ]
 
 
-def test_the_child_is_not_served_counted_or_recorded_with_its_parent(monkeypatch):
+def test_the_agent_is_not_served_counted_or_recorded_with_its_parent(monkeypatch):
     names = {"LWSTUNE_PLAN", "LWSTUNE_LEARN", "LWSTUNE_JOURNAL", "LWSTUNE_RECORD"}
     for name in names:
         monkeypatch.setenv(name, "/absent")

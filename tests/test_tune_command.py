@@ -1,4 +1,3 @@
-import os
 import signal
 import subprocess
 import sys
@@ -78,9 +77,8 @@ def test_bad_input_is_refused_before_any_database_exists(cli, tmp_path, db):
     assert not db.exists()
 
 
-def test_with_no_device_it_says_what_to_install(cli, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("import pyopencl\npyopencl.get_platforms = list\n")
-    hidden = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+def test_with_no_device_it_says_what_to_install(cli, scripted_driver):
+    hidden = {"OPENCL_LAYERS": scripted_driver, "SCRIPT_NO_DEVICES": "1"}
     assert "pocl-opencl-icd" in cli("tune", "smoke", status=3, **hidden).err
 
 

@@ -7,6 +7,13 @@ class LwstuneError(Exception):
     exit_status = 1
 
 
+class BuildError(LwstuneError):
+    """Its one argument is the compiler's log."""
+
+    def __str__(self) -> str:
+        return f"the build failed:\n{self.args[0]}"
+
+
 class InputError(LwstuneError, ValueError):
     """A file, flag or argument is wrong. The message names it and the cure."""
 

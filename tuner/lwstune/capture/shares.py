@@ -22,7 +22,7 @@ def events_lie(launches: Sequence[Recorded]) -> bool:
         for device in session.devices():
             if device.id in used:
                 session.use(device)
-                if session.child.why_events_lie():
+                if session.why_events_lie():
                     return True
     return False
 

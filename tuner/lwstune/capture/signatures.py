@@ -5,8 +5,9 @@ from typing import cast
 
 import pyopencl as cl
 
+from lwstune.errors import BuildError
 from lwstune.opencl import verdicts
-from lwstune.opencl.programs import BuildError, compile_context, parameters
+from lwstune.opencl.programs import compile_context, parameters
 from lwstune.source.facts import Analysis, Field, Kind, Layout, Parameter
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Launch

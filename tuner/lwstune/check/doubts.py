@@ -7,10 +7,10 @@ Another process on the cores moves the sizes against each other by up to 20% for
 outwaits and no retuning cures. A look taken under such load counts only past twice the limit.
 """
 
-import time
 from statistics import median
 
 from lwstune.check.sampling import TrialSampler
+from lwstune.device.wire import Fact
 from lwstune.measure.protocol import Trial
 from lwstune.measure.runner import WorkloadRunner
 from lwstune.measure.session import DeviceSession
@@ -23,16 +23,13 @@ PAUSE_S = 0.5  # at least, from the start of one look to the next
 _EXCUSED = 2  # looks that a rival may fail to win
 _LOOK_NS = 100_000_000  # of launches at the stored size, within these rounds:
 _FEWEST_ROUNDS, _MOST_ROUNDS = 2, 48
-_SPIN_S = 0.05
 _FREE_SHARE = 0.8  # of a core, that a spinning thread gets unless it has to take turns
 
 
-def cores_busy() -> bool:
-    """Whether other work leaves this process no core to itself."""
-    start, used = time.perf_counter(), time.thread_time()
-    while (elapsed := time.perf_counter() - start) < _SPIN_S:
-        pass
-    return time.thread_time() - used < _FREE_SHARE * elapsed
+def cores_busy(session: DeviceSession) -> bool:
+    """Whether other work leaves the agent no core to itself."""
+    percent = session.fact(Fact.FREE_CORE)[:9]
+    return percent.isdecimal() and int(percent) < 100 * _FREE_SHARE
 
 
 class Doubt:

@@ -79,7 +79,7 @@ def _settle(session: DeviceSession, device: DeviceInfo, doubts: list[tuple[Findi
     for look in range(1, LOOKS + 1):
         if not doubts:
             return
-        busy = device.type_name == "CPU" and cores_busy()
+        busy = device.type_name == "CPU" and cores_busy(session)
         time.sleep(max(0.0, due - time.monotonic()))
         due = time.monotonic() + PAUSE_S
         unsettled = []

@@ -1,4 +1,4 @@
-"""`doctor`: trying what works on a device, in a process that may crash or hang."""
+"""`doctor`: trying what works on a device, through an agent that may crash or hang."""
 
 from lwstune.doctor.examination import Result, examine, versions
 

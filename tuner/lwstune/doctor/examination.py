@@ -1,22 +1,25 @@
 """Running the trials on one device, and saying which of them ended how."""
 
-import json
 import platform
-import subprocess
-import sys
 import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import NamedTuple
 
 from lwstune.capture import native
 from lwstune.capture.summary import read_summary
-from lwstune.errors import LwstuneError
+from lwstune.device.agent import Agent, ChildLost
+from lwstune.doctor.trials import TRIALS
+from lwstune.errors import CannotRun, LwstuneError
+from lwstune.measure.device_queue import DeviceQueue
 from lwstune.measure.devices import DeviceInfo
-from lwstune.textfile import decode
+from lwstune.measure.hardware import start_listing
+from lwstune.measure.launch import Refused
 
-TRIALS = ("build", "launch", "clock", "non-uniform groups", "analysis", "multiply", "reshape", "Winograd", "loader")
 _TRIALS_S, _LAYER_S = 45, 10
+_REMOTE_PATIENCE = 6  # times as long, as a board compiles slowly
 
 
 class Result(NamedTuple):
@@ -34,10 +37,7 @@ def versions() -> str:
 
 
 def examine(device: DeviceInfo) -> list[Result]:
-    results, ending = _run(device, TRIALS, _TRIALS_S, None)
-    for number, trial in enumerate(TRIALS[len(results) :]):
-        results.append(Result(trial, False, "not tried" if number else ending))
-    return [*results, _layer(device)]
+    return [*_run(device, list(TRIALS), _TRIALS_S, {}), _layer(device)]
 
 
 def _layer(device: DeviceInfo) -> Result:
@@ -49,23 +49,33 @@ def _layer(device: DeviceInfo) -> Result:
             environment = native.with_library(Path(name), {"LWSTUNE_PLAN": str(empty)})
         except LwstuneError as error:
             return Result("layer", False, str(error))
-        results, ending = _run(device, ("launch",), _LAYER_S, environment)
+        (launch,) = _run(device, ["launch"], _LAYER_S, environment)
         seen = read_summary(Path(name)).totals["launches"]
-    if not results or not results[0].works:
-        return Result("layer", False, f"a launch under it failed: {results[0].detail if results else ending}")
+    if not launch.works:
+        return Result("layer", False, f"a launch under it failed: {launch.detail}")
     return Result("layer", seen == 1, f"it saw {seen} of 1 launches")
 
 
-def _run(
-    device: DeviceInfo, trials: tuple[str, ...], seconds: float, environment: dict[str, str] | None
-) -> tuple[list[Result], str]:
-    """The results that came, and why any others did not."""
-    command = [sys.executable, "-P", "-m", "lwstune.doctor.trials", *map(str, device.address), *trials]
-    try:
-        done = subprocess.run(command, env=environment, capture_output=True, timeout=seconds, check=False)
-        printed, last_words = done.stdout, decode(done.stderr).strip().rpartition("\n")[2]
-        ending = f"the process died with status {done.returncode}: {last_words}"
-    except subprocess.TimeoutExpired as late:
-        printed, ending = late.stdout or b"", f"it did not finish within {seconds:g} s"
-    # A driver may print too.
-    return [Result(*json.loads(line)) for line in printed.splitlines() if line.startswith(b'["')], ending
+def _run(device: DeviceInfo, trials: Sequence[str], seconds: float, settings: Mapping[str, str]) -> Iterator[Result]:
+    """A trial that costs the agent is the only one to fail, unless it has used up the time."""
+    seconds *= _REMOTE_PATIENCE if device.on else 1
+    left, deadline = list(trials), time.monotonic() + seconds
+    while left:
+        with Agent(device.on, settings=settings) as agent:
+            agent.deadline, queue = deadline, None
+            start_listing(agent)
+            while left:
+                trial = left.pop(0)
+                try:
+                    queue = queue or DeviceQueue(agent, device)
+                    yield Result(trial, True, TRIALS[trial](queue))
+                except CannotRun:
+                    raise
+                except (LwstuneError, Refused, ChildLost) as error:
+                    yield Result(trial, False, str(error))
+                    if queue is None or isinstance(error, ChildLost):
+                        break
+                except TimeoutError:
+                    yield Result(trial, False, f"it did not finish within {seconds:g} s")
+                    yield from (Result(each, False, "not tried") for each in left)
+                    return

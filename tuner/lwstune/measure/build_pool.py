@@ -1,32 +1,35 @@
-"""Building programs on many cores. Each builder is a process, as drivers build one program at a time in each."""
+"""Building programs on many cores. Each builder is an agent, as drivers build one program at a time in each."""
 
-import os
 import threading
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from functools import partial
 
-from lwstune.errors import LwstuneError
+from lwstune.device.agent import Agent, ChildLost
+from lwstune.errors import BuildError, CannotRun, LwstuneError
+from lwstune.measure.device_queue import open_driver
 from lwstune.measure.devices import DeviceInfo
+from lwstune.measure.hardware import start_listing
 from lwstune.measure.launch import Refused, program_for
-from lwstune.measure.session import Child, ChildLost, DeviceSession, handler_behind
+from lwstune.measure.launcher import build_failure
+from lwstune.measure.session import DeviceSession
 from lwstune.source.access_pattern import as_built_on
+from lwstune.source.options import POCL
 from lwstune.workload.config import Config
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Built, Failure
 
 _FIRST_BUILDERS, _MOST_BUILDERS = 6, 32
+_MOST_REMOTE_BUILDERS = 4  # each is a connection, and sshd refuses many that start at once
 _MEASURING_S = 0.06  # about what timing and checking one build takes: more builders than keep that busy are idle
 _LONGEST_WAIT_S = 0.5  # after which there may be more slots to fill
 _BYTES_FOR_A_BUILDER = 1 << 29  # of the host's memory, and of the device's for its context
 
 
 def builder_count(device: DeviceInfo) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    host_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    room = host_bytes if device.hardware == "host" else min(host_bytes, device.global_mem_size)
-    return max(1, min(cores, _MOST_BUILDERS, room // 2 // _BYTES_FOR_A_BUILDER))
+    room = device.host_memory if device.hardware == "host" else min(device.host_memory, device.global_mem_size)
+    most = _MOST_REMOTE_BUILDERS if device.on else _MOST_BUILDERS
+    return max(1, min(device.host_cores, most, room // 2 // _BYTES_FOR_A_BUILDER))
 
 
 class BuildPool:
@@ -40,10 +43,10 @@ class BuildPool:
         self._most = builder_count(device)
         # A thread takes a build only once its process is ready, so that none waits for one to start.
         self._threads = ThreadPoolExecutor(self._most, initializer=self._start_builder)
-        self._own = threading.local()  # a thread's `child`
+        self._own = threading.local()  # a thread's `driver`
         self._futures: dict[Future[Built], Config] = {}
-        self._children: list[Child] = []
-        self._busy: set[Child] = set()
+        self._children: list[Agent] = []
+        self._busy: set[Agent] = set()
         self._closed = self._released = False
         self._began = time.monotonic()
         self._longest_s = 0.0
@@ -103,33 +106,40 @@ class BuildPool:
     def _stop_builders(self) -> None:
         self._threads.shutdown()
         while self._children:
-            self._children.pop().stop()
+            self._children.pop().close()
 
     def _start_builder(self) -> None:
         """If the machine or the device takes no further process, the one that launches makes the builds itself."""
-        self._own.child, self._own.lost = None, False
-        with suppress(OSError, ChildLost):
-            self._children.append(child := Child())
+        self._own.driver, self._own.lost = None, False
+        with suppress(CannotRun, ChildLost):
+            self._children.append(child := Agent(self._device.on))
             if not self._closed:
-                handler_behind(child.ask).start_compiler(self._device.address)
-                self._own.child = child
+                start_listing(child)
+                driver = open_driver(child, self._device, only_builds=True)
+                child.flush()
+                self._own.driver = driver
 
     def _build(self, build: Config) -> Built:
         if self._own.lost:
             self._start_builder()
-        if (child := self._own.child) is None:
+        if (driver := self._own.driver) is None:
             return Built(build, None)
-        start, timeout = time.monotonic(), self._timeout
+        start, timeout, child = time.monotonic(), self._timeout, driver.agent
         self._busy.add(child)
         try:
-            reply = handler_behind(partial(child.ask, deadline=start + timeout)).compile(
-                *program_for(self._workload, build)
-            )
+            child.deadline, program = start + timeout, program_for(self._workload, build)
+            driver.kernel_names(*program)
+            # For a binary, PoCL also compiles code for any local size, which never runs. Its disk cache has the build.
+            reply: bytes | Failure = b"" if self._device.platform.name == POCL else driver.binary(*program)
         except (ChildLost, TimeoutError) as lost:
             child.kill()
             self._own.lost, reply = True, Failure("build_failed", f"while building, {lost}")
             if isinstance(lost, TimeoutError) or lost.cause == "timeout":
                 reply = Failure("timeout", f"did not build within {timeout:g} s; raise --timeout for longer")
+        except BuildError as error:
+            reply = build_failure(error)
+        except CannotRun:
+            raise
         except (LwstuneError, Refused) as error:
             reply = Failure("build_failed", str(error))
         finally:

@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lwstune.errors import CannotRun, InputError
-from lwstune.measure.hardware import hardware_of
 from lwstune.workload.device import DeviceId, identify
 from lwstune.workload.key import Size
 from lwstune.workload.sizes import CPU_DEVICE_TYPE
@@ -15,6 +14,10 @@ NO_DEVICE = (
     "no OpenCL device was found. Install your GPU's OpenCL driver, or a CPU one: "
     "`sudo apt-get install pocl-opencl-icd` (Fedora and Arch: `pocl`), or `pip install 'pyopencl[pocl]'`"
 )
+NO_DEVICE_THERE = (
+    "no OpenCL device was found there. Install its OpenCL driver; if libOpenCL.so is in an unusual place, "
+    "set LWSTUNE_OPENCL to its path in the device's environment"
+)
 
 
 class Platform(NamedTuple):
@@ -23,7 +26,7 @@ class Platform(NamedTuple):
 
 
 class DeviceInfo(NamedTuple):
-    """A copy of a pyopencl device's properties, under the same names."""
+    """A device's properties, under pyopencl's names, and what its agent tells of the machine."""
 
     address: tuple[int, int]  # the platform's index, and the device's in it
     platform: Platform
@@ -36,8 +39,19 @@ class DeviceInfo(NamedTuple):
     max_work_group_size: int
     max_mem_alloc_size: int
     global_mem_size: int
-    hardware: str  # devices that name the same hardware disturb each other's timings
+    hardware: str  # devices of one machine that name the same hardware disturb each other's timings
     local_mem_size: int = 1 << 15
+    extensions: str = ""
+    address_bits: int = 64
+    image_support: int = 0
+    global_mem_cache_size: int = 0
+    endian_little: int = 1
+    host_unified_memory: int = 0
+    non_uniform_work_group_support: int = 0
+    on: str = ""  # the TARGET that it is reached by, or empty for this machine
+    settings: tuple[tuple[str, str], ...] = ()  # of the environment there
+    host_cores: int = 1
+    host_memory: int = 0
 
     @property
     def id(self) -> DeviceId:
@@ -46,13 +60,6 @@ class DeviceInfo(NamedTuple):
     @property
     def type_name(self) -> str:
         return "GPU" if self.type & GPU_DEVICE_TYPE else "CPU" if self.type & CPU_DEVICE_TYPE else "accelerator"
-
-
-def describe(device: Any, address: tuple[int, int]) -> DeviceInfo:
-    hardware = hardware_of(device) or f"{device.name} {address[1]}"
-    platform = Platform(device.platform.name, device.platform.version)
-    copied = {name: getattr(device, name) for name in DeviceInfo._fields[3:] if name != "hardware"}
-    return DeviceInfo(address, platform, tuple(device.max_work_item_sizes), hardware=hardware, **copied)
 
 
 def choose(devices: Sequence[DeviceInfo], wanted: str | None) -> DeviceInfo:
@@ -68,7 +75,7 @@ def choose(devices: Sequence[DeviceInfo], wanted: str | None) -> DeviceInfo:
         found = [device for name, device in names if wanted.lower() in name and not is_index(wanted)]
         if len({device.id for device in found}) > 1:
             raise InputError(f"{source}: matches several devices; give an index.\n{_listing(devices)}")
-    elif choice := os.environ.get("PYOPENCL_CTX"):
+    elif not devices[0].on and (choice := os.environ.get("PYOPENCL_CTX")):
         source = f"PYOPENCL_CTX={choice}"
         platform, device_name = (*choice.split(",")[0].lower().split(":"), "")[:2]
         found = [

@@ -1,14 +1,14 @@
 """A workload's buffers and kernels on the device, ready to be launched with any Config."""
 
-import struct
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-import pyopencl as cl
-
-from lwstune.errors import InputError, LwstuneError
+from lwstune.device.agent import Answer, DriverError
+from lwstune.device.driver import Kernel
+from lwstune.device.wire import Op
+from lwstune.errors import BuildError, InputError, LwstuneError
 from lwstune.measure.data_sets import DataSet
+from lwstune.measure.device_queue import CHECKSUM_BYTES, DeviceQueue
 from lwstune.measure.launch import (
     ConcreteLaunch,
     Refused,
@@ -18,13 +18,13 @@ from lwstune.measure.launch import (
     program_for,
     variant_as_workload,
 )
-from lwstune.measure.memory import Allocator, Block, make_image
+from lwstune.measure.memory import Block, make_canary, make_image, make_sampler
 from lwstune.measure.protocol import YARDSTICK, Code, Trial
 from lwstune.measure.roles import Roles
-from lwstune.measure.signature import check_arguments
-from lwstune.opencl.programs import BuildError, Parameter, kernel_limits, parameters, template_on
+from lwstune.measure.signature import check_arguments, parameters
 from lwstune.source.access_pattern import as_built_on
 from lwstune.source.binary import binary_of
+from lwstune.source.on_device import Parameter, limits_for
 from lwstune.workload.arguments import Argument, Buffer, Image, Local, Sampler, Scalar
 from lwstune.workload.config import Config
 from lwstune.workload.key import Size
@@ -42,42 +42,55 @@ def build_failure(error: BuildError) -> Failure:
 
 @dataclass(frozen=True)
 class _BoundKernel:
-    kernel: cl.Kernel
-    arguments: list[object]  # a kernel does not keep them alive
+    kernel: Kernel
+    scalars: dict[int, bytes]  # the workload's own, by position
     fixed_local_bytes: int
 
 
 class Launcher:
     """Several versions of the workload, each under its Code, share the buffers."""
 
-    def __init__(self, allocator: Allocator, workload: Workload, roles: Roles) -> None:
-        workload = as_built_on(allocator.device_queue.device, workload)
-        self.device_queue, self.workload, self.roles = allocator.device_queue, workload, roles
-        self._allocator = allocator
-        self._local_mem_size = self.device_queue.device.local_mem_size
+    def __init__(self, device_queue: DeviceQueue, workload: Workload, roles: Roles) -> None:
+        workload = as_built_on(device_queue.device, workload)
+        self.device_queue, self.workload, self.roles = device_queue, workload, roles
+        self._driver, self._local_mem_size = device_queue.driver, device_queue.device.local_mem_size
         self._workloads: dict[Code, Workload] = {"subject": workload}
         self._kernels: dict[tuple[Code, str, tuple[str, ...]], _BoundKernel] = {}
         self._launches: dict[Trial, tuple[ConcreteLaunch, _BoundKernel]] = {}
         self._scalars: dict[int, bytes] = {}  # in place of the workload's
+        self._varied: set[int] = set()  # the positions at which any data set had such
+        self._made: dict[Argument, int] = {}  # sub-buffers and samplers
+        device_queue.start_workload(trusted=workload.built_in is not None)
         # Before any memory is spent on arguments that may not fit.
-        kernel = self.device_queue.programs.kernel(workload.source, workload.default_options, workload.kernel)
-        check_arguments(kernel, workload)
-        self._signature = parameters(kernel)  # a kernel that comes from a binary has none
+        kernel = self._kernel(workload.source, workload.default_options, workload.kernel)
+        check_arguments(kernel.facts, workload, device_queue.analyse)
+        self._signature = parameters(kernel.facts)  # a kernel that comes from a binary has none
         images = {arg.memory: arg for arg in workload.args if isinstance(arg, Image)}
-        allocator.start_workload(trusted=workload.built_in is not None)
         self.blocks = [
-            Block(allocator, memory, role.layout, number, self._image_for(images.get(number)))
+            Block(device_queue, memory, role.layout, number, self._image_for(images.get(number)))
             for number, (memory, role) in enumerate(zip(workload.memories, roles.memories, strict=True))
         ]
+        self._canary, self._sums_bytes = make_canary(device_queue), CHECKSUM_BYTES * max(len(self.blocks), 1)
+        self._sums = device_queue.own(self._driver.buffer(self._sums_bytes))
+        self._driver.fill(self._sums, bytes(4), 0, self._sums_bytes)
 
-    def _image_for(self, image: Image | None) -> cl.Image | None:
+    def _kernel(self, code: str | bytes, options: tuple[str, ...], name: str) -> Kernel:
+        kernel = self._driver.kernel(code, options, name)
+        self.device_queue.own(kernel.number)
+        return kernel
+
+    def _limits(self, kernel: Kernel, options: tuple[str, ...] = ()) -> Limits:
+        facts = kernel.facts
+        return limits_for(self.device_queue.device, facts.max_items, facts.multiple, facts.required, options)
+
+    def _image_for(self, image: Image | None) -> int | None:
         if image is None:
             return None
         views = zip(self.workload.args, self._signature or (), strict=False)
         accesses = {
             parameter.access for arg, parameter in views if isinstance(arg, Image) and arg.memory == image.memory
         }
-        return make_image(self.device_queue.queue.context, image, accesses)
+        return make_image(self.device_queue, image, accesses)
 
     def add_baseline(self, workload: Workload) -> Trial:
         """Returns its trial as its program launches it."""
@@ -92,8 +105,7 @@ class Launcher:
 
     def build(self, trial: Trial, binary: bytes) -> Limits:
         """Raises Refused."""
-        bound = self._bound(trial.code, self._version(trial), trial.config, binary)
-        return kernel_limits(bound.kernel, self.device_queue.device)
+        return self._limits(self._bound(trial.code, self._version(trial), trial.config, binary).kernel)
 
     def concrete(self, trial: Trial) -> ConcreteLaunch:
         return self._prepared(trial)[0]
@@ -101,14 +113,13 @@ class Launcher:
     def add_yardstick(self) -> None:
         kernel, device = self.device_queue.yardstick, self.device_queue.device
         if YARDSTICK not in self._launches:
-            width = min(256, kernel_limits(kernel, device).max_items)
+            width = min(256, kernel.facts.max_items)
             nbytes = min(self.workload.bytes_moved // 2, device.max_mem_alloc_size, device.global_mem_size // 8)
             items = max(nbytes // 16 // width, 1) * width
-            buffers = [self._allocator.take(16 * items) for _ in range(2)]
-            for index, buffer in enumerate(buffers):
-                cl.enqueue_fill_buffer(self.device_queue.queue, buffer, b"\x5a" * 16, 0, 16 * items)
-                kernel.set_arg(index, buffer)
-            self._launches[YARDSTICK] = ConcreteLaunch((items,), (width,)), _BoundKernel(kernel, [*buffers], 0)
+            for index in range(2):
+                self._driver.fill(buffer := self.device_queue.take_buffer(16 * items), b"\x5a" * 16, 0, 16 * items)
+                self._driver.set_argument(kernel.number, index, buffer)
+            self._launches[YARDSTICK] = ConcreteLaunch((items,), (width,)), _BoundKernel(kernel, {}, 0)
 
     def limits(self, code: Code) -> Limits:
         workload = self._workloads[code]
@@ -116,9 +127,9 @@ class Launcher:
         device = self.device_queue.device
         if workload.space:
             # NVIDIA reports less for a kernel than it runs. A size that the user spelled out is left to the launch.
-            return kernel_limits(bound.kernel, device)._replace(max_items=device.max_work_group_size)
+            return self._limits(bound.kernel)._replace(max_items=device.max_work_group_size)
         # The options of a binary's build do not say how it was compiled.
-        return kernel_limits(bound.kernel, device, workload.options if binary_of(workload.source) is None else ())
+        return self._limits(bound.kernel, workload.options if binary_of(workload.source) is None else ())
 
     def default_trial(self, code: Code) -> Trial:
         workload, limits = self._workloads[code], self.limits(code)
@@ -137,15 +148,23 @@ class Launcher:
     def set_data(self, data: DataSet) -> None:
         """Fill every buffer and canary anew, and set the scalars."""
         for block, filling in zip(self.blocks, data.fillings, strict=True):
-            block.restore_canary()
+            block.restore_canary(self._canary)
             block.fill(filling)
         if data.zeroed_tail is not None:
             self.blocks[data.zeroed_tail].zero_tail()
-        changed = {*self._scalars, *dict(data.scalars)}
         self._scalars = dict(data.scalars)
-        for bound in self._kernels.values():
-            for index in changed & set(range(len(bound.arguments))):
-                bound.kernel.set_arg(index, self._scalars.get(index, bound.arguments[index]))  # type: ignore[arg-type]
+        self._varied |= self._scalars.keys()
+
+    def checksums(self, wanted: bytes = b"") -> Answer:
+        """Of each block in turn. If they are not those `wanted`, all that is queued after them is skipped."""
+        for number, block in enumerate(self.blocks):
+            block.checksum(self._sums, number * CHECKSUM_BYTES)
+        return self._driver.start_read(self._sums, 0, self._sums_bytes, wanted)
+
+    def changed(self, before: bytes, after: bytes) -> list[Block]:
+        """The blocks whose checksums differ."""
+        spans = (slice(at, at + CHECKSUM_BYTES) for at in range(0, len(before), CHECKSUM_BYTES))
+        return [block for block, span in zip(self.blocks, spans, strict=False) if before[span] != after[span]]
 
     def scrub_local_memory(self, trial: Trial) -> None:
         """So that what an earlier, right launch left there cannot stand in for what this one fails to write."""
@@ -156,24 +175,23 @@ class Launcher:
         launch, bound = self._prepared(trial)
         return bound.fixed_local_bytes + sum(nbytes for _, nbytes in launch.local_bytes)
 
-    def enqueue(self, trial: Trial) -> cl.Event:
+    def enqueue(self, trial: Trial, index: int) -> None:
+        """As part of the next batch. `index` is what is blamed if it kills the agent."""
         launch, bound = self._prepared(trial)
-        for index, nbytes in launch.local_bytes:
-            bound.kernel.set_arg(index, cl.LocalMemory(nbytes))  # type: ignore[arg-type]
-        for index, value in launch.scalars:
-            bound.kernel.set_arg(index, value)
-        try:
-            return cl.enqueue_nd_range_kernel(
-                self.device_queue.queue, bound.kernel, launch.global_size, launch.local_size, launch.global_offset
-            )
-        except cl.Error as error:
-            raise Refused(str(error)) from None
+        kernel = bound.kernel.number
+        for position in self._varied & bound.scalars.keys():
+            self._driver.set_argument(kernel, position, self._scalars.get(position, bound.scalars[position]))
+        for position, nbytes in launch.local_bytes:
+            self._driver.set_argument(kernel, position, local_bytes=nbytes)
+        for position, value in launch.scalars:
+            self._driver.set_argument(kernel, position, value)
+        self._driver.launch(kernel, launch.global_size, launch.local_size, launch.global_offset, index)
 
     def _version(self, trial: Trial) -> Workload:
         workload = self._workloads[trial.code]
         if not trial.config.specialization:
             return workload
-        template = template_on(self.device_queue.queue.context, workload.source, workload.options, workload.kernel)
+        template = self.device_queue.template(workload)
         return variant_as_workload(workload, Recipe.read(trial.config.specialization), template)
 
     def _prepared(self, trial: Trial) -> tuple[ConcreteLaunch, _BoundKernel]:
@@ -195,12 +213,10 @@ class Launcher:
             workload = self._workloads[code]
             is_default = (source, options) == (workload.source, workload.default_options)
             try:
-                kernel = self._from_binary(binary, options) or self.device_queue.programs.kernel(
-                    source, options, version.kernel
-                )
-                if code == "baseline" or kernel.num_args != len(workload.args):
-                    check_arguments(kernel, workload)
-                signature = self._signature if code == "subject" else parameters(kernel)
+                kernel = self._from_binary(binary, options) or self._kernel(source, options, version.kernel)
+                if code == "baseline" or kernel.facts.argument_count != len(workload.args):
+                    check_arguments(kernel.facts, workload, self.device_queue.analyse)
+                signature = self._signature if code == "subject" else parameters(kernel.facts)
                 self._kernels[code, source, options] = self._bind(kernel, workload, signature)
             except (BuildError, InputError) as error:
                 if is_default:
@@ -210,47 +226,48 @@ class Launcher:
                 raise Refused(str(error)) from None
         return self._kernels[code, source, options]
 
-    def _from_binary(self, binary: bytes, options: tuple[str, ...]) -> cl.Kernel | None:
-        if binary:
-            with suppress(cl.Error), warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                program = cl.Program(self.device_queue.queue.context, [self.device_queue.device], [binary])
-                return cl.Kernel(program.build([*options, "-cl-kernel-arg-info"]), self.workload.kernel)
+    def _from_binary(self, binary: bytes, options: tuple[str, ...]) -> Kernel | None:
+        with suppress(BuildError, InputError):
+            return self._kernel(binary, options, self.workload.kernel) if binary else None
         return None
 
-    def _bind(self, kernel: cl.Kernel, workload: Workload, signature: list[Parameter] | None) -> _BoundKernel:
-        local_bytes = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self.device_queue.device)
-        arguments: list[object] = []
-        for index, arg in enumerate(workload.args):
-            if isinstance(arg, Local) and follows_config(workload, index):
-                arguments.append(None)  # set at each launch
-                continue
-            if isinstance(arg, Local):
-                local_bytes += arg.nbytes
-                if local_bytes > self._local_mem_size:
-                    raise InputError(
-                        f"args[{index}]: the device has {self._local_mem_size} bytes of local memory; use less"
-                    )
-            try:
-                arguments.append(self._value(arg, constant=bool(signature and signature[index].constant)))
-                kernel.set_arg(index, self._scalars.get(index, arguments[index]))  # type: ignore[arg-type]
-            except cl.Error as error:
-                raise InputError(f"args[{index}]: the device refuses it ({error}); check its size and offset") from None
-        return _BoundKernel(kernel, arguments, local_bytes)
+    def _bind(self, kernel: Kernel, workload: Workload, signature: list[Parameter] | None) -> _BoundKernel:
+        local_bytes, answers = kernel.facts.local_bytes, {}
+        try:
+            for index, arg in enumerate(workload.args):
+                if not isinstance(arg, Local):
+                    value = self._value(arg, constant=bool(signature and signature[index].constant))
+                    answers[index] = self._driver.try_argument(kernel.number, index, value)
+                elif not follows_config(workload, index):  # one that does is set at each launch
+                    local_bytes += arg.nbytes
+                    if local_bytes > self._local_mem_size:
+                        raise InputError(
+                            f"args[{index}]: the device has {self._local_mem_size} bytes of local memory; use less"
+                        )
+                    answers[index] = self._driver.try_argument(kernel.number, index, local_bytes=arg.nbytes)
+            for index, answer in answers.items():  # noqa: B007
+                answer.data()
+        except DriverError as error:
+            if not error.was_asked:
+                raise
+            raise InputError(
+                f"args[{index}]: the device refuses it ({error.name}); check its size and offset"
+            ) from None
+        scalars = {index: arg.packed for index, arg in enumerate(workload.args) if isinstance(arg, Scalar)}
+        return _BoundKernel(kernel, scalars, local_bytes)
 
-    def _value(self, arg: Argument, constant: bool) -> object:
+    def _value(self, arg: Argument, constant: bool) -> int | bytes:
         match arg:
-            case Buffer(memory, nbytes, offset):
-                block = self.blocks[memory]
-                # With its canary, a __constant buffer might pass the device's limit for those.
-                whole = nbytes == block.memory.nbytes and not constant
-                return block.buffer if whole else block.buffer.get_sub_region(offset, nbytes)
+            case Scalar():
+                return arg.packed
             case Image(memory):
-                return self.blocks[memory].image
-            case Sampler(normalized, addressing, filter_mode):
-                modes = (getattr(cl.addressing_mode, addressing.upper()), getattr(cl.filter_mode, filter_mode.upper()))
-                return cl.Sampler(self.device_queue.queue.context, normalized, *modes)
-            case Local(nbytes):
-                return cl.LocalMemory(nbytes)
-            case Scalar() as scalar:
-                return scalar.packed
-        return bytes(struct.calcsize("P"))  # a null handle: before 2026.1.3, pyopencl's set_arg refuses None
+                return self.blocks[memory].image or 0
+            # With its canary, a __constant buffer might pass the device's limit for those.
+            case Buffer(memory, nbytes) if nbytes == self.blocks[memory].memory.nbytes and not constant:
+                return self.blocks[memory].buffer
+            case Buffer(memory, nbytes, offset) if arg not in self._made:
+                part = self._driver.make(Op.SUB_BUFFER, self.blocks[memory].buffer, offset, nbytes)
+                self._made[arg] = self.device_queue.own(part)
+            case Sampler() if arg not in self._made:
+                self._made[arg] = make_sampler(self.device_queue, arg)
+        return self._made.get(arg, 0)  # which is a null pointer

@@ -1,10 +1,10 @@
-"""One workload in the child: its launcher, its stopwatch and its output check."""
+"""One workload on a device: its launcher, its stopwatch and its output check."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from lwstune.errors import LwstuneError
+from lwstune.errors import CannotRun, LwstuneError
 from lwstune.measure.data_sets import (
     DataSet,
     extreme_data,
@@ -16,10 +16,11 @@ from lwstune.measure.data_sets import (
     why_data_hide_errors,
     why_indices_hide_errors,
 )
+from lwstune.measure.device_queue import DeviceQueue
 from lwstune.measure.evidence import why_check_cannot_fail
 from lwstune.measure.launch import Refused
 from lwstune.measure.launcher import Launcher
-from lwstune.measure.memory import Allocator, Block
+from lwstune.measure.memory import Block
 from lwstune.measure.outputs import Reference
 from lwstune.measure.protocol import YARDSTICK, Code, CodeComparison, Loaded, Sample, Setup, Trial, Verifier
 from lwstune.measure.roles import Role, Roles, either, find_roles
@@ -35,13 +36,11 @@ _DRIVERS_OWN_LOCAL_BYTES = 1  # NVIDIA reports this much for a kernel that has n
 
 
 class LoadedWorkload:
-    def __init__(
-        self, allocator: Allocator, setup: Setup, wall_clock: bool, mark: Callable[[int], None], verify: Verifier
-    ) -> None:
+    def __init__(self, device_queue: DeviceQueue, setup: Setup, wall_clock: bool, verify: Verifier) -> None:
         self._workload, self._analysis, self._baseline, self._cold = setup
         self._verify = verify if self._workload.caller_verifies else None
-        self._launcher = Launcher(allocator, self._workload, find_roles(self._workload, self._analysis))
-        self._stopwatch = Stopwatch(self._launcher, mark, wall_clock)
+        self._launcher = Launcher(device_queue, self._workload, find_roles(self._workload, self._analysis))
+        self._stopwatch = Stopwatch(self._launcher, wall_clock)
         self._default = self._launcher.default_trial("subject")
         if self._baseline is not None:
             self._launcher.add_baseline(self._baseline)
@@ -58,6 +57,10 @@ class LoadedWorkload:
         if not self._given.verify_accepts_itself():
             raise LwstuneError("`verify` returned False for the default's own output; mend it, or change the default")
 
+    @property
+    def wall_clock(self) -> bool:
+        return self._stopwatch.wall_clock
+
     def describe(self) -> Loaded:
         codes: list[Code] = ["subject"] if self._baseline is None else ["subject", "baseline"]
         written = self._outputs()
@@ -65,7 +68,6 @@ class LoadedWorkload:
             limits={code: self._launcher.limits(code) for code in codes},
             unexpected=self._given.unexpected(),
             all_expected=bool(written) and all(block.memory.expected for block in written),
-            wall_clock=self._stopwatch.wall_clock,
         )
 
     def build(self, trial: Trial, binary: bytes) -> Limits | Failure:
@@ -75,12 +77,11 @@ class LoadedWorkload:
         except Refused as refusal:
             return refusal.failure
 
-    def time(self, trials: Sequence[Trial], seconds: float, one_by_one: bool) -> tuple[list[Sample], bool]:
-        """The samples, and whether the wall clock is in use."""
+    def time(self, trials: Sequence[Trial], seconds: float, one_by_one: bool) -> list[Sample]:
         if YARDSTICK in trials:
             self._launcher.add_yardstick()
         self._restore_given_data()
-        return self._stopwatch.time(trials, seconds, one_by_one), self._stopwatch.wall_clock
+        return self._stopwatch.time(trials, seconds, one_by_one)
 
     def add_test_data(self) -> str:
         """Why a wrong size could pass even so. Empty if it could not, or if the analysis rules one out."""
@@ -114,8 +115,8 @@ class LoadedWorkload:
             self._on_test_data += [each for each in extremes if each.verify_accepts_itself()]
         return reason
 
-    def verify(self, trial: Trial, on_test_data: bool) -> tuple[Failure | None, bool]:
-        """What is wrong with its output, and whether the wall clock is in use."""
+    def verify(self, trial: Trial, on_test_data: bool) -> Failure | None:
+        """What is wrong with its output."""
         if on_test_data and not self._has_test_data:
             self.add_test_data()
         self._ready_to_time = False
@@ -129,10 +130,9 @@ class LoadedWorkload:
                 self._ready_to_time = len(references) == 1
                 self._restore_given_data()
                 self._stopwatch.audit(trial)
-            failure = Failure("wrong_output", problem) if problem else None
         except Refused as refusal:
-            failure = refusal.failure
-        return failure, self._stopwatch.wall_clock
+            return refusal.failure
+        return Failure("wrong_output", problem) if problem else None
 
     def compare_with_baseline(self, analysis: Analysis) -> CodeComparison:
         """Each version runs at its own default size. Arguments that only today's has keep their given values."""
@@ -184,6 +184,8 @@ class LoadedWorkload:
         for data in data_sets:
             try:
                 references.append(self._reference(trial, data))
+            except CannotRun:
+                raise
             except LwstuneError:
                 continue
         return references
@@ -191,10 +193,9 @@ class LoadedWorkload:
     def _first_mismatch(
         self, trial: Trial, references: Sequence[Reference], among: Sequence[Block] | None = None
     ) -> str | None:
-        for reference in references:
-            if problem := reference.mismatch(trial, among):
-                return problem if reference.data == self._given.data else f"on test data, {problem}"
-        return None
+        if not (found := Reference.first_mismatch(references, trial, among)):
+            return None
+        return found[1] if found[0].data == self._given.data else f"on test data, {found[1]}"
 
     def _restore_given_data(self) -> None:
         if not self._ready_to_time:

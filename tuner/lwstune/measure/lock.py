@@ -1,41 +1,44 @@
 """Keeping other tuners off a device."""
 
 import os
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
-from filelock import FileLock, Timeout
-
+from lwstune.device.agent import Agent, Answer
+from lwstune.device.wire import Op
 from lwstune.errors import CannotRun
 from lwstune.measure.devices import DeviceInfo
+from lwstune.textfile import decode, one_line
 from lwstune.workload.key import digest
 
 Notify = Callable[[str], None]
+_RETRY_S = 0.05
 
 
 @contextmanager
 def exclusive(device: DeviceInfo, notify: Notify) -> Iterator[float]:
-    """One tuner to a device, among all users of this machine. Gives the seconds that it had to wait."""
-    folder = Path(os.environ.get("LWSTUNE_LOCK_DIR") or Path(tempfile.gettempdir()) / "lwstune-locks")
-    lock = FileLock(folder / f"{digest(device.hardware)}.lock", mode=0o666)
-    waited = 0.0
-    try:
-        with suppress(FileExistsError):
-            folder.mkdir(parents=True)
-            folder.chmod(0o777)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            notify(f"Waiting for another lwstune process on {device.name}: two at once would spoil both timings.")
-            asked = time.monotonic()
-            lock.acquire()
-            waited = time.monotonic() - asked
-    except OSError as error:
-        raise CannotRun(f"{folder}: cannot lock the device ({error.strerror}); set LWSTUNE_LOCK_DIR") from None
-    try:
-        yield waited
-    finally:
-        lock.release()
+    """One tuner to a device, among all users of its machine. Gives the seconds that it had to wait.
+
+    An agent of its own holds the lock, since the one that measures may be lost to a kernel.
+    """
+    with Agent(device.on) as holder:
+
+        def take() -> bool:
+            return _taken(holder.ask(Op.LOCK, data=digest(device.hardware).encode() + b"\0"), device)
+
+        if take():
+            yield 0.0
+            return
+        notify(f"Waiting for another lwstune process on {device.name}: two at once would spoil both timings.")
+        asked = time.monotonic()
+        while not take():
+            time.sleep(_RETRY_S)
+        yield time.monotonic() - asked
+
+
+def _taken(answer: Answer, device: DeviceInfo) -> bool:
+    if answer.status > 0 and answer.given:
+        folder = f"{device.on}: " * bool(device.on) + one_line(decode(answer.given[1]))
+        raise CannotRun(f"{folder}: cannot lock the device ({os.strerror(answer.status)}); set LWSTUNE_LOCK_DIR there")
+    return bool(answer.data())

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
+from lwstune.device.agent import Answer, ChildLost
 from lwstune.errors import LwstuneError
 from lwstune.measure.comparing import as_if_unpoisoned, count_written, sum_difference, unordered_difference
 from lwstune.measure.contents import Bytes, load_bytes
 from lwstune.measure.data_sets import DataSet
 from lwstune.measure.launcher import Launcher
 from lwstune.measure.memory import Block
-from lwstune.measure.protocol import MemoryDamaged, Trial, Verifier
+from lwstune.measure.protocol import Trial, Verifier
 from lwstune.measure.tolerance import Tolerance, first_difference, relative_gap
 from lwstune.workload.arguments import Buffer, Image
 from lwstune.workload.dtypes import DTYPES
@@ -18,6 +19,16 @@ from lwstune.workload.dtypes import DTYPES
 _REPEATS = 4  # runs that reveal how much a kernel differs from itself
 _NOISE_ALLOWANCE = 4.0
 _WIDEST_NOISE = 1e-3  # anything wider is a race, not rounding
+
+
+class _Launched(NamedTuple):
+    ended: Callable[[], object]
+    checksums: Answer
+
+    def sums(self) -> bytes:
+        """Raises Refused."""
+        self.ended()
+        return self.checksums.data()
 
 
 class Reference:
@@ -29,7 +40,7 @@ class Reference:
     def __init__(
         self,
         launcher: Launcher,
-        run: Callable[[Trial], object],
+        run: Callable[[Trial], Callable[[], object]],
         trial: Trial,
         data: DataSet,
         verify: Verifier | None = None,
@@ -40,16 +51,17 @@ class Reference:
         self._values: dict[Block, Bytes] = {}
         self._noise: dict[Block, float] = {}
         launcher.set_data(data)
-        self._sums_before = self._checksums()
-        self._sums = self._launch(trial)
-        self.written = self._changed(self._sums_before, self._sums)
-        if overrun := self._overrun(self.written):
+        before, launched = launcher.checksums(), self._launch(trial)
+        canaries = {block: block.check_canary() for block in self._blocks}
+        self._sums_before, self._sums = before.data(), launched.sums()
+        self.written = launcher.changed(self._sums_before, self._sums)
+        if overrun := self._overrun({block: canaries[block] for block in self.written}):
             raise LwstuneError(f"at today's size the kernel {overrun}; check the buffer's shape")
         # A kernel that feeds on its own output is timed on reset buffers, or its work could drift.
         # One that may append is not asked: a second launch could run past its output.
         may_append = verify is not None or any(block.memory.compare == "unordered" for block in self._blocks)
         feeds = any(role.use.read and role.use.written for role in launcher.roles.memories)
-        self.cumulative = (may_append and feeds) or self._launch(trial) != self._sums
+        self.cumulative = (may_append and feeds) or self._launch(trial).sums() != self._sums
         if self.cumulative and verify is None:
             self._learn_noise()
 
@@ -57,8 +69,7 @@ class Reference:
         return Tolerance(self._launcher.workload.tolerance, rounding, _NOISE_ALLOWANCE * self._noise.get(block, 0.0))
 
     def before(self, block: Block) -> Bytes:
-        block.fill(self.data.fillings[self._blocks.index(block)])
-        return block.read()
+        return block.contents(self.data.fillings[self._blocks.index(block)])
 
     def after(self, block: Block) -> Bytes:
         if block not in self._values:
@@ -76,17 +87,41 @@ class Reference:
 
     def mismatch(self, trial: Trial, among: Sequence[Block] | None = None, data: DataSet | None = None) -> str | None:
         """How this trial's output differs, if it does: in any buffer, or `among` some; on the same data, or other."""
-        differ, sizes = self._produce(trial, data or self.data), self._used_bytes(trial)
+        return self._judge(trial, self._produce(trial, data or self.data), among)
+
+    @staticmethod
+    def first_mismatch(
+        references: Sequence["Reference"], trial: Trial, among: Sequence[Block] | None = None
+    ) -> tuple["Reference", str] | None:
+        """As `mismatch` for each in turn, in one round trip: the agent goes on by itself while every bit is right."""
+        left = list(references)
+        while left:
+            launches = []
+            for reference in left[:1] if left[0]._used_bytes(trial) else left:
+                reference._launcher.set_data(reference.data)
+                launches.append(reference._launch(trial, reference._sums))
+            for launched in launches:
+                reference = left.pop(0)
+                differ = reference._launcher.changed(reference._sums, launched.sums())
+                if problem := reference._judge(trial, list(differ), among):
+                    return reference, problem
+                if differ:
+                    break
+        return None
+
+    def _judge(self, trial: Trial, differ: list[Block], among: Sequence[Block] | None) -> str | None:
+        """The device holds what the trial has just made, in which these blocks differ from the reference's."""
+        sizes = self._used_bytes(trial)
         differ += [block for block in self.written if block in sizes and block not in differ]
         suspects = [block for block in differ if among is None or block in among]
         if not suspects:
             return None
-        overrun = self._overrun(suspects)
+        canaries = {block: block.check_canary() for block in suspects}
         actual = {block: block.read() for block in suspects}
         self._launcher.set_data(self.data)
-        if self._checksums() != self._sums_before:
-            raise MemoryDamaged("a launch wrote over the tuner's copy of the data")
-        if overrun:
+        if self._launcher.checksums().data() != self._sums_before:
+            raise ChildLost("crashed", "a launch wrote over the tuner's copy of the data")
+        if overrun := self._overrun(canaries):
             return overrun
         for block, nbytes in sizes.items():
             if block in actual and (actual[block][nbytes:] != self.before(block)[nbytes:]).any():
@@ -129,8 +164,7 @@ class Reference:
         number = self._blocks.index(block)
         if self.data.fillings[number] != "poison":
             return values
-        block.fill("given")
-        given = block.read()
+        given = block.contents("given")
         return as_if_unpoisoned(
             values, self.after(block), self.before(block), given, self._launcher.roles.memories[number]
         )
@@ -166,24 +200,17 @@ class Reference:
     def _used(self, block: Block) -> Bytes:
         return self.after(block)[: self._used_bytes(self.trial).get(block)]
 
-    def _launch(self, trial: Trial) -> list[bytes]:
+    def _launch(self, trial: Trial, wanted: bytes = b"") -> "_Launched":
         self._launcher.scrub_local_memory(trial)
-        self._run(trial)
-        return self._checksums()
+        return _Launched(self._run(trial), self._launcher.checksums(wanted))
 
     def _produce(self, trial: Trial, data: DataSet) -> list[Block]:
         """Launch on fresh data. Returns the blocks that do not match the reference bit for bit."""
         self._launcher.set_data(data)
-        return self._changed(self._sums, self._launch(trial))
+        return self._launcher.changed(self._sums, self._launch(trial).sums())
 
-    def _checksums(self) -> list[bytes]:
-        return [block.checksum() for block in self._blocks]
-
-    def _changed(self, before: list[bytes], after: list[bytes]) -> list[Block]:
-        return [block for block, old, new in zip(self._blocks, before, after, strict=True) if old != new]
-
-    def _overrun(self, blocks: list[Block]) -> str | None:
-        broken = next((block for block in blocks if not block.canary_intact()), None)
+    def _overrun(self, canaries: Mapping[Block, Callable[[], bool]]) -> str | None:
+        broken = next((block for block, is_intact in canaries.items() if not is_intact()), None)
         return f"writes past the end of {self._launcher.name_of(broken)}" if broken else None
 
     def _learn_noise(self) -> None:

@@ -1,25 +1,26 @@
-"""One workload, as the parent sees it. It outlives the children that its launches kill, and finds the one to blame."""
+"""One workload, as the search sees it. It outlives the agents that its launches kill, and finds the one to blame."""
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import TypeVar
 
+from lwstune.device.wire import NO_TRIAL
 from lwstune.errors import LwstuneError
+from lwstune.measure.device_queue import DeviceQueue
 from lwstune.measure.launch import default_config
-from lwstune.measure.protocol import NO_TRIAL, CodeComparison, Loaded, Remote, Request, Sample, Setup, Trial
-from lwstune.measure.session import ChildLost, DeviceSession, handler_behind
+from lwstune.measure.loaded import LoadedWorkload
+from lwstune.measure.protocol import CodeComparison, Loaded, Sample, Setup, Trial
+from lwstune.measure.session import ChildLost, DeviceSession
 from lwstune.workload.config import Config
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Failure
 from lwstune.workload.sizes import Limits
 
-if TYPE_CHECKING:
-    from lwstune.measure.loaded import LoadedWorkload
-
 DEFAULT_TIMEOUT_S = 30.0
+
+Result = TypeVar("Result")
 
 
 class SamplesVoid(Exception):
@@ -32,7 +33,7 @@ class ClockChanged(SamplesVoid):
 
 @dataclass
 class _Past:
-    """Of the present child."""
+    """Of the present agent."""
 
     inherited: bool  # it has run other workloads
     has_run: set[Trial] = field(default_factory=set)
@@ -50,15 +51,14 @@ class WorkloadRunner:
         cold: bool = False,
         baseline: Workload | None = None,
     ) -> None:
-        self._session, self._workload, self._timeout = session, workload, timeout
+        self.session, self._workload, self._timeout = session, workload, timeout
         self.analysis = session.analyse(workload)  # before the load, so that it overlaps a build in the background
         self._setup = Setup(workload, self.analysis, baseline, cold)
-        self._child = cast("LoadedWorkload", Remote(self._ask))
         self.wall_clock = False
         self.deadline = math.inf  # a launch still running at this time.monotonic() is abandoned
-        self.died_unexplained = False  # once set, each new trial is first run in a child of its own
+        self.died_unexplained = False  # once set, each new trial is first run in an agent of its own
         self.failures: dict[Trial, Failure] = {}
-        self._cleared: set[Trial] = set()  # did no harm in a child of their own
+        self._cleared: set[Trial] = set()  # did no harm in an agent of their own
         self._sampled = False
         self._why_unverifiable: str | None = None  # None until the test data have been tried
         self._test_data_upset_it = False
@@ -95,7 +95,7 @@ class WorkloadRunner:
         return self.failures[trial]
 
     def limits_of(self, build: Config) -> Limits | Failure:
-        """Has the child load or make this build."""
+        """Has the agent load or make this build."""
         try:
             return self._add_build(build)
         except TimeoutError:
@@ -116,7 +116,7 @@ class WorkloadRunner:
         """Why `verify` could pass a wrong size of this kernel. Empty if there is evidence that it would not."""
         if self._why_unverifiable is None:
             try:
-                self._why_unverifiable = self._child.add_test_data()
+                self._why_unverifiable = self._ask(LoadedWorkload.add_test_data)
             except ChildLost as lost:
                 self._test_data_upset_it = True
                 upset = f"on test data {lost}, even at today's size; check the kernel's bounds"
@@ -125,25 +125,25 @@ class WorkloadRunner:
 
     def compare_with_baseline(self) -> CodeComparison:
         assert self._setup.baseline is not None
-        analysis = self._session.analyse(self._setup.baseline)
+        analysis = self.session.analyse(self._setup.baseline)
         try:
-            return self._child.compare_with_baseline(analysis)
+            return self._ask(lambda loaded: loaded.compare_with_baseline(analysis))
         except ChildLost as lost:
             raise LwstuneError(f"while comparing the outputs, {lost}") from None
 
     def build_variant(self, trial: Trial) -> Limits | Failure:
         try:
-            return self._child.build(trial, b"")
+            return self._ask(lambda loaded: loaded.build(trial, b""))
         except ChildLost as lost:
             return Failure("refused", f"while it was built, {lost}")
 
     def _time_survivors(self, trials: Sequence[Trial], end: float) -> list[Sample]:
-        """Samples of the trials that have not failed, once the child gets through all of them."""
+        """Samples of the trials that have not failed, once the agent gets through all of them."""
         one_by_one = False
         while live := [trial for trial in trials if trial not in self.failures]:
             try:
                 self._add_builds(live)
-                samples, wall_clock = self._child.time(live, end - time.monotonic(), one_by_one)
+                samples = self._ask(lambda loaded: loaded.time(live, end - time.monotonic(), one_by_one))  # noqa: B023
             except ChildLost as lost:
                 self._past.has_run.update(live if lost.trial == NO_TRIAL else live[: lost.trial])
                 # A GPU reports a fault at whichever launch is awaited next, so it is run again to find the one.
@@ -153,39 +153,40 @@ class WorkloadRunner:
                     self._blame(lost, live)
             else:
                 self._past.has_run.update(live)
-                self._follow_clock(wall_clock)
+                self._follow_clock()
                 return samples
         return []
 
     def _verify(self, trial: Trial) -> Failure | None:
         self.why_unverifiable()
         self._add_builds([trial])
-        failure, wall_clock = self._child.verify(trial, not self._test_data_upset_it)
+        failure = self._ask(lambda loaded: loaded.verify(trial, not self._test_data_upset_it))
         self._past.has_run.add(trial)
         if failure:
             self.failures[trial] = failure
-        self._follow_clock(wall_clock)
+        self._follow_clock()
         return failure
 
     def _add_builds(self, trials: Sequence[Trial]) -> None:
-        """A new child gets the binaries that there are, so that nothing is built twice."""
-        if binaries := self._session.notes(self._workload).binaries:
+        """A new agent gets the binaries that there are, so that nothing is built twice."""
+        if binaries := self.session.notes(self._workload).binaries:
             for build in {trial.config.build for trial in trials if trial.code == "subject"} & binaries.keys():
                 self._add_build(build)
 
     def _add_build(self, build: Config) -> Limits | Failure:
-        if not self._session.loads or build not in self._past.builds:
-            binary = self._session.notes(self._workload).binaries.get(build, b"")
-            limits = self._child.build(Trial("subject", build), binary)  # which may load, and so start a new past
+        if self.session.loaded is not self._on_device or build not in self._past.builds:
+            binary = self.session.notes(self._workload).binaries.get(build, b"")
+            # This may load, and so start a new past.
+            limits = self._ask(lambda loaded: loaded.build(Trial("subject", build), binary))
             self._past.builds[build] = limits
         return self._past.builds[build]
 
     def _blame(self, lost: ChildLost, trials: Sequence[Trial]) -> None:
-        """Record which trial cost the child. If none can be shown to have, nothing that it measured is kept."""
+        """Record which trial cost the agent. If none can be shown to have, nothing that it measured is kept."""
         running = trials[lost.trial] if lost.trial != NO_TRIAL else trials[0] if len(set(trials)) == 1 else None
         earlier = {trial for trial in self._past.has_run if trial not in (running, self.default)}
         if running is not None:
-            # Only on a CPU can a launch damage the child, so that it dies during another.
+            # Only on a CPU can a launch damage the agent, so that it dies during another.
             at_once = lost.trial != NO_TRIAL and not self.limits["subject"].is_cpu
             if lost.cause == "timeout" or at_once or not (earlier or self._past.inherited):
                 self.failures[running] = _failure(lost)
@@ -204,45 +205,50 @@ class WorkloadRunner:
         raise SamplesVoid(f"{lost}, some time after the launch that caused it")
 
     def _try_alone(self, trial: Trial) -> None:
-        """Run a trial in a child of its own, and see that the child can still work afterwards."""
+        """Run a trial in an agent of its own, and see that the agent can still work afterwards."""
         if trial in self.failures or trial in self._cleared or trial.code != "subject":
             return
-        self._session.close()
+        self.session.close()
         try:
             if self._verify(trial) is not None:
                 return
-            if aftermath := self._child.verify(self.default, False)[0]:
+            if aftermath := self._ask(lambda loaded: loaded.verify(self.default, False)):
                 self.failures[trial] = Failure("wrong_output", f"in the launch after it, {aftermath.reason}")
                 return
             # Loading frees and allocates, which a damaged heap does not survive.
-            handler_behind(self._ask).load(self._setup, self.wall_clock)
+            self.session.do(self._set_up, self._timeout, self.deadline)
             self._cleared.add(trial)
         except ChildLost as lost:
             self.failures[trial] = _failure(lost)
         finally:
-            self._session.close()
+            self.session.close()
 
-    def _follow_clock(self, wall_clock: bool) -> None:
-        changed, self.wall_clock = wall_clock != self.wall_clock, wall_clock
+    def _follow_clock(self) -> None:
+        changed, self.wall_clock = self._on_device.wall_clock != self.wall_clock, self._on_device.wall_clock
         if changed and self._sampled:
             raise ClockChanged("the device's event times failed midway")
 
-    def _ask(self, request: Request) -> object:
-        if not self._session.loads:  # it has lost its child, whoever was asking
+    def _ask(self, work: Callable[[LoadedWorkload], Result]) -> Result:
+        if self.session.loaded is not self._on_device:  # it has lost its agent, whoever was asking
             self._load()
-        return self._session.ask(request, self._timeout, self.deadline)
+        return self.session.do(lambda _: work(self._on_device), self._timeout, self.deadline)
+
+    def _set_up(self, device_queue: DeviceQueue) -> Loaded:
+        self.session.make_way_for_a_workload()
+        self._on_device = LoadedWorkload(device_queue, self._setup, self.wall_clock, self.session.verify)
+        self.session.loaded = self._on_device
+        return self._on_device.describe()
 
     def _load(self) -> Loaded:
         """Without this the workload cannot be measured at all, so a failure here is the workload's."""
-        child = handler_behind(partial(self._session.ask_afresh, timeout=self._timeout, deadline=self.deadline))
         try:
-            loaded = child.load(self._setup, self.wall_clock)
+            loaded = self.session.afresh(self._set_up, self._timeout, self.deadline)
         except ChildLost as lost:
             where = "while setting it up" if lost.trial == NO_TRIAL else "at today's size"
             what = f"the kernel {lost}" if lost.cause == "timeout" else lost
             raise LwstuneError(f"{where}, {what}") from None
-        self._past = _Past(inherited=self._session.loads > 1)
-        self._follow_clock(loaded.wall_clock)
+        self._past = _Past(inherited=self.session.loads > 1)
+        self._follow_clock()
         return loaded
 
 

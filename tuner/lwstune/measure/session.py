@@ -1,129 +1,40 @@
-"""The parent's hold on the child process: requests with a deadline, and a new child when one is lost."""
+"""The host's hold on an agent: work with a deadline, and a new agent when one is lost."""
 
 import math
-import mmap
-import os
-import signal
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from multiprocessing import Pipe
 from threading import Thread
-from typing import TYPE_CHECKING, Literal, Self, cast
+from typing import Self, TypeVar
 
+from lwstune.device.agent import SETUP_TIMEOUT_S, Agent, Answer, ChildLost
+from lwstune.device.link import POLL_S
+from lwstune.device.wire import Fact
 from lwstune.errors import CannotRun
-from lwstune.measure.devices import DeviceInfo
-from lwstune.measure.protocol import NO_TRIAL, PROGRESS, MemoryDamaged, Outputs, Remote, Request, Verifier
+from lwstune.measure.device_queue import DeviceQueue
+from lwstune.measure.devices import NO_DEVICE_THERE, DeviceInfo
+from lwstune.measure.hardware import list_devices, start_listing
+from lwstune.measure.protocol import Verifier
+from lwstune.measure.signature import check_arguments
 from lwstune.source.access_pattern import as_built_on, stages_on
+from lwstune.source.analysis import analyse
 from lwstune.source.facts import Analysis
-from lwstune.textfile import decode
+from lwstune.source.variants import Template
 from lwstune.workload.config import Config, Parameters, build_options
 from lwstune.workload.problem import Workload
 
-if TYPE_CHECKING:
-    from lwstune.measure.child import RequestHandler
+__all__ = ["LOOK_AHEAD", "ChildLost", "DeviceSession", "VerifyRaised"]
 
-SETUP_TIMEOUT_S = 600.0  # for a build or a copy
 LOOK_AHEAD = 100  # workloads
-_PROGRAMS_AHEAD = 10  # well under what the child keeps
+_PROGRAMS_AHEAD = 10  # well under what the agent keeps
 _REMEMBERED_PROGRAMS = 256
-_POLL_S = 0.02
-# A program under `run` may tune. Given these, the C library would change or count the launches that are measured.
-_LIBRARY_SETTINGS = ("LWSTUNE_PLAN", "LWSTUNE_LEARN", "LWSTUNE_JOURNAL", "LWSTUNE_RECORD")
 
-
-class ChildLost(Exception):
-    """The child died or was killed. `trial` is the index of the trial it was running, or NO_TRIAL."""
-
-    def __init__(self, cause: Literal["crashed", "timeout"], detail: str, trial: int) -> None:
-        super().__init__(detail)
-        self.cause = cause
-        self.trial = trial
+Result = TypeVar("Result")
 
 
 class VerifyRaised(Exception):
     """The caller's `verify` raised the error that is this one's cause."""
-
-
-def handler_behind(send: Callable[[Request], object]) -> "RequestHandler":
-    return cast("RequestHandler", Remote(send))
-
-
-class Child:
-    def __init__(self) -> None:
-        self._resources = ExitStack()
-        self._log = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        self._connection, theirs = Pipe()
-        self._resources.enter_context(self._connection)
-        with theirs, tempfile.TemporaryFile() as shared:
-            shared.write(PROGRESS.pack(0, NO_TRIAL))
-            shared.flush()
-            self._progress = self._resources.enter_context(mmap.mmap(shared.fileno(), PROGRESS.size))
-            # Not multiprocessing: a fork hangs once OpenCL is loaded, and Dask's workers may not use it.
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "lwstune.measure.child", str(theirs.fileno()), str(shared.fileno())],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=self._log,
-                pass_fds=(theirs.fileno(), shared.fileno()),
-                start_new_session=True,
-                env={k: v for k, v in os.environ.items() if k not in _LIBRARY_SETTINGS} | {"OPENBLAS_NUM_THREADS": "1"},
-            )
-        self._resources.enter_context(self._process)
-        self._resources.callback(self._process.kill)
-
-    def stop(self) -> None:
-        self._resources.close()
-
-    def kill(self) -> None:
-        """From any thread. A request under way then raises ChildLost."""
-        self._process.kill()
-
-    def ask(
-        self, request: Request, timeout: float = math.inf, deadline: float = math.inf, verify: Verifier | None = None
-    ) -> object:
-        reply = self._exchange(request, timeout, deadline)
-        while isinstance(reply, Outputs):
-            assert verify is not None
-            try:
-                agree = bool(verify(reply.wanted, reply.got))
-            except Exception as error:  # whatever the user's function raises must not pass for one of ours
-                raise VerifyRaised from error
-            reply = self._exchange(agree, timeout, deadline)
-        return reply
-
-    def _exchange(self, message: object, timeout: float, deadline: float) -> object:
-        try:
-            self._connection.send(message)
-            seen, since = None, 0.0
-            while not self._connection.poll(_POLL_S):
-                now, progress = time.monotonic(), PROGRESS.unpack_from(self._progress)
-                if progress != seen:
-                    seen, since = progress, now
-                limit = SETUP_TIMEOUT_S if progress[1] == NO_TRIAL else timeout
-                if now - since > limit:
-                    raise ChildLost("timeout", f"did not finish within {limit:g} s", progress[1])
-                if now > deadline:
-                    raise TimeoutError
-            reply = self._connection.recv()
-        except (EOFError, ConnectionError):
-            raise ChildLost("crashed", self._last_words(), PROGRESS.unpack_from(self._progress)[1]) from None
-        if isinstance(reply, MemoryDamaged):
-            raise ChildLost("crashed", str(reply), NO_TRIAL)
-        if isinstance(reply, Exception):
-            raise reply
-        return reply
-
-    def _last_words(self) -> str:
-        status = self._process.wait()
-        self._log.seek(max(self._log.seek(0, os.SEEK_END) - 400, 0))
-        lines = [line for line in decode(self._log.read()).splitlines() if "generated." not in line]
-        ending = f"the process died ({signal.strsignal(-status)})" if status < 0 else "the driver failed"
-        return ": ".join([ending, *lines[-1:]])
 
 
 @dataclass
@@ -136,38 +47,46 @@ class ProgramNotes:
 
 
 class DeviceSession:
-    """One child for many workloads. It starts at once, so that its imports overlap the caller's."""
+    """One agent for many workloads, here or `on` a TARGET. It starts at once, so that its drivers load meanwhile."""
 
-    def __init__(self, verify: Verifier | None = None) -> None:
-        self._verify = verify  # for workloads that the caller verifies
-        self._child: Child | None = Child()
-        self._opened = False
+    def __init__(self, verify: Verifier | None = None, on: str = "") -> None:
+        self._verify, self._on = verify, on  # `verify` is for workloads that the caller verifies
+        self._started: tuple[Agent, Answer] | None = None
+        self._queue: DeviceQueue | None = None
         self._notes: dict[tuple[str, tuple[str, ...]], ProgramNotes] = {}
         self._clean_ups: list[Thread] = []
-        self._deadline = math.inf
+        self._deadline, self._earlier_link_seconds = math.inf, 0.0
         self.device: DeviceInfo | None = None
-        self.loads = 0  # workloads that the present child has been given
-        self.child = handler_behind(self.ask_afresh)
+        self.loads = 0  # workloads that the present agent has been given
+        self.loaded: object = None  # the last of them
+        self.cooling_s = math.inf  # how long a wait for the device to recover its speed is worth
+        self.first_temperature: float | None = None
+        self._start()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._child and any(thread.is_alive() for thread in self._clean_ups):  # it would queue behind them
-            self._child.kill()
-            self.clean_up_in_background(self._child.stop)
-            self._child = None
+        if self._started and any(thread.is_alive() for thread in self._clean_ups):  # it would queue behind them
+            self._started[0].kill()
+            self.clean_up_in_background(self._started[0].close)
+            self._started = None
         self.close()
 
     def close(self) -> None:
-        """End the child. A later request starts a new one."""
-        if self._child is not None:
-            self._child.stop()
-        self._child, self._opened, self.loads = None, False, 0
+        """End the agent. Later work starts a new one."""
+        self._earlier_link_seconds = self.link_seconds()
+        if self._started:
+            self._started[0].close()
+        self._started, self._queue, self.loads, self.loaded = None, None, 0, None
+
+    def link_seconds(self) -> float:
+        """How long we have waited in all while the device did nothing."""
+        return self._earlier_link_seconds + (self._started[0].link_seconds if self._started else 0.0)
 
     @contextmanager
     def until(self, deadline: float) -> Iterator[None]:
-        """Within it, whatever the child is still doing at this time.monotonic() is abandoned with a TimeoutError."""
+        """Within it, whatever the agent is still doing at this time.monotonic() is abandoned with a TimeoutError."""
         outer, self._deadline = self._deadline, min(deadline, self._deadline)
         try:
             yield
@@ -181,32 +100,74 @@ class DeviceSession:
 
     def devices(self) -> list[DeviceInfo]:
         try:
-            return handler_behind(self._send).devices()
+            with self._attending() as (agent, listing):
+                found = list_devices(agent, listing)
         except ChildLost as lost:
             raise CannotRun(f"listing the OpenCL devices failed: {lost}; check the installed drivers") from None
+        if self._on and not found:
+            raise CannotRun(f"{self._on}: {NO_DEVICE_THERE}")
+        return found
 
     def use(self, device: DeviceInfo) -> None:
         if device != self.device:
             self._notes.clear()
-            if self._opened:
+            if self._queue or device.on != self._on:
                 self.close()
-        self.device = device
+        self.device, self._on = device, device.on
 
     def probe(self) -> None:
-        """Raises CannotRun unless the device can launch a kernel."""
-        if self._opened or self.device is None:
+        """Raises CannotRun unless the device can launch a kernel. Some runtimes build, and abort at a first launch."""
+        if self._queue or self.device is None:
             return
         try:
-            handler_behind(self._send).open(self.device.address)
+            with self._attending() as (agent, _):
+                queue = DeviceQueue(agent, self.device)
+                _ = queue.round_trip_ns
         except ChildLost as lost:
             raise CannotRun(f"{self.device.name} cannot launch a kernel: {lost}; check its driver") from None
-        self._opened = True
+        except BaseException:
+            self.close()  # an agent opens a device once
+            raise
+        self._queue = queue
+
+    def fact(self, fact: int) -> str:
+        """About the device's machine."""
+        with self._attending() as (agent, _):
+            return agent.fact(fact).text()
+
+    def temperature(self) -> float | None:
+        """Of the machine's hottest part, in degrees Celsius, where that can be read."""
+        readings = [int(word) / 1000 for word in self.fact(Fact.TEMPERATURES).split() if word[:9].isdecimal()]
+        return max((degrees for degrees in readings if 10 < degrees < 150), default=None)
+
+    def why_events_lie(self) -> str:
+        return self.afresh(lambda queue: queue.why_events_lie)
 
     def build_ahead(self, workloads: Iterable[Workload]) -> None:
-        """Let the child start on the next programs, where that cannot disturb timing."""
+        """Let the agent start on the next programs, where that cannot disturb timing."""
         built = (as_built_on(self.device, workload) for workload in workloads)
         programs = dict.fromkeys((workload.source, workload.default_options) for workload in built)
-        self.child.build_ahead(tuple(programs)[:_PROGRAMS_AHEAD])
+
+        def start(queue: DeviceQueue) -> None:
+            if not (queue.is_cpu or queue.device.host_unified_memory):
+                for program in list(programs)[:_PROGRAMS_AHEAD]:  # a failure is reported in its workload's turn
+                    queue.driver.start_build(*program, ahead=True)
+                queue.driver.agent.post()
+
+        self.afresh(start)
+
+    def check_signature(self, workload: Workload) -> None:
+        """Raises InputError if the arguments do not fit the kernel's parameters."""
+        self.build_ahead([workload])
+        analyse("kernel void k() {}", (), "k")  # loads the parser while the driver builds
+
+        def check(queue: DeviceQueue) -> None:
+            built = as_built_on(queue.device, workload)
+            kernel = queue.driver.kernel(built.source, built.default_options, built.kernel)
+            queue.driver.release(kernel.number)
+            check_arguments(kernel.facts, built, queue.analyse)
+
+        self.afresh(check)
 
     def analyse(self, workload: Workload, parameters: Parameters = ()) -> Analysis:
         """With these parameters, or else the default ones."""
@@ -216,13 +177,15 @@ class DeviceSession:
             return Analysis(group_blind=True, judged=True)
         analyses, key = self.notes(workload).analyses, (workload.kernel, parameters or workload.default_parameters)
         if key not in analyses:
+            options = workload.options + build_options(key[1])
             try:
-                analyses[key] = self.child.analyse(
-                    workload.source, workload.options + build_options(key[1]), workload.kernel
-                )
+                analyses[key] = self.afresh(lambda queue: queue.analyse(workload.source, options, workload.kernel))
             except ChildLost as lost:
                 analyses[key] = Analysis(False, False, f"could not be read: {lost}")
         return analyses[key]
+
+    def template(self, workload: Workload) -> Template:
+        return self.afresh(lambda queue: queue.template(workload))
 
     def notes(self, workload: Workload) -> ProgramNotes:
         program = workload.source, workload.options
@@ -231,31 +194,56 @@ class DeviceSession:
             del self._notes[next(iter(self._notes))]
         return notes
 
-    def ask(self, request: Request, timeout: float = math.inf, deadline: float = math.inf) -> object:
+    def verify(self, wanted: list[object], got: list[object]) -> bool:
+        assert self._verify is not None
+        try:
+            return bool(self._verify(wanted, got))
+        except Exception as error:  # whatever the user's function raises must not pass for one of ours
+            raise VerifyRaised from error
+
+    def make_way_for_a_workload(self) -> None:
+        self.loads, self.loaded = self.loads + 1, None
+        while self._clean_ups:
+            self._clean_ups.pop().join()
+
+    def do(
+        self, work: Callable[[DeviceQueue], Result], timeout: float = math.inf, deadline: float = math.inf
+    ) -> Result:
         """`timeout` is for each launch, and `deadline` is as for `until`."""
         if time.monotonic() >= min(deadline, self._deadline):
             raise TimeoutError
         self.probe()
-        if request.method == "load":
-            self.loads += 1
-            while self._clean_ups:
-                self._clean_ups.pop().join()
-        return self._send(request, timeout, deadline)
+        with self._attending(timeout, deadline):
+            assert self._queue is not None
+            return work(self._queue)
 
-    def ask_afresh(self, request: Request, timeout: float = math.inf, deadline: float = math.inf) -> object:
-        """For a request that needs nothing loaded. If the child dies, perhaps of an earlier workload, ask a new one."""
+    def afresh(
+        self, work: Callable[[DeviceQueue], Result], timeout: float = math.inf, deadline: float = math.inf
+    ) -> Result:
+        """For work that needs nothing loaded. If the agent dies, perhaps of an earlier workload, a new one does it."""
         used = self.loads > 0
         try:
-            return self.ask(request, timeout, deadline)
+            return self.do(work, timeout, deadline)
         except ChildLost as lost:
             if lost.cause != "crashed" or not used:
                 raise
-        return self.ask(request, timeout, deadline)
+        return self.do(work, timeout, deadline)
 
-    def _send(self, request: Request, timeout: float = math.inf, deadline: float = math.inf) -> object:
-        self._child = self._child or Child()
+    def _start(self) -> tuple[Agent, Answer]:
+        if not self._started:
+            agent = Agent(self._on)
+            self._started = agent, start_listing(agent)
+            agent.post()
+        return self._started
+
+    @contextmanager
+    def _attending(self, timeout: float = math.inf, deadline: float = math.inf) -> Iterator[tuple[Agent, Answer]]:
         try:
-            return self._child.ask(request, timeout, min(deadline, self._deadline), self._verify)
-        except (ChildLost, TimeoutError, KeyboardInterrupt, VerifyRaised):
+            agent, listing = self._start()
+            agent.timeout = timeout if timeout < math.inf else SETUP_TIMEOUT_S
+            # What ends within a moment is not worth a new agent.
+            agent.deadline = max(min(deadline, self._deadline), time.monotonic()) + POLL_S
+            yield agent, listing
+        except (ChildLost, CannotRun, TimeoutError, KeyboardInterrupt, VerifyRaised):
             self.close()
             raise

@@ -1,22 +1,31 @@
 """Refusing arguments that do not match a kernel's parameters."""
 
-import pyopencl as cl
+from collections.abc import Callable
 
+from lwstune.device.driver import KernelFacts
 from lwstune.errors import InputError
-from lwstune.opencl.programs import Parameter, analyse_on, parameters
+from lwstune.source.facts import Analysis
+from lwstune.source.on_device import Parameter, parameter_from
 from lwstune.workload.arguments import Argument, Buffer, Null, Scalar
 from lwstune.workload.dtypes import DTYPES, DType
 from lwstune.workload.problem import Workload
 
+Analyse = Callable[[str, tuple[str, ...], str], Analysis]
 
-def check_arguments(kernel: cl.Kernel, workload: Workload) -> None:
-    signature = parameters(kernel)
-    if kernel.num_args != len(workload.args):
+
+def parameters(kernel: KernelFacts) -> list[Parameter] | None:
+    """None where the driver keeps no signature."""
+    return None if kernel.signature is None else [parameter_from(*answers) for answers in kernel.signature]
+
+
+def check_arguments(kernel: KernelFacts, workload: Workload, analyse: Analyse) -> None:
+    signature, count = parameters(kernel), kernel.argument_count
+    if count != len(workload.args):
         declared = ", ".join(f"{p.type_name} {p.name}" for p in signature or ())
         raise InputError(
-            f"args: {workload.kernel}({declared}) takes {kernel.num_args} arguments, but {len(workload.args)} are given"
+            f"args: {workload.kernel}({declared}) takes {count} arguments, but {len(workload.args)} are given"
         )
-    signature = signature and _behind_typedefs(signature, kernel, workload)
+    signature = signature and _behind_typedefs(signature, workload, analyse)
     typed_memories = set()
     for index, (parameter, arg) in enumerate(zip(signature or (), workload.args, strict=False)):
         kind = "buffer" if isinstance(arg, Null) else type(arg).__name__.lower()
@@ -38,16 +47,14 @@ def check_arguments(kernel: cl.Kernel, workload: Workload) -> None:
             )
 
 
-def _behind_typedefs(signature: list[Parameter], kernel: cl.Kernel, workload: Workload) -> list[Parameter]:
+def _behind_typedefs(signature: list[Parameter], workload: Workload, analyse: Analyse) -> list[Parameter]:
     """The driver gives only a typedef's name. The source tells its type."""
     hidden = {
         index: stated
         for index, (parameter, arg) in enumerate(zip(signature, workload.args, strict=True))
         if parameter.dtype is None and (stated := _stated_type(arg, workload))
     }
-    analysis = (
-        analyse_on(kernel.context, workload.source, workload.default_options, workload.kernel) if hidden else None
-    )
+    analysis = analyse(workload.source, workload.default_options, workload.kernel) if hidden else None
     revealed = list(signature)
     for index, stated in hidden.items():
         layout = analysis.parameters[index].layout if analysis and analysis.parameters else None

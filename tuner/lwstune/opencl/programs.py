@@ -1,33 +1,23 @@
 """Building kernels once, and asking them about themselves."""
 
-import re
 import threading
 import warnings
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyopencl as cl
 
-from lwstune.errors import InputError, LwstuneError
-from lwstune.source.analysis import analyse, variant_template
+from lwstune.errors import BuildError, InputError
+from lwstune.source.analysis import variant_template
 from lwstune.source.binary import binary_of
 from lwstune.source.compiler import Compiler
-from lwstune.source.facts import Analysis, Macro, Target
-from lwstune.source.options import forced_options
+from lwstune.source.facts import Analysis
+from lwstune.source.on_device import Parameter, analyse_for, device_target, limits_for, parameter_from
 from lwstune.source.variants import Template
-from lwstune.workload import non_uniform
-from lwstune.workload.dtypes import BY_C_NAME, DType
-from lwstune.workload.sizes import Limits, device_limits
-
-
-class BuildError(LwstuneError):
-    """Its one argument is the compiler's log."""
-
-    def __str__(self) -> str:
-        return f"the build failed:\n{self.args[0]}"
+from lwstune.workload.sizes import Limits
 
 
 class CompileContext:
@@ -93,15 +83,8 @@ def compile_context(context: cl.Context, binary_cache: bool = False) -> CompileC
 
 
 def analyse_on(context: cl.Context, source: str, options: tuple[str, ...], kernel: str) -> Analysis:
-    """The kernel as the compiler of the context's first device reads it.
-
-    It is group-blind only if it is so both with and without what the environment adds to the options.
-    """
-    device = context.devices[0]
-    analysis = analyse(source, options, kernel, device_target(device), _compiler(context))
-    if analysis.group_blind and (forced := forced_options(device.platform.name)[0]):
-        return analyse(source, options + forced, kernel, device_target(device), _compiler(context))
-    return analysis
+    """The kernel as the compiler of the context's first device reads it."""
+    return analyse_for(context.devices[0], _compiler(context), source, options, kernel)
 
 
 def ask_ahead(context: cl.Context, sources: Iterable[str], options: tuple[str, ...]) -> None:
@@ -115,18 +98,6 @@ def ask_ahead(context: cl.Context, sources: Iterable[str], options: tuple[str, .
 def template_on(context: cl.Context, source: str, options: tuple[str, ...], kernel: str) -> Template:
     """What the kernel's variants are made from, for the context's first device."""
     return variant_template(source, options, kernel, device_target(context.devices[0]), _compiler(context))
-
-
-def device_target(device: cl.Device) -> Target:
-    """The macros that the standard ties to a device's properties. Any other takes a build to find out."""
-    promised = {
-        "cl_khr_fp64": "cl_khr_fp64" in device.extensions.split(),
-        "cl_khr_fp16": "cl_khr_fp16" in device.extensions.split(),
-        "__IMAGE_SUPPORT__": device.image_support,
-        "__ENDIAN_LITTLE__": device.endian_little,
-    }
-    macros = tuple(Macro(name, True, 1) for name, holds in promised.items() if holds)
-    return Target(device.address_bits, macros, has_double=bool(promised["cl_khr_fp64"]))
 
 
 @lru_cache(maxsize=8)
@@ -143,51 +114,20 @@ def _compiler(context: cl.Context) -> Compiler:
 
 
 def kernel_limits(kernel: cl.Kernel, device: cl.Device, options: Sequence[str] = ()) -> Limits:
-    """Without the `options` that its source was built with, groups are taken to be uniform.
-
-    The driver cannot be asked for them: it forgets them for a program that was linked or came from a cache.
-    """
+    """Without the `options` that its source was built with, groups are taken to be uniform."""
     info = cl.kernel_work_group_info
+    most = kernel.get_work_group_info(info.WORK_GROUP_SIZE, device)
+    multiple = kernel.get_work_group_info(info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, device)
     required = tuple(kernel.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, device))
-    return device_limits(device)._replace(
-        max_items=kernel.get_work_group_info(info.WORK_GROUP_SIZE, device),
-        multiple=kernel.get_work_group_info(info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, device) or 1,
-        required=required if any(required) else None,
-        non_uniform=non_uniform.allowed(options, device),
-    )
-
-
-class Parameter(NamedTuple):
-    name: str
-    kind: str  # "buffer", "local", "image", "sampler" or "scalar"
-    type_name: str
-    dtype: DType | None  # of an element or lane; None for a typedef or struct
-    lanes: int
-    constant: bool
-    access: int  # a cl.kernel_arg_access_qualifier, which only an image has
+    return limits_for(device, most, multiple, required, options)
 
 
 def parameters(kernel: cl.Kernel) -> list[Parameter] | None:
     """The kernel's signature, or None where the driver keeps none."""
+    info: Any = cl.kernel_arg_info
+    names = info.NAME, info.TYPE_NAME, info.ADDRESS_QUALIFIER, info.ACCESS_QUALIFIER
     try:
-        return [_parameter(kernel, index) for index in range(kernel.num_args)]
+        answers: Any = [[kernel.get_arg_info(index, name) for name in names] for index in range(kernel.num_args)]
+        return [parameter_from(*each) for each in answers]
     except cl.Error:
         return None
-
-
-def _parameter(kernel: cl.Kernel, index: int) -> Parameter:
-    info, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
-    name, type_name = (str(kernel.get_arg_info(index, what)) for what in (info.NAME, info.TYPE_NAME))
-    name = name.removeprefix("_cl_")  # PoCL renames a parameter that shares a built-in's name
-    space = kernel.get_arg_info(index, info.ADDRESS_QUALIFIER)
-    if re.search(r"\bimage\dd\w*_t$", type_name):
-        kind = "image"
-    elif type_name == "sampler_t":
-        kind = "sampler"
-    else:
-        kind = "local" if space == spaces.LOCAL else "scalar" if space == spaces.PRIVATE else "buffer"
-    match = re.fullmatch(r"([a-z]+)(\d*)\s*\*?", type_name.replace("unsigned ", "u"))
-    dtype = BY_C_NAME.get(match[1]) if match else None
-    lanes = int(match[2] or 1) if match else 1
-    access: Any = kernel.get_arg_info(index, info.ACCESS_QUALIFIER)
-    return Parameter(name, kind, type_name, dtype, 4 if lanes == 3 else lanes, space == spaces.CONSTANT, access)

@@ -9,9 +9,10 @@ import msgspec
 import numpy as np
 import pyopencl as cl
 
+from lwstune.errors import BuildError
 from lwstune.opencl.live import Site
 from lwstune.opencl.overlaps import are_disjoint
-from lwstune.opencl.programs import BuildError, compile_context
+from lwstune.opencl.programs import compile_context
 from lwstune.runtime.hit import Hit
 from lwstune.runtime.tunings import Tunings
 from lwstune.source.stored_variants import remake

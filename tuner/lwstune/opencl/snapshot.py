@@ -9,7 +9,7 @@ import numpy as np
 import pyopencl as cl
 
 from lwstune.opencl.live import root_of
-from lwstune.opencl.programs import Parameter
+from lwstune.source.on_device import Parameter
 from lwstune.workload.arguments import Argument, Buffer, Image, Memory, image_memory
 from lwstune.workload.dtypes import DTYPES
 

@@ -1,12 +1,12 @@
 """Build options in the one form that is hashed, stored and built."""
 
-import os
 import re
 import shlex
 from collections.abc import Sequence
 from itertools import pairwise
 
 from lwstune.errors import InputError
+from lwstune.workload.device import setting
 
 POCL = "Portable Computing Language"
 FAST_MATH = frozenset({"-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations"})
@@ -31,10 +31,10 @@ def split_options(options: str | Sequence[str] | None) -> tuple[tuple[str, ...],
     return tuple(word for word in joined if not word.startswith("-I")), folders
 
 
-def forced_options(platform: str = "") -> tuple[tuple[str, ...], list[str]]:
+def forced_options(platform: str = "", device: object = None) -> tuple[tuple[str, ...], list[str]]:
     """As `split_options`, for what the environment adds to each build and can change what the source means."""
     names = ["PYOPENCL_BUILD_OPTIONS", *(["POCL_EXTRA_BUILD_FLAGS"] if platform == POCL else [])]
-    flags, folders = split_options([os.environ.get(name, "") for name in names])
+    flags, folders = split_options([setting(name, device) for name in names])
     return tuple(flag for flag in flags if flag.startswith(("-D", "-U", "-cl-std=", "-i"))), folders
 
 

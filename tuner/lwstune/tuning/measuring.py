@@ -53,7 +53,7 @@ def check_signatures(session: DeviceSession, workloads: Iterable[Workload]) -> N
     for workload in workloads:
         try:
             if not workload.built_in:
-                session.child.check_signature(workload)
+                session.check_signature(workload)
         except InputError as error:
             raise InputError(f"{workload.label}: {error}") from None
         except CannotRun:

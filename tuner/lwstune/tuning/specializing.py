@@ -56,7 +56,7 @@ def _specialize(
 ) -> Specialized:
     """Whatever goes wrong here leaves the plain result as it is."""
     try:
-        template = session.child.template(workload)
+        template = session.template(workload)
         refused = {"restrict": "two arguments share memory"} if workload.sharing else {}
         refused |= refusals(template, workload.launch, exact=not workload.tolerance)
         if len(refused) == len(LEVERS):

@@ -8,6 +8,14 @@ from typing import Any, NamedTuple
 _VERSION_IN_NAME = re.compile(r"(?<=[(,/])\s*(?:LLVM|DRM|Mesa|Linux|ACO\b|\d+\.\d+\.\d+)[^,/)]*[,/]?")
 
 _ADRENO_MODEL = re.compile(r"Adreno\s*(?:\(TM\))?\s*(\w[\w-]*)")
+# What of the environment bears on builds, and on what they cost.
+SETTINGS = "PYOPENCL_BUILD_OPTIONS", "POCL_EXTRA_BUILD_FLAGS", "POCL_WORK_GROUP_SPECIALIZATION"
+
+
+def setting(name: str, device: Any = None) -> str:
+    """One of SETTINGS, where the device's driver runs: in its agent, or else in this process."""
+    settings = getattr(device, "settings", None)
+    return str(dict(settings)[name]) if settings else os.environ.get(name, "")
 
 
 class DeviceId(NamedTuple):
@@ -40,6 +48,6 @@ def identify(device: Any) -> DeviceId:
     if name.endswith("Adreno(TM)") and (adreno := _ADRENO_MODEL.search(device.version)):
         model = f"{name} {adreno[1]}"
     # pyopencl adds these to every build, so they change the code as a new compiler would.
-    versions.append(os.environ.get("PYOPENCL_BUILD_OPTIONS", ""))
+    versions.append(setting("PYOPENCL_BUILD_OPTIONS", device))
     driver = " | ".join(" ".join(version.split()) for version in versions if version)
     return DeviceId(device.platform.name.strip(), model, device.max_compute_units, driver)

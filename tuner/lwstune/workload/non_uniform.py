@@ -3,11 +3,12 @@
 A launch may have them if its build options ask in a way that its device offers.
 """
 
-import os
 import re
 from collections.abc import Sequence
 from enum import Flag, auto
 from typing import Any
+
+from lwstune.workload.device import setting
 
 _UNIFORM_OPTION = "-cl-uniform-work-group-size"
 ARM_OPTION = "-cl-arm-non-uniform-work-group-size"
@@ -39,7 +40,7 @@ def offered_by(device: Any) -> Way:
     """Of a pyopencl device. tuner/layer/devices.c does the same."""
     ways = Way(0)
     # What the environment adds to a build is in no launch's options, and may take back what they ask.
-    added = " ".join(os.environ.get(name, "") for name in _ADDED_TO_BUILDS)
+    added = " ".join(setting(name, device) for name in _ADDED_TO_BUILDS)
     if _UNIFORM_OPTION in added or "-cl-std=CL1" in added:
         return ways
     # OpenCL 2 requires them, and OpenCL 3 made them optional.

@@ -1,10 +1,10 @@
 """Which local sizes are legal, and which are worth trying."""
 
-import os
 from bisect import bisect
 from math import isqrt, prod
 from typing import Any, NamedTuple
 
+from lwstune.workload.device import setting
 from lwstune.workload.key import Size
 
 CPU_DEVICE_TYPE = 2  # CL_DEVICE_TYPE_CPU; the runtime does not import pyopencl
@@ -33,13 +33,13 @@ def device_limits(device: Any) -> Limits:
         tuple(device.max_work_item_sizes),
         device.max_compute_units,
         bool(device.type & CPU_DEVICE_TYPE),
-        compiles_each_size=_compiles_each_size(device.platform.name.strip()),
+        compiles_each_size=_compiles_each_size(device),
     )
 
 
-def _compiles_each_size(platform: str) -> bool:
-    if platform == POCL:
-        return os.environ.get("POCL_WORK_GROUP_SPECIALIZATION") != "0"
+def _compiles_each_size(device: Any) -> bool:
+    if (platform := str(device.platform.name).strip()) == POCL:
+        return setting("POCL_WORK_GROUP_SPECIALIZATION", device) != "0"
     return platform == "clvk"
 
 

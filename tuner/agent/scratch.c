@@ -1,0 +1,100 @@
+#include "agent/scratch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/files.h"
+
+enum { OPEN_FOLDERS = 16 };
+
+static const char *scratch;
+static Text *listing;
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
+    (void)status, (void)type, (void)place;
+    (void)remove(path);
+    return 0;
+}
+
+bool make_scratch(const char *folder) {
+    scratch = mkdir(folder, 0700) == 0 ? folder : NULL;
+    return scratch && flock(open(folder, O_RDONLY | O_CLOEXEC), LOCK_EX) == 0;
+}
+
+void remove_scratch(void) {
+    if (scratch) {
+        nftw(scratch, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+    }
+}
+
+bool is_held(const char *folder) {
+    int file = open(folder, O_RDONLY | O_CLOEXEC);
+    bool held = file >= 0 && flock(file, LOCK_SH | LOCK_NB) != 0;
+    if (file >= 0) {
+        close(file);
+    }
+    return held;
+}
+
+static int list_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
+    (void)place;
+    if (type == FTW_F && S_ISREG(status->st_mode)) {
+        text_format(listing, "%lld %llu %s%c", (long long)status->st_size, (unsigned long long)status->st_ino,
+                    path + strlen(scratch) + 1, 0);
+    }
+    return 0;
+}
+
+// For each file its size, its inode and its name, and a zero.
+cl_int list_files(const Command *command, Text *answer) {
+    (void)command;
+    listing = answer;
+    if (scratch) {
+        nftw(scratch, list_entry, OPEN_FOLDERS, FTW_PHYS);
+    }
+    listing = NULL;
+    return scratch ? CL_SUCCESS : MALFORMED;
+}
+
+// The bytes start with a name and a zero.
+static bool path_of(const Command *command, Text *path) {
+    if (!scratch || !memchr(command->bytes, 0, command->length) || strstr(command->bytes, "..")) {
+        return false;
+    }
+    text_format(path, "%s/%s", scratch, command->bytes);
+    return !path->failed;
+}
+
+cl_int get_file(const Command *command, Text *answer) {
+    Text path = {0};
+    size_t size = command->words[1];
+    void *bytes = path_of(command, &path) ? answer_of_size(answer, size) : NULL;
+    int file = bytes ? open(path.data, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    ssize_t got = file < 0 ? -1 : pread(file, bytes, size, (off_t)command->words[0]);
+    cl_int status = !bytes ? MALFORMED : got < 0 ? errno : CL_SUCCESS;
+    if (file >= 0) {
+        close(file);
+    }
+    text_cut(answer, got < 0 ? 0 : (size_t)got);
+    text_free(&path);
+    return status;
+}
+
+// The file appears whole, with its folders.
+cl_int put_file(const Command *command, Text *answer) {
+    (void)answer;
+    Text path = {0};
+    cl_int status = MALFORMED;
+    if (path_of(command, &path)) {
+        size_t start = strlen(command->bytes) + 1;
+        status = write_file(path.data, command->bytes + start, command->length - start) ? CL_SUCCESS : ENOSPC;
+    }
+    text_free(&path);
+    return status;
+}
