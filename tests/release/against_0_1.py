@@ -75,7 +75,8 @@ def test_its_examples_baseline_and_recording_work_unchanged(released, cli, db, t
         assert printed and printed.startswith(start)
     suites = released / "examples" / "suite.toml", released / "recording"
     assert [row["status"] for row in cli("tune", *suites, "--mode", "rapid", "--json").json] == ["tuned"] * 3
-    assert "100 of 100 launches hit" in cli("run", "--", sys.executable, released / "examples" / "plain_app.py").err
+    cli("run", "--no-learn", "--summary", "summary.json", "--", sys.executable, released / "examples" / "plain_app.py")
+    assert json.loads((tmp_path / "summary.json").read_text())["missed"] == 0
     (finding,) = cli("check", suites[1], "--baseline", released / "baseline.jsonl", "--code-only", "--json").json
     assert finding["verdict"] == "ok"
     subprocess.run(["cc", released / "examples" / "lookup.c", "-lsqlite3", "-o", tmp_path / "lookup"], check=True)

@@ -58,7 +58,7 @@ def test_every_row_is_whole_and_served(way, released, cli, queue, db):
     exported = map(json.loads, cli("export").out.splitlines()[1:])
     for then, now in zip(map(json.loads, (released / "old.jsonl").read_text().splitlines()[1:]), exported, strict=True):
         assert now | then == now
-    cli("run", "--summary", "summary.json", "--", released / "app")
+    cli("run", "--no-learn", "--summary", "summary.json", "--", released / "app")
     assert json.loads((db.parent / "summary.json").read_text())["missed"] == 1
     assert (db.read_bytes() == (released / "old.db").read_bytes()) == (way == "unmigrated")
 

@@ -79,8 +79,7 @@ class SiteSizes:
             if index in memo.images:
                 may_share |= (owner := span_of(args[index]).owner) in owners
                 owners.append(owner)
-        found = found[sharing_among(args) if may_share else ()]
-        return found  # type: ignore[no-any-return]
+        return found[sharing_among(args) if may_share else ()]  # type: ignore[no-any-return]
 
     def resolve(self, kernel: cl.Kernel, queue: Any, global_size: Any, args: Sequence[Any], offset: Any) -> Hit:
         """Ask the database, and remember the answer for `recall`."""

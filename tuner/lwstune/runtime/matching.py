@@ -46,11 +46,16 @@ def _serve(
                 refusal = refusal or miss(_why_not_a_size(row))
             elif reason := why_not(row):
                 refusal = refusal or miss(reason)
-            elif problem := row.why_illegal(wanted.guarded, limits):
+            elif (problem := row.why_illegal(wanted.guarded, limits)) and not _keeps_own_size(wanted, row, builds):
                 refusal = refusal or miss(f"the stored size is not legal here: {problem}")
             else:
                 return _hit(row, device, earlier_code=code != key.code), row
     return refusal, None
+
+
+def _keeps_own_size(wanted: Launch | Row, row: Row, builds: bool) -> bool:
+    """Whether an unedited program's size stays. It is then the driver's to judge."""
+    return isinstance(wanted, Launch) and not builds and row.local_size == row.default_size
 
 
 def _hit(row: Row, device: DeviceId, earlier_code: bool) -> Hit:
