@@ -1,5 +1,7 @@
 """Devices and tunings that are made up. Unlike `support`, it loads no OpenCL."""
 
+import json
+
 import msgspec
 
 from lwstune import Tunings
@@ -40,6 +42,13 @@ def made_up(workload, device, local_size, day=1, **changes):
         candidates=(Candidate(None, (2100,), (2000, 2000)), Candidate(local_size, (1100,), (1000, 1000))),
     )
     return [msgspec.structs.replace(result, **changes), Source(result.code, workload.source)]
+
+
+def reported(cli, folder, *words):
+    """The figures that a report's page holds."""
+    cli("report", "-o", "report.html", *words)
+    page = (folder / "report.html").read_text()
+    return json.JSONDecoder().raw_decode(page, page.index('{"devices":'))[0]
 
 
 def chosen(workload, device, verdict=NOT_BLIND, limits=None, tunings=None, unedited=False):

@@ -11,6 +11,7 @@ from lwstune.capture import summary
 from lwstune.suite import load_suites
 from lwstune.workload.arguments import Buffer
 from lwstune.workload.device import identify
+from records import reported
 from support import made_up
 
 START = """
@@ -212,15 +213,12 @@ def test_the_report_keeps_each_program_and_why_its_launches_were_skipped(cli, ap
     suite.with_name("other.toml").write_text(suite.read_text().replace("app.py", "other.py"))
     for name in ("suite", "other"):
         cli("tune", f"rec/{name}.toml", "--mode", "rapid")
-    cli("report", "-o", "report.html")
-    page = (tmp_path / "report.html").read_text()
-    data, _ = json.JSONDecoder().raw_decode(page, page.index('{"devices":'))
-    programs = data["devices"][0]["programs"]
+    programs = reported(cli, tmp_path)["programs"]
     assert sorted(program["name"].split()[-1] for program in programs) == ["app.py", "other.py"]
-    for program in programs:
-        share, reason = program["unchanged"][0]
-        assert share > 0.5 and reason.startswith("heavy is not group-blind: calls get_local_id")
-    assert all(program["name"] in data["launches"][0]["program"] for program in programs)
+    for (story,) in (program["stories"] for program in programs):
+        heavy = story["left"]["lines"][0]
+        assert heavy["kernel"] == "heavy" and heavy["reason"].startswith("it is not group-blind: calls get_local_id")
+        assert float(heavy["percent"][:-1]) > 50 and (len(story["rows"]), story["launches"]) == (1, 6)
 
 
 def test_every_outcome_of_the_c_library_has_words(request):

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -13,7 +12,6 @@ from lwstune.cli import main
 from lwstune.families import multiply, winograd
 from lwstune.report import candidates
 from lwstune.runtime.released_codes import CODES
-from lwstune.workload.gains import expected_gains
 from lwstune.workload.results import Candidate
 from support import board, made_up, write_suite
 
@@ -84,17 +82,6 @@ def test_show_says_that_a_slim_built_in_has_no_samples_and_asks_for_no_new_searc
     store.merge(made_up(workload, board(), (2, 1, 1), candidates=()))
     shown = cli("show", workload.config_id).out
     assert "imported without its samples" in shown and "again" not in shown
-
-
-def test_a_programs_gain_is_weighted_by_share():
-    def launch(share, **changes):
-        recorded = replace(multiply.operation("f32", [8]).workload, program="app", share=share)
-        return made_up(recorded, board(), (2, 1, 1), **{"group_blind": True} | changes)[0]
-
-    own_size = {"group_blind": False, "default_size": (1, 1, 1), "group_reason": "calls barrier"}
-    (gain,) = expected_gains([launch(0.5), launch(0.2, **own_size), launch(0.1, time_ns=2000), launch(None)])
-    assert (gain.speedup, gain.faster_share) == pytest.approx((1 / 0.75, 0.5))
-    assert {share: why[-13:] for why, share in gain.unchanged.items()} == {0.2: "calls barrier", 0.1: " today's size"}
 
 
 def test_markup_stays_text_in_the_terminal(store, cli, tmp_path):

@@ -1,11 +1,14 @@
 """The search for a variant, and the commands around it. No test depends on which launch is faster."""
 
+import dataclasses
+
 import numpy as np
 import pyopencl.array as cl_array
 import pytest
 from msgspec.structs import replace
 
 import lwstune
+from lwstune.cli.results import report_program
 from lwstune.measure.protocol import Trial
 from lwstune.measure.runner import WorkloadRunner
 from lwstune.report.variants import variant_line
@@ -14,9 +17,9 @@ from lwstune.search.variants import VariantProblem, search_variants
 from lwstune.source.analysis import analyse, variant_template
 from lwstune.source.facts import Target
 from lwstune.store.plan import plan_rows
+from lwstune.store.programs import part_for
 from lwstune.tuning import other_values
 from lwstune.workload.config import Config
-from lwstune.workload.gains import expected_gains
 from lwstune.workload.recipe import Recipe
 from lwstune.workload.results import Failure
 from lwstune.workload.sizes import Limits
@@ -196,13 +199,16 @@ def test_check_fails_a_stored_variant_that_is_wrong(queue, store, cli, tmp_path)
     assert finding["verdict"] == "wrong_output" and "variant (padding): element 0" in str(finding["notes"])
 
 
-@pytest.mark.parametrize(("kernel_only", "speedup"), [(False, 2), (True, 1)])
-def test_the_expected_gain_counts_only_variants_that_run_serves(queue, tmp_path, kernel_only, speedup):
-    tuning, _ = with_made_up_variant(queue, suite(tmp_path)[0], Recipe(padding=True), (16,))
-    specialized = replace(tuning.specialized, kernel_only=kernel_only)
-    (gain,) = expected_gains([replace(tuning, share=1, default_time_ns=tuning.time_ns, specialized=specialized)])
-    assert (gain.speedup, gain.has_variants, bool(gain.faster_share)) == (speedup, not kernel_only, not kernel_only)
-    assert ("device time 1.00x" in str(gain) and "2.00x in a run long enough" in str(gain)) or kernel_only
+@pytest.mark.parametrize(("has_source", "repaid", "gain"), [(True, 2, "1.33x"), (True, 1, ""), (False, 2, "")])
+def test_the_expected_gain_counts_only_the_launches_that_run_a_variant(
+    queue, store, tmp_path, has_source, repaid, gain
+):
+    tuning, source = with_made_up_variant(queue, suite(tmp_path)[0], Recipe(padding=True), (16,))
+    store.merge([replace(tuning, default_time_ns=tuning.time_ns), *[source] * has_source])
+    launches = repaid * tuning.stored_variant.launches_to_repay()
+    part = dataclasses.replace(part_for(tuning, "waiting", ""), share=1, launches=launches)
+    said, *_ = report_program(store.path, "app", [tuning.device], [part])
+    assert (f"{gain}; 100% of it gets a faster size or variant" if gain else "no gain is expected") in said
 
 
 @pytest.mark.parametrize("standard", ["CL1.0", "CL1.1"])

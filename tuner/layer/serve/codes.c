@@ -75,6 +75,7 @@ Code *code_of_kernel(const Plan *plan, Handle handle, Kernel *kernel, Handle dev
     if (is_known && !code && (code = table_add(&codes, key, sizeof *code))) {
         *code = found;
         code->counter = counter_named(kernel->name, "");
+        counter_tell(code->counter, "code", kernel->build ? &kernel->build->code : NULL, code->limits.device);
     }
     return kernel->code = code;
 }

@@ -126,6 +126,9 @@ static Choice choose_planned(const Situation *situation, Key key) {
         find_shape(&plan, situation, shape);
         // Only under `lwstune run`: the user of a shipped program cannot act on it.
         const PlanRow *first = shape->if_pins_hold.row;
+        if (first) {
+            counter_tell(situation->code->counter, "row", &first->key, situation->code->limits.device);
+        }
         if (settings.journal && first && !is_driver(&plan, first->device, situation->code->limits.device)) {
             warn_once("driver differs", "sizes that were tuned on another are used; run `lwstune tune` again");
         }

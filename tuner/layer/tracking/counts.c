@@ -5,7 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/digest.h"
 #include "common/files.h"
 #include "common/table.h"
 #include "tracking/settings.h"
@@ -75,6 +74,20 @@ void counter_explain(const Counter *counter, const char *reason) {
         Text line = {0};
         text_format(&line, "{\"type\":\"verdict\",\"counter\":%td,\"reason\":", counter - counters);
         text_add_json(&line, reason, strlen(reason));
+        text_add(&line, "}");
+        journal_write(&line);
+    }
+}
+
+void counter_tell(const Counter *counter, const char *type, const Digest *digest, const Device *device) {
+    if (counter) {
+        Text line = {0};
+        text_format(&line, "{\"type\":\"%s\",\"counter\":%td,\"digest\":\"", type, counter - counters);
+        if (digest) {
+            text_add_hex(&line, digest, sizeof *digest);
+        }
+        text_add(&line, "\",\"device\":");
+        device_as_json(device, &line);
         text_add(&line, "}");
         journal_write(&line);
     }

@@ -5,7 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/digest.h"
 #include "common/text.h"
+#include "tracking/devices.h"
 
 // What became of a launch that a plan was asked about. lwstune/capture/summary.py words them, in this order.
 typedef enum {
@@ -52,6 +54,8 @@ Counter *counter_named(const char *kernel, const char *reason);
 
 // Tells the journal why a kernel is not group-blind. It accepts NULL.
 void counter_explain(const Counter *counter, const char *reason);
+// Tells the journal of a kernel's "code", or of the key of a "row" that it has. `counter` and `digest` may be NULL.
+void counter_tell(const Counter *counter, const char *type, const Digest *digest, const Device *device);
 // Appends one line of JSON to the journal, and frees it.
 bool journal_write(Text *line);
 

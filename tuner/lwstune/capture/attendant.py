@@ -21,7 +21,7 @@ _STORE_EVERY_S = 10.0
 _KEPT_UNUSED_S = 30 * 24 * 3600
 
 
-def _home_for(database: str, spare: Path) -> Path:
+def home_for(database: str, spare: Path) -> Path:
     """Where unfinished work and verdicts wait for the next run on this database."""
     homes = native.user_cache().absolute() / "lwstune" / "learning"
     home = homes / digest(database)
@@ -40,7 +40,7 @@ def _home_for(database: str, spare: Path) -> Path:
 class Attendant:
     def __init__(self, journal: Path, database: str, program: str, learns: bool) -> None:
         self._journal, self._database, self._program, self._learns = journal, database, program, learns
-        self._home = _home_for(database, journal / "home")
+        self._home = home_for(database, journal / "home")
         self._answers = self._home / f"answers-{release()}"
         self._has_spare_processors = len(os.sched_getaffinity(0)) > 4
         self._judge: subprocess.Popen[bytes] | None = None

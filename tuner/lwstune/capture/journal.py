@@ -4,6 +4,8 @@ Each process maps NAME.counts, an array of counters, and appends to NAME.jsonl l
 
     kernel   {name, reason}               with no reason, its values are summary.Outcome's; else LAUNCHES and its times
     verdict  {reason}                     why that kernel is not group-blind
+    code     {digest, device}             a code of that kernel, or no digest, and where it ran
+    row      {digest, device}             the key of a stored launch that it made
     launch   {identity, code, device}     one distinct launch; `identity` is what its key is the digest of
     values   {values: {position: hex}}    all its scalars, as one launch passed them
     sample   {ns, arguments, regions}     what its arguments held before one launch; contents are in data/
@@ -50,12 +52,13 @@ def refused_binary(folder: Path) -> bool:
 
 def read(folder: Path) -> Iterator[Counted]:
     for path in sorted(folder.glob("*.jsonl")):
-        counts = path.with_suffix(".counts").read_bytes()
         by_counter = defaultdict(list)
         for text in path.read_bytes().splitlines():
             with suppress(ValueError):  # cut short by a kill or a full disk
                 line = json.loads(text)
                 by_counter[line["counter"]].append(line)
+        with path.with_suffix(".counts").open("rb") as file:  # most of it is unused
+            counts = file.read(max(by_counter, default=0) * _COUNTER.size + _OUTCOMES.size)
         for number, (first, *later) in by_counter.items():
             if first["type"] in ("kernel", "launch"):
                 layout = _OUTCOMES if first.get("reason") == "" else _COUNTER

@@ -38,7 +38,7 @@ class Recorded:
 class Launches(NamedTuple):
     recorded: list[Recorded]  # each has a sample
     skipped: Counter[str]  # launches, by kernel and reason
-    skipped_ns: float
+    skipped_ns: Counter[str]
 
 
 def _total_ns(values: tuple[int, ...]) -> float:
@@ -85,7 +85,9 @@ def read_launches(folder: Path, max_bytes: int) -> Launches:
             _add(merged.setdefault(key, Recorded(_launch_of(line))), counted)
     losses += [(one.launch.kernel, one.failure, one.count, one.ns) for one in merged.values() if not one.samples]
     skipped: Counter[str] = Counter()
-    for kernel, reason, count, _ in losses:
+    skipped_ns: Counter[str] = Counter()
+    for kernel, reason, count, ns in losses:
         words = _REASONS[reason].format(cap=max_bytes / 2**20) if reason in _REASONS else reason
         skipped[f"{kernel}: {words}"] += count
-    return Launches([one for one in merged.values() if one.samples], +skipped, sum(ns for *_, ns in losses))
+        skipped_ns[f"{kernel}: {words}"] += round(ns)
+    return Launches([one for one in merged.values() if one.samples], +skipped, skipped_ns)

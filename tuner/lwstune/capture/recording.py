@@ -20,15 +20,14 @@ from lwstune.capture.sources import read_source
 from lwstune.capture.suite_file import Entry, save_files, write_suite
 from lwstune.errors import CannotRun, InputError
 from lwstune.measure.lock import Notify
-from lwstune.opencl.verdicts import why_left_alone
 from lwstune.source.binary import binary_of
 from lwstune.suite import load_suites
-from lwstune.textfile import one_line, write_error
+from lwstune.textfile import write_error
 from lwstune.workload.device import DeviceId
+from lwstune.workload.gains import Part
 from lwstune.workload.problem import Workload
 
 SUITE_NAME = "suite.toml"
-_MOST_REASONS = 10
 
 
 @dataclass(frozen=True)
@@ -51,11 +50,7 @@ class Recording:
     refused_binary: bool = False
     overrides: Sequence[str] = ()
     ended_at: float = 0.0  # the program, by time.monotonic(), less the time that learning added to it
-
-    def why_sizes_stay(self) -> list[str]:
-        """For the heaviest kernels that `run` leaves alone."""
-        heaviest = list({e.kernel: e for e in self.entries if not e.can_change}.values())[:_MOST_REASONS]
-        return [f"{e.kernel}: {one_line(why_left_alone(e.kernel, e.source, e.analysis))}" for e in heaviest]
+    unrecorded: Sequence[Part] = ()
 
     def notes(self) -> list[str]:
         notes = [f"skipped {count} of {reason}" for reason, count in self.skipped.items()]
@@ -93,22 +88,30 @@ def record(command: Sequence[str], folder: Path, options: Options, notify: Notif
         status = _run(command, Path(name), options)
         ended_at, was_seen = time.monotonic() - ledger.read(Path(name)).cost_s, journal.was_seen(Path(name))
         launches = read_launches(Path(name), options.max_bytes)
+        total = sum(recorded.ns for recorded in launches.recorded) + launches.skipped_ns.total()
         entries = _entries(launches, Path(name), options, ended_at + options.seconds)
         save_files(entries, folder, options.overwrite)
         refused_binary = options.rebuild and journal.refused_binary(Path(name))
     times = [entry.recorded.ns for entry in entries]
-    total = sum(recorded.ns for recorded in launches.recorded) + launches.skipped_ns
     if entries and (not total or (len(entries) > 1 and events_lie(launches.recorded))):
         times = replayed_times(folder, entries, notify, ended_at + options.seconds)
         total = sum(times)
+        launches.skipped_ns.clear()
     for entry, ns in zip(entries, times, strict=True):
-        entry.table.update(
-            {"program": process.name_of(command)} | ({"share": float(f"{ns / total:.4g}")} if ns else {})
-        )
+        entry.table.update(program=process.name_of(command), launches=entry.recorded.count)
+        if ns:
+            entry.table["share"] = float(f"{ns / total:.4g}")
     entries.sort(key=lambda entry: -entry.table.get("share", 0))
     if entries:
         write_suite(folder / SUITE_NAME, entries, launches.skipped)
-    return Recording(status, was_seen, entries, launches.skipped, refused_binary, options.overrides, ended_at)
+    unrecorded = []
+    for text, count in launches.skipped.items():
+        kernel, _, reason = text.partition(": ")
+        share = min(launches.skipped_ns[text] / (total or 1), 1)
+        unrecorded.append(Part(kernel, "left", f"it was not recorded: {reason}", share, count))
+    return Recording(
+        status, was_seen, entries, launches.skipped, refused_binary, options.overrides, ended_at, unrecorded
+    )
 
 
 def workloads_by_device(recording: Recording, folder: Path, devices: Sequence[DeviceId]) -> dict[int, list[Workload]]:
@@ -155,6 +158,7 @@ def _entries(launches: Launches, scratch: Path, options: Options, deadline: floa
                 raise InputError(OVER_CAP.format(cap=options.max_bytes / 2**20))
         except InputError as error:
             launches.skipped[f"{launch.kernel}: {error}"] += recorded.count
+            launches.skipped_ns[f"{launch.kernel}: {error}"] += round(recorded.ns)
             continue
         if not analysis.group_blind and any(fnmatchcase(launch.kernel, each) for each in options.overrides):
             table["override"] = True

@@ -1,22 +1,30 @@
 """`run`: a program with the stored sizes, learning those that are missing."""
 
 import os
+import sqlite3
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lwstune.capture import journal, native, process
-from lwstune.capture.attendant import LOCK_WAIT_S, Attendant
+from lwstune.capture.attendant import LOCK_WAIT_S, Attendant, home_for
+from lwstune.capture.pace import Pace
 from lwstune.capture.summary import Summary, read_summary
 from lwstune.errors import LwstuneError
+from lwstune.runtime import dbfile
 from lwstune.source.release import release
+from lwstune.store import program_rows
 from lwstune.textfile import replacing
 from lwstune.workload.key import digest
 
 _CACHED_PLANS = 8
 _SQLITE_HEADER_BYTES = 100  # they hold a count of the file's changes
+_CHANGES = slice(24, 28)
+_NOTE_WAIT_S = 0.25  # a run's figures are not worth more of a wait
 
 
 class Options(NamedTuple):
@@ -40,17 +48,53 @@ def _derive_plan(database: str) -> bytes:
         return plan.for_run(store)
 
 
-def _stamp(database: str) -> str:
-    """Changes with the database, and with the installed lwstune."""
+def _stamp(database: str) -> tuple[str, int]:
+    """It changes with the database, and with the installed lwstune. With it, the count of the database's changes."""
     with open(database, "rb") as file:
         files = os.fstat(file.fileno()), native.LIBRARY.stat()
         states = [(state.st_ino, state.st_size, state.st_ctime_ns) for state in files]
-        return digest(repr((database, states, release(), file.read(_SQLITE_HEADER_BYTES))))
+        header = file.read(_SQLITE_HEADER_BYTES)
+    return digest(repr((database, states, release(), header))), int.from_bytes(header[_CHANGES])
 
 
-def _plan_for(database: str, spare: Path) -> Path:
+def _plan_name(stamp: str, home: Path) -> str:
+    """That of an earlier state, if only runs' figures were noted since."""
+    with suppress(OSError, ValueError):
+        noted, name = (home / "plan-name").read_text().split()
+        if noted == stamp and name.isalnum():
+            return name
+    return stamp
+
+
+def _note(program: dict[str, Any], database: str, home: Path) -> None:
+    """For the report. The plan stays good, and a file that an earlier release can still read is left so."""
+    before, changes = _stamp(database)
+    with closing(dbfile.connect(database, _NOTE_WAIT_S)) as connection, connection:
+        connection.execute("BEGIN IMMEDIATE")
+        if dbfile.format_version(connection, database) == dbfile.FORMAT_VERSION:
+            program_rows.put(connection, program)
+    after, changes_now = _stamp(database)
+    if changes_now == changes + 1:  # so nobody else wrote meanwhile
+        with replacing(home / "plan-name") as draft:
+            draft.write_text(f"{after} {_plan_name(before, home)}")
+
+
+def _remember(name: str, summary: Summary, database: str, home: Path) -> None:
+    program = {"name": name, "devices": summary.devices, "kind": "learning" if summary.run.trials else "run"}
+    seen_at = datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    figures = {"seen_at": seen_at, "parts": list(map(asdict, summary.parts)), "run": asdict(summary.run)}
+    with suppress(OSError, LwstuneError, sqlite3.Error, dbfile.Unusable):  # the terminal has the figures too
+        if not os.path.exists(database):
+            from lwstune.store.database import open_store
+
+            with open_store(database, create=True):
+                pass
+        _note(program | figures, database, home)
+
+
+def _plan_for(database: str, spare: Path, home: Path) -> Path:
     """In the cache if possible, where a process that outlives `run` still finds it."""
-    cached = native.user_cache().absolute() / "lwstune" / "plans" / _stamp(database)
+    cached = native.user_cache().absolute() / "lwstune" / "plans" / _plan_name(_stamp(database)[0], home)
     with suppress(OSError):
         os.utime(cached)
         return cached
@@ -66,10 +110,10 @@ def _plan_for(database: str, spare: Path) -> Path:
     return spare
 
 
-def _plan_or_problem(database: str, spare: Path) -> tuple[Path | None, str]:
+def _plan_or_problem(database: str, spare: Path, home: Path) -> tuple[Path | None, str]:
     """The program runs whatever the state of the database."""
     try:
-        return _plan_for(database, spare), ""
+        return _plan_for(database, spare, home), ""
     except FileNotFoundError:
         return None, ""
     except OSError as error:
@@ -88,21 +132,25 @@ def run(command: Sequence[str], database: str, options: Options, notify: Callabl
     process.require_program(command)
     with tempfile.TemporaryDirectory(prefix="lwstune-run-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
-        plan, problem = _plan_or_problem(database, folder / "plan")
+        home = home_for(database, folder)
+        plan, problem = _plan_or_problem(database, folder / "plan", home)
         if problem:
             notify(f"lwstune: {problem}. No stored size is used.")
         elif plan is None and not options.learn:
             notify(f"lwstune: nothing has been tuned into {database} yet, so the program's own sizes are used.")
         attendant = Attendant(folder, database, process.name_of(command), options.learn)
         environment = native.with_library(folder, _settings(database, plan, options) | attendant.settings, command)
-        with attendant.attending():
+        pace = Pace(folder)
+        with attendant.attending(), pace.watching():
             status = process.wait_for(command, environment)
+        summary = read_summary(folder)
+        if options.learn and summary.parts and not (problem or attendant.problem):
+            timed = replace(summary.run, seconds=pace.points[-1][0], pace=tuple(pace.points))
+            _remember(process.name_of(command), summary._replace(run=timed), database, home)
         if attendant.problem and not problem:
             notify(f"lwstune: {attendant.problem}. What was learned is kept in the cache for the next run.")
-        elif attendant.has_stored:
-            _plan_or_problem(
-                database, folder / "plan"
-            )  # all that it needs is loaded now, and would delay the next start
+        elif attendant.has_stored:  # all that the plan needs is loaded now, and would delay the next start
+            _plan_or_problem(database, folder / "plan", home)
         if options.rebuild and status and journal.refused_binary(folder):
             notify(f"lwstune: {journal.NO_FALLBACK}")
-        return Run(status, read_summary(folder, options.learn), journal.was_seen(folder))
+        return Run(status, summary, journal.was_seen(folder))

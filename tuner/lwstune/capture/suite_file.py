@@ -11,10 +11,12 @@ import tomlkit
 
 from lwstune.capture.launches import Recorded
 from lwstune.capture.samples import Table, array_file
+from lwstune.opencl.verdicts import reason_and_cure, why_left_alone
 from lwstune.source.facts import Analysis
 from lwstune.textfile import one_line, replace_text, replacing
 from lwstune.workload.arguments import Memory
 from lwstune.workload.dtypes import DTYPES
+from lwstune.workload.gains import Part
 
 
 class Entry(NamedTuple):
@@ -32,6 +34,12 @@ class Entry(NamedTuple):
     def can_change(self) -> bool:
         """Whether `run` may give it another size."""
         return "override" in self.table or self.analysis.group_blind
+
+    def left_alone(self) -> Part:
+        why = reason_and_cure(why_left_alone(self.kernel, self.source, self.analysis))
+        return Part(
+            self.kernel, "left", why["reason"], self.table.get("share", 0), self.recorded.count, cure=why["cure"]
+        )
 
 
 def _save_array(memory: Memory, path: Path) -> None:
@@ -74,7 +82,6 @@ def _inline(table: dict[str, Any]) -> Any:
 def _commented(entry: Entry) -> Any:
     table, fields, share = tomlkit.table(), entry.table, entry.table.get("share")
     table.add(tomlkit.comment("Could not be timed" if share is None else f"{share:.1%} of device time"))
-    table.add(tomlkit.comment(f"Launches: {entry.recorded.count}"))
     if not entry.can_change:
         table.add(tomlkit.comment(f"`run` leaves it alone: {one_line(entry.analysis.reason)}"))
     for key, value in fields.items():

@@ -1,13 +1,16 @@
 """What became of a program's launches under `run`."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from enum import IntEnum, auto
 from pathlib import Path
 from typing import NamedTuple
 
 from lwstune.capture import journal, ledger
 from lwstune.textfile import one_line
+from lwstune.workload.device import DeviceId
+from lwstune.workload.gains import NOTHING_FASTER, Account, Part, Run, State
 
 OWN_SIZE = "the program chose its own local size"
 _MOST_LINES = 20
@@ -65,7 +68,9 @@ _MISSES = {
     Outcome.CANNOT_CHECK: "its output cannot be checked: it writes too much, or may race in a way that no check shows",
     Outcome.NO_TIMES: "the driver gives no times for launches",
 }
-_CHANGEABLE = (Outcome.CHANGED, Outcome.KEPT, Outcome.UNFINISHED)
+_CHANGEABLE: dict[Outcome, State] = {Outcome.CHANGED: "changed", Outcome.KEPT: "kept", Outcome.UNFINISHED: "waiting"}
+_HITS = {Outcome.CHANGED: "", Outcome.KEPT: NOTHING_FASTER}
+_COMPARED = f"{NOTHING_FASTER}, or its own size ran to be compared with the new one"
 
 
 def _several(count: int, noun: str) -> str:
@@ -76,20 +81,16 @@ class Summary(NamedTuple):
     changed: int
     kept: int  # hits whose best size was already in use
     misses: Mapping[tuple[str, str], int]  # by kernel and reason
-    variants: int = 0
-    # Device times, of the launches that have one, at the program's own sizes:
-    changeable_ns: int = 0
-    left_ns: Mapping[tuple[str, str], int] = {}
-    saved_ns: int = 0
-    untimed: int = 0
-    learning: ledger.Ledger = ledger.Ledger()
+    parts: Sequence[Part] = ()
+    run: Run = Run()
+    devices: Sequence[DeviceId] = ()
 
     @property
     def totals(self) -> dict[str, int]:
         missed = sum(self.misses.values())
         counts = {"launches": self.changed + self.kept + missed, "changed": self.changed, "kept": self.kept}
-        learning = {"trials": self.learning.trials, "learned": self.learning.learned}
-        return counts | {"missed": missed} | learning | {"variants": self.variants}
+        learning = {"trials": self.run.trials, "learned": self.run.learned}
+        return counts | {"missed": missed} | learning | {"variants": sum(part.variants for part in self.parts)}
 
     def lines(self, database: str) -> list[str]:
         """Launch by launch, where nothing is learned."""
@@ -105,56 +106,63 @@ class Summary(NamedTuple):
 
     def story(self, database: str) -> Iterator[str]:
         """By device time, for a run that learns."""
-        launches, total_ns = self.totals["launches"], self.changeable_ns + sum(self.left_ns.values())
-        first = f"lwstune: changed {self.changed} of {launches} launches"
-        if total_ns:
-            which = "the time of those that were timed" if 2 * self.untimed > launches else "the device time"
-            first += f"; {self.changeable_ns / total_ns:.0%} of {which} could be changed"
+        account = Account(self.parts)
+        is_timed = account.is_timed and 2 * self.run.untimed <= account.launches
+        first = f"lwstune: changed {self.changed} of {account.launches} launches"
+        if account.is_timed:
+            which = "the device time" if is_timed else "the time of those that were timed"
+            first += f"; {account.percent(account.having(*_CHANGEABLE.values()))} of {which} could be changed"
         yield first
-        if gains := "; ".join(self._gains(total_ns)):
+        if gains := "; ".join(self._gains(account)):
             yield f"  gained: {gains}"
-        if learning := self._learning(database):
+        if learning := self._learning(account, database):
             yield f"  learning: {learning}"
-        if left := self._main_reason(total_ns):
+        if left := _main_reason(account, is_timed):
             yield f"  left alone: {left}"
 
-    def _gains(self, total_ns: int) -> Iterator[str]:
-        if self.learning.taken_back:
-            yield f"nothing at {_several(self.learning.taken_back, 'site')}, where the wall clock showed a loss"
-        elif total_ns / 200 < self.saved_ns < total_ns:
-            times = "the times of its trials" if self.learning.trials else "the times stored with the sizes"
-            yield f"{total_ns / (total_ns - self.saved_ns):.2f}x on the device over this run, by {times}"
-        if self.learning.wall_gain_ppm:
-            yield f"{self.learning.wall_gain_ppm / 1e6:.2f}x by the wall clock, with the new sizes on and off in turn"
+    def _gains(self, account: Account) -> Iterator[str]:
+        if self.run.taken_back:
+            yield f"nothing at {_several(self.run.taken_back, 'site')}, where the wall clock showed a loss"
+        if account.speedup >= 1.005:
+            times = "the times of its trials" if self.run.trials else "the times stored with the sizes"
+            yield f"{account.speedup:.2f}x on the device over this run, by {times}"
+        if self.run.wall_gain:
+            yield f"{self.run.wall_gain:.2f}x by the wall clock, with the new sizes on and off in turn"
 
-    def _learning(self, database: str) -> str:
-        waits = any(reason == _MISSES[Outcome.UNFINISHED] for _, reason in self.misses)
-        if not (self.learning.trials or self.learning.learned):
-            return "no site has taken enough time yet to repay a trial" * waits
-        settled = (
-            f"{_several(self.learning.learned, 'site')} settled, for {database}"
-            if self.learning.learned
-            else "the next run goes on"
-        )
-        return f"{_several(self.learning.trials, 'trial')} cost {self.learning.cost_s:.2f} s; {settled}"
-
-    def _main_reason(self, total_ns: int) -> str:
-        """By time, unless most launches have none. Each site's first launches are always left, and say nothing."""
-        launches = self.totals["launches"]
-        counts = Counter({key: n for key, n in self.misses.items() if key[1] != _MISSES[Outcome.UNFINISHED]})
-        if 2 * self.untimed <= launches and total_ns:
-            for (name, reason), ns in Counter(self.left_ns).most_common(1):
-                if ns >= total_ns / 200:
-                    return f"{ns / total_ns:.0%} in {name}: {reason}"
-            counts = Counter({key: n for key, n in counts.items() if 10 * n > launches})
-        return "".join(f"{count} launches of {name}: {reason}" for (name, reason), count in counts.most_common(1))
+    def _learning(self, account: Account, database: str) -> str:
+        run = self.run
+        if not (run.trials or run.learned):
+            return "no site has taken enough time yet to repay a trial" * bool(account.having("waiting"))
+        settled = f"{_several(run.learned, 'site')} settled, for {database}" if run.learned else "the next run goes on"
+        return f"{_several(run.trials, 'trial')} cost {run.cost_s:.2f} s; {settled}"
 
 
-def _reason(outcome: Outcome, counted: journal.Counted, learns: bool) -> str:
-    if outcome == Outcome.NO_WARRANT and counted.later:
-        cure = "; to declare it, see `lwstune optimize --override`" * learns
-        return f"{_MISSES[outcome]} ({one_line(counted.later[-1]['reason'])}){cure}"
-    return _MISSES[outcome]
+def _main_reason(account: Account, by_time: bool) -> str:
+    """That a size is the best already is worth a line only where nothing else happened."""
+    states: list[State] = ["left"] if account.having("changed", "waiting") else ["left", "kept"]
+    parts = {at: account.parts[at] for at in account.having(*states)}
+    if by_time and parts and parts[at := min(parts)].share >= 0.005:
+        text = account.why([at])
+    elif (
+        parts and 10 * parts[at := max(parts, key=lambda at: parts[at].launches)].launches > account.launches * by_time
+    ):
+        text = f"{parts[at].launches} launches of {parts[at].kernel}: {parts[at].reason}"
+    else:
+        return ""
+    return "; ".join(filter(None, [text, parts[at].cure]))
+
+
+def _reason(outcome: Outcome, counted: journal.Counted) -> tuple[str, str]:
+    """With its cure."""
+    verdicts = [line["reason"] for line in counted.later if line["type"] == "verdict"]
+    if outcome == Outcome.NO_WARRANT and verdicts:
+        cure = "to declare it, see `lwstune optimize --override`" * ("reqd_" not in verdicts[-1])
+        return f"{_MISSES[outcome]} ({one_line(verdicts[-1])})", cure
+    return _HITS[outcome] if outcome in _HITS else _MISSES[outcome], ""
+
+
+def launches_in(counted: journal.Counted) -> int:
+    return counted.values[journal.LAUNCHES] if counted.first.get("reason") else sum(counted.values[: len(Outcome)])
 
 
 def _as_judged_later(values: list[int]) -> list[int]:
@@ -168,23 +176,40 @@ def _as_judged_later(values: list[int]) -> list[int]:
     return values
 
 
-def read_summary(folder: Path, learns: bool = False) -> Summary:
+def read_summary(folder: Path) -> Summary:
     """Summed over the program's processes."""
-    misses: Counter[tuple[str, str]] = Counter()
-    left_ns: Counter[tuple[str, str]] = Counter()
-    sums: Counter[int] = Counter()
+    counts: defaultdict[tuple[str, State, str], Counter[str]] = defaultdict(Counter)
+    told: defaultdict[str, set[str]] = defaultdict(set)
+    cures: defaultdict[tuple[str, State, str], str] = defaultdict(str)
+    devices, untimed = set(), 0
     for counted in journal.read(folder):
-        values, line = list(counted.values), counted.first
-        if line["reason"]:
-            misses[line["name"], line["reason"]] += values[journal.LAUNCHES]
-            sums[_UNTIMED] += values[journal.LAUNCHES]
+        kernel = counted.first["name"]
+        if reason := counted.first["reason"]:
+            counts[kernel, "left", reason].update(launches=launches_in(counted))
+            untimed += launches_in(counted)
             continue
-        values = _as_judged_later(values)
-        sums.update(dict(enumerate(values)))
-        for outcome in _MISSES:
-            key = line["name"], _reason(outcome, counted, learns)
-            misses[key] += values[outcome]
-            left_ns[key] += values[_OUTCOME_NS + outcome] * (outcome not in _CHANGEABLE)
-    changeable_ns = sum(sums[_OUTCOME_NS + outcome] for outcome in _CHANGEABLE)
-    counts = sums[Outcome.CHANGED], sums[Outcome.KEPT], +misses, sums[_VARIANTS]
-    return Summary(*counts, changeable_ns, +left_ns, sums[_SAVED_NS], sums[_UNTIMED], ledger.read(folder))
+        values = _as_judged_later(list(counted.values))
+        untimed += values[_UNTIMED]
+        for outcome in filter(values.__getitem__, Outcome):
+            reason, cure = _reason(outcome, counted)
+            cures[key := (kernel, _CHANGEABLE.get(outcome, "left"), reason)] = cure
+            counts[key].update(launches=values[outcome], ns=values[_OUTCOME_NS + outcome])
+            if outcome == Outcome.CHANGED:
+                counts[key].update(saved_ns=values[_SAVED_NS], variants=values[_VARIANTS])
+        for line in counted.later:
+            if "device" in line and launches_in(counted):
+                devices.add(DeviceId(*line["device"]))
+                told[line["type"]].add(line["digest"])
+    whole = sum(each["ns"] for each in counts.values()) or 1
+    parts = [
+        Part(*key, of["ns"] / whole, of["launches"], min(of["saved_ns"], of["ns"]) / whole, of["variants"], cures[key])
+        for key, of in counts.items()
+    ]
+    book = ledger.read(folder)
+    learning = book.trials, book.learned, book.taken_back, book.cost_s, book.wall_gain_ppm / 1e6
+    run = Run(0.0, untimed, *learning, tuple(sorted(told["code"])), tuple(sorted(told["row"])))
+    changed, kept = (sum(part.launches for part in parts if part.state == state) for state in ("changed", "kept"))
+    misses = {(part.kernel, part.reason): part.launches for part in parts if part.state in ("waiting", "left")}
+    if run.trials:
+        parts = [replace(part, reason=_COMPARED) if part.state == "kept" else part for part in parts]
+    return Summary(changed, kept, misses, parts, run, sorted(devices))

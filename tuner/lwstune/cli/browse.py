@@ -136,13 +136,15 @@ def report(file: Path, db: str | None, device: str | None) -> None:
 
     refuse_overwriting({"-o": file}, [("the database itself", database_path(db))])
     with read_store(db) as store:
-        histories = [h for h in Selection(options.stored_name(device)).histories(store) if h.listed]
-        if not histories:
+        selection = Selection(options.stored_name(device))
+        histories = [history for history in selection.histories(store) if history.listed]
+        programs = list(selection.programs(store).values())
+        if not (histories or programs):
             raise InputError(
-                f"{store.path} has no tunings{' for that device' * bool(device)}; run `lwstune tune` first"
+                f"{store.path} has no tunings{' for that device' * bool(device)}; use `lwstune run` or `tune` first"
             )
         with replace_text(file) as page:
-            page.write(render(store, histories))
+            page.write(render(store, histories, programs))
     output.notify(f"Wrote {file}")
 
 

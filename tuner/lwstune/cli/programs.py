@@ -56,22 +56,38 @@ def _record(command: tuple[str, ...], folder: Path, max_size: float, **choices: 
     return result
 
 
-def _tune(recording: "Recording", folder: Path, db: str | None, search: "Options") -> None:
+def _tune(recording: "Recording", name: str, folder: Path, db: str | None, search: "Options") -> None:
     """On each device that the program used."""
     from lwstune.capture.recording import workloads_by_device
-    from lwstune.cli.results import report_outcomes
+    from lwstune.cli.results import part_of, report_outcomes, report_program
     from lwstune.measure.session import DeviceSession
     from lwstune.report.variants import could_gain
     from lwstune.tuning.placement import Placement, tune_at
 
     with DeviceSession() as session, redirect_stdout(sys.stderr):
-        for index, workloads in workloads_by_device(recording, folder, [d.id for d in session.devices()]).items():
+        devices = [device.id for device in session.devices()]
+        for index, workloads in workloads_by_device(recording, folder, devices).items():
             with closing(tune_at(Placement(db, str(index)), session, workloads, search, output.notify)) as outcomes:
                 done = report_outcomes(outcomes, workloads, len(workloads), as_json=False)
+            parts = [*(part_of(outcome.workload, outcome) for outcome in done), *recording.unrecorded]
+            for line in report_program(db, name, [devices[index]], parts):
+                output.notify_if_possible(line)
             if kernels := could_gain(outcome.served for outcome in done if outcome.served):
                 output.notify_if_possible(
                     f"These kernels are group-blind, and could gain from --specialize: {', '.join(kernels)}"
                 )
+
+
+def _tune_nothing(recording: "Recording", name: str, db: str | None) -> None:
+    from lwstune.cli.results import report_program
+
+    if recording.entries:
+        output.notify_if_possible("Nothing to tune: no kernel is group-blind, and none was declared.")
+    devices = sorted({device for entry in recording.entries for device in entry.recorded.devices})
+    for line in report_program(
+        db, name, devices, [*(e.left_alone() for e in recording.entries), *recording.unrecorded]
+    ):
+        output.notify_if_possible(line)
 
 
 @click.command(context_settings=_PASS_THROUGH)
@@ -109,15 +125,14 @@ def optimize(
         result = _record(
             command, Path(name), max_size, rebuild=rebuild, overrides=overrides, seconds=seconds, **learning
         )
+        program = process.name_of(command)
         if any(entry.can_change for entry in result.entries):
-            _tune(result, Path(name), db, Options(**search, started=result.ended_at, trust_learned=learns))
+            _tune(result, program, Path(name), db, Options(**search, started=result.ended_at, trust_learned=learns))
             line = shlex.join(["lwstune", "run", *(["--db", db] if db else []), "--", *command])
             output.notify_if_possible(f"To run it with these sizes: {line}")
-        elif result.entries:
-            output.notify_if_possible("Nothing to tune: no kernel is group-blind, and none was declared.")
-            for line in result.why_sizes_stay():
-                output.notify_if_possible(f"  {line}")
-        elif not result.exit_status:
+        elif result.entries or result.unrecorded:
+            _tune_nothing(result, program, db)
+        if not (result.entries or result.exit_status):
             raise CannotRun("there is nothing to tune")
     process.end_like(result.exit_status)
 

@@ -1,18 +1,23 @@
 """Tunings and the outcomes of a run, as tables and JSON."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from statistics import geometric_mean
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from lwstune.cli import output
 from lwstune.errors import CannotRun
 from lwstune.report import wording
 from lwstune.report.variants import variant_line
-from lwstune.workload.gains import expected_gains
+from lwstune.textfile import one_line
+from lwstune.workload.device import DeviceId
+from lwstune.workload.gains import UNNAMED_PROGRAM, Part
 from lwstune.workload.names import Namer, namer
 from lwstune.workload.problem import Workload
-from lwstune.workload.results import StoredVariant, Tuning
+from lwstune.workload.results import Program, StoredVariant, Tuning
 
 if TYPE_CHECKING:
     from lwstune.tuning.jobs import Outcome
@@ -26,7 +31,7 @@ _JSON_FIELDS = (
 
 def tuning_cells(tuning: Tuning) -> list[str]:
     time, bandwidth = wording.duration(tuning.time_ns), wording.gigabytes_per_second(tuning)
-    return [str(tuning.config), time, wording.speedup(tuning), f"{bandwidth:.1f}"]
+    return [str(tuning.config), time, wording.speedup(tuning), f"{bandwidth:.1f}" if bandwidth else "-"]
 
 
 def tuning_json(tuning: Tuning) -> dict[str, Any]:
@@ -104,8 +109,45 @@ def _print_outcomes(outcomes: list["Outcome"], workloads: Sequence[Workload], na
         output.print_table([*TUNING_HEADINGS, "status"], rows)
         if summary := _summary(on_device):
             output.say(summary)
-        for gain in expected_gains(outcome.served for outcome in on_device if outcome.served):
-            output.say(str(gain))
+
+
+def part_of(workload: Workload, outcome: "Outcome | None") -> Part:
+    from lwstune.opencl.verdicts import reason_and_cure
+    from lwstune.store.programs import part_for
+
+    if outcome and outcome.status == "skipped" and not outcome.out_of_time:
+        return part_for(workload, "left", **reason_and_cure(outcome.note))
+    if outcome and outcome.status == "failed":
+        return part_for(workload, "waiting", f"it could not be tuned: {outcome.note}")
+    return part_for(workload, "waiting", outcome.note if outcome and outcome.out_of_time else "it is not tuned")
+
+
+def report_programs(db: str | None, workloads: Sequence[Workload], done: Sequence["Outcome"]) -> list[str]:
+    """Note the recorded programs among `workloads`, of which `done` may cover only some."""
+    outcomes = {(outcome.device, id(outcome.workload)): outcome for outcome in done}
+    parts = defaultdict(list)
+    for device in sorted({outcome.device for outcome in done}):
+        for workload in workloads:
+            if workload.program or workload.share is not None:
+                part = part_of(workload, outcomes.get((device, id(workload))))
+                parts[workload.program or UNNAMED_PROGRAM, device].append(part)
+    return [line for (name, device), each in parts.items() for line in report_program(db, name, [device], each)]
+
+
+def report_program(db: str | None, name: str, devices: Sequence[DeviceId], parts: Sequence[Part]) -> list[str]:
+    """Note a recording for the report, and return the lines that say what to expect of the program."""
+    from lwstune.store import program_rows
+    from lwstune.store.database import open_store
+    from lwstune.store.programs import Teller
+    from lwstune.tuning.jobs import now_after
+
+    program = Program(name=name, devices=tuple(devices), kind="recorded", seen_at=now_after(), parts=tuple(parts))
+    with open_store(db, create=True) as store:
+        with store.writing():
+            program_rows.put(store.connection, msgspec.to_builtins(program))
+        names = {part.config_id for part in parts}
+        story = Teller(store, [row for each in names for row in store.stored(config_id=each)]).story(program)
+    return list(map(one_line, story.account.expectation(name)))
 
 
 def _outcome_cells(outcome: "Outcome") -> list[str]:

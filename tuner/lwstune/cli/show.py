@@ -75,10 +75,10 @@ def _print_result(tuning: "Tuning", name: str, served_to: str) -> None:
     output.say(one_line(f"{heading}, {served_to}" if served_to else heading))
     if particulars := wording.options_and_integers(tuning):
         output.say(one_line(particulars))
-    bandwidth = f"{wording.gigabytes_per_second(tuning):.1f} GB/s"
+    bandwidth = f"{rate:.1f} GB/s" if (rate := wording.gigabytes_per_second(tuning)) else ""
     if share := wording.copy_share(tuning):
         bandwidth += f", {share:.0%} of copy bandwidth"
-    output.say(f"{wording.result(tuning)} {'; '.join([bandwidth, *wording.caveats(tuning)])}")
+    output.say(f"{wording.result(tuning)} {'; '.join(filter(None, [bandwidth, *wording.caveats(tuning)]))}".strip())
     lines = wording.faster_than_copy(tuning), wording.group_verdict(tuning), variant_line(tuning)
     for line in filter(None, [*lines, *(f"    {detail}" for detail in variant_details(tuning))]):
         output.say(one_line(line))

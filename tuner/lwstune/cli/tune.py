@@ -98,7 +98,7 @@ def tune(suites: tuple[str, ...], scheduler: str | None, device: str | None, as_
     if scheduler and device:
         raise InputError("--device: a fleet's devices are chosen by `lwstune worker --device`; leave it out here")
     with nullcontext() if scheduler else DeviceSession() as session:  # first, so that its imports overlap ours
-        from lwstune.cli.results import report_outcomes
+        from lwstune.cli.results import report_outcomes, report_programs
         from lwstune.suite import bundled_suites, load_suites
         from lwstune.suite.command_line import load_operator
         from lwstune.tuning.choosing import narrow
@@ -109,8 +109,10 @@ def tune(suites: tuple[str, ...], scheduler: str | None, device: str | None, as_
         if not workloads:
             bundled = ", ".join(bundled_suites())
             raise InputError(f"nothing to tune; name a suite file, give --op and --shape, or use one of {bundled}")
-        workloads = narrow(workloads, given.pop("kernels"), given.pop("min_share") / 100)
+        chosen = narrow(workloads, given.pop("kernels"), given.pop("min_share") / 100)
         where = Placement(given.pop("db"), device, scheduler, given.pop("wait"))
-        with closing(tune_at(where, session, workloads, Options(**given, started=started), output.notify)) as outcomes:
-            done = report_outcomes(outcomes, workloads, len(workloads) if where.on_one_device else None, as_json)
+        with closing(tune_at(where, session, chosen, Options(**given, started=started), output.notify)) as outcomes:
+            done = report_outcomes(outcomes, chosen, len(chosen) if where.on_one_device else None, as_json)
+    for line in report_programs(where.database, workloads, done):
+        (output.notify if as_json else output.say)(line)
     sys.exit(any(outcome.status == "failed" for outcome in done))

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
     from lwstune.workload.results import Macros
 
+_LEFT_ALONE = "`run` leaves it alone, as "
+_IF_RIGHT = "If any size that passes the output check is right for it"
+
 
 class Subject(NamedTuple):
     """What a verdict is about."""
@@ -96,8 +99,13 @@ def analyse_elsewhere(subject: Subject, source: str, macros: "Macros") -> Analys
 
 def why_left_alone(kernel: str, source: str, verdict: Analysis) -> str:
     """With the way to declare it, unless it may require its size. Of a binary, nothing says that it does not."""
-    text = f"`run` leaves it alone, as it is not group-blind: {verdict.reason}"
+    text = f"{_LEFT_ALONE}it is not group-blind: {verdict.reason}"
     if "reqd_" in (verdict.reason if verdict.judged else source) or binary_of(source) is not None:
         return text
-    cure = f"declare that with --override {quote(kernel)}, or with `override = true` in its entry"
-    return f"{text}. If any size that passes the output check is right for it, {cure}"
+    return f"{text}. {_IF_RIGHT}, declare that with --override {quote(kernel)}, or with `override = true` in its entry"
+
+
+def reason_and_cure(why: str) -> dict[str, str]:
+    """Of what `why_left_alone` said, for a list in which the cure stands once."""
+    reason, found, cure = why.removeprefix(_LEFT_ALONE).partition(f". {_IF_RIGHT}")
+    return {"reason": reason, "cure": found and _IF_RIGHT + cure}

@@ -1,6 +1,5 @@
-"use strict";
-// The address after # holds the search, the order and the open launch. The page is drawn from it alone, so links,
-// reload and Back all work. Names are only ever set as text.
+// The address after # holds the program, device, search, order and open launch. The page is drawn from it alone, so
+// links, reload and Back all work. Names are only ever set as text.
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const PAGE = 200;
@@ -8,7 +7,7 @@ const byId = (id) => document.getElementById(id);
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children.filter((child) => child !== null));
+  made.append(...children.filter((child) => child !== null && child !== undefined));
   return made;
 }
 
@@ -22,6 +21,7 @@ function table(headings, rows, className = "") {
 const prose = (text) => text.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part));
 const withoutQuotes = (text) => text.replaceAll('"', ""); // in a search they only mark a phrase
 const count = (number) => number.toLocaleString("en");
+const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
 const times = (ratio) => (ratio === null ? "–" : `${ratio.toFixed(2)}x`);
 const percent = (share) => (share === null ? "–" : `${Math.round(100 * share)}%`);
 
@@ -35,7 +35,7 @@ const COLUMNS = {
   size: { title: "local size", value: (launch) => launch.size },
   time: { title: "time", value: (launch) => launch.time, show: duration, largestFirst: true },
   speedup: { title: "speed-up", value: (launch) => launch.speedup ?? 1, show: times, largestFirst: true },
-  bandwidth: { title: "GB/s", value: (launch) => launch.bandwidth, show: (value) => value.toFixed(1) },
+  bandwidth: { title: "GB/s", value: (launch) => launch.bandwidth, show: (value) => value?.toFixed(1) ?? "–" },
   copy: { title: "of copy", value: (launch) => launch.copy, show: percent },
 };
 
@@ -45,7 +45,11 @@ function currentView() {
   const given = new URLSearchParams(location.hash.slice(1));
   const sort = Object.hasOwn(COLUMNS, given.get("sort")) ? given.get("sort") : "speedup";
   const order = given.get("order") ?? (COLUMNS[sort].largestFirst ? "descending" : "ascending");
-  return { q: given.get("q") ?? "", sort, order, launch: given.get("launch") };
+  const find = (name, among) => among.find(({ id }) => id === given.get(name));
+  const named = { program: find("program", data.programs), device: find("device", data.devices) };
+  const gone = Object.entries({ ...named, launch: find("launch", data.launches) }).find(([name, found]) => given.get(name) && !found);
+  const story = named.program?.stories.find(({ kind }) => kind === given.get("seen")) ?? named.program?.stories[0];
+  return { q: given.get("q") ?? "", sort, order, launch: given.get("launch"), ...named, story, gone: gone?.[0] };
 }
 
 function addressWith(changes) {
@@ -62,41 +66,27 @@ function go(changes, replace = false) {
   draw();
 }
 
+// A link that keeps the order, and all else that `changes` does not name. `draw` keeps its address up to date.
+function link(changes, ...children) {
+  return element("a", { href: addressWith(changes), changes }, ...children);
+}
+const EVERYTHING = { program: null, seen: null, device: null, q: null, launch: null };
+
 // The overview
 
-// On a phone the list is far below, so a link that only filtered it would seem to do nothing.
-function searchLink(name, ...alsoMatching) {
-  const q = [name, ...alsoMatching].map((phrase) => `"${withoutQuotes(phrase)}"`).join(" ");
-  const onclick = () => setTimeout(() => byId("search").scrollIntoView()); // after the jump, so Back returns here
-  return element("a", { href: `#${new URLSearchParams({ q })}`, onclick }, name);
-}
-
 function drawOverview() {
-  const rows = data.devices.map((device) => [
-    searchLink(device.name),
-    `${count(device.faster)} of ${count(device.launches)}`,
-    times(device.mean),
-    times(device.most),
-  ]);
-  byId("devices").append(table(["device", "launches faster", "geometric mean", "largest"], rows));
-  const programs = data.devices.flatMap((device) => device.programs.map((program) => programSummary(program, device)));
-  if (programs.length) byId("programs").append(element("h2", {}, "Recorded programs"), ...programs);
-}
-
-function programSummary(program, device) {
-  const untuned = 1 - program.faster - program.unchanged.reduce((sum, [share]) => sum + share, 0);
-  const parts = [
-    [program.faster, `gets a faster size${program.withVariants ? " or variant" : ""}`],
-    ...program.unchanged.map(([share, why]) => [share, `stays: ${why}`]),
-    [untuned, ...prose("was not tuned: `run` may not change it, the budget ran out, or it could not be recorded")],
-  ];
-  const items = parts.filter(([share]) => share >= 0.005).map(([s, ...text]) => element("li", {}, `${percent(s)} `, ...text));
-  const name = searchLink(program.name, device.name);
-  const gain = element("b", {}, times(program.speedup));
-  const later = program.withVariants ? `, and ${times(program.withVariants)} in a run long enough to repay the variants' builds` : "";
-  const rest = ` in device time, weighted by share${later}. Of that time:`;
-  const summary = element("p", {}, name, ` on ${device.name}: `, gain, rest);
-  return element("div", { className: "program" }, summary, element("ul", {}, ...items));
+  const rows = data.devices.map((device) => {
+    const name = link({ ...EVERYTHING, device: device.id }, device.name);
+    // On a phone the list is far below, so a link that only filtered it would seem to do nothing.
+    name.onclick = () => setTimeout(() => byId("list").scrollIntoView()); // after the jump, so Back returns here
+    return [name, `${count(device.faster)} of ${count(device.launches)}`, times(device.mean), times(device.most)];
+  });
+  const cards = element("div", { className: "cards" }, ...data.programs.map(programCard));
+  if (data.programs.length) byId("overview").append(element("h2", {}, "Programs"), cards);
+  if (!rows.length) return;
+  const meaning = "A speed-up compares the tuned size with today's: the size that the program passes, or else the driver's choice.";
+  const devices = element("div", { id: "devices" }, table(["device", "launches faster", "geometric mean", "largest"], rows));
+  byId("overview").append(element("h2", {}, "Devices"), element("p", {}, meaning), devices);
 }
 
 // One launch
@@ -121,17 +111,22 @@ function heatMap(sizes) {
   const rests = [...new Map(sizes.map(([size]) => [size.slice(1).join("x"), size.slice(1)])).values()];
   rests.sort((a, b) => (a[1] ?? 0) - (b[1] ?? 0) || a[0] - b[0]);
   const rows = rests.map((rest) => [
-    element("td", {}, element("b", {}, rest.join("x"))),
+    element("td", { className: "label" }, rest.join("x")),
     ...columns.map((x) => [x, ...rest].join("x")).map((size) => (cells.has(size) ? timingCell(size, cells.get(size)) : "")),
   ]);
-  return table([["x", "y \\ x", "y, z \\ x"][rests[0].length], ...columns.map(String)], rows, "map");
+  return table([["x", "y \\ x", "y, z \\ x"][rests[0].length], ...columns.map(String)], rows, "map grid");
+}
+
+function colourKey() {
+  const shades = { best: "under 1.03", near: "under 1.15", slow: "under 1.5", bad: "1.5 or more", once: "~ launched once", rejected: "✕ rejected" };
+  return element("p", { className: "key" }, ...Object.entries(shades).map(([className, text]) => element("span", { className }, text)));
 }
 
 function triedSections(launch) {
   if (launch.leftOut) return [element("p", {}, ...prose("The sizes tried were left out of this page. `lwstune show` prints them."))];
   const sections = [];
   if (launch.sizes.length || launch.others.length) {
-    sections.push(element("h3", {}, "Time over the winner's"));
+    sections.push(element("h3", {}, "Time over the winner's"), colourKey());
     if (launch.sizes.length) sections.push(heatMap(launch.sizes));
     const others = launch.others.map(([name, ...timing]) => {
       const [ns, , , , winnerNs] = timing;
@@ -140,7 +135,7 @@ function triedSections(launch) {
     const heading = launch.hasSettings ? "best size of each setting" : "not on the map";
     if (others.length) sections.push(table([heading, "", "time", "winner's time then"], others, "map others"));
     const legend =
-      "★ winner, ○ today's size, ✕ rejected. ~ was launched only once, so it is compared with first launches and is rough. " +
+      "★ winner, ○ today's size. A size that was launched only once is compared with first launches, and is rough. " +
       "A figure under 1 was noise, or too small a gain to be sure of: a size must win a final round on fresh samples.";
     sections.push(element("p", {}, `${legend} ${launch.warning}`));
   }
@@ -150,7 +145,7 @@ function triedSections(launch) {
 }
 
 function details(launch) {
-  const sections = [...launch.facts.map((fact) => element("p", {}, fact)), ...triedSections(launch)];
+  const sections = [...launch.facts.map((fact) => element("p", {}, ...prose(fact))), ...triedSections(launch)];
   if (launch.history.length) {
     const title = launch.runs > launch.history.length ? `The last ${launch.history.length} of ${launch.runs} runs` : "History";
     const rows = launch.history.map(([ns, date, size, ...rest]) => [date, size, duration(ns), ...rest]);
@@ -159,13 +154,19 @@ function details(launch) {
   return element("div", { className: "details" }, ...sections);
 }
 
-function launchRow(launch, isOpen) {
-  const hasSamples = !launch.leftOut && ["sizes", "others", "rejected"].some((part) => launch[part].length);
-  const hasMore = hasSamples || launch.history.length;
-  const lack = hasSamples ? "" : launch.leftOut ? "heat map left out" : "imported without its samples";
-  const device = data.devices.length > 1 ? data.devices[launch.device].name : "";
-  const notes = [device, launch.program, launch.servedTo, ...launch.caveats, lack].filter(Boolean);
-  const name = element("span", {}, element("code", {}, launch.name), element("small", {}, notes.join(" · ")));
+const hasSamples = (launch) => !launch.leftOut && ["sizes", "others", "rejected"].some((part) => launch[part].length);
+
+function notesOn(launch) {
+  const lack = hasSamples(launch) ? "" : launch.leftOut ? "heat map left out" : "imported without its samples";
+  return [launch.apart, [...(users.get(launch.id) ?? [])].sort().join(", "), launch.servedTo, ...launch.caveats, lack].filter(Boolean);
+}
+
+function launchRow(launch, view) {
+  const isOpen = launch.id === view.launch;
+  const hasMore = hasSamples(launch) || launch.history.length;
+  const device = data.devices.length > 1 && !view.device && !view.program ? [data.devices[launch.device].name] : [];
+  const notes = element("small", {}, [...device, ...notesOn(launch)].join(" · ").replaceAll("`run`", "run"));
+  const name = element("span", {}, element("code", {}, launch.name), notes);
   const figures = Object.entries(COLUMNS).slice(1).map(([key, { show = String }]) => element("span", {}, show(launch[key])));
   const line = element("a", { className: "line", href: addressWith({ launch: isOpen ? null : launch.id }) }, name, ...figures);
   const className = `launch${hasMore ? " has-more" : ""}${isOpen ? " open" : ""}`;
@@ -183,11 +184,20 @@ function launchRow(launch, isOpen) {
 
 const collator = new Intl.Collator("en", { numeric: true });
 let shown = PAGE;
+const users = new Map(); // the names of the programs that make a launch
+for (const { name, stories } of data.programs) {
+  for (const id of stories.flatMap((story) => story.rows)) users.set(id, (users.get(id) ?? new Set()).add(name));
+}
 
-function matching({ q, sort, order }) {
+function inScope({ story, device }) {
+  const own = new Set(story?.rows);
+  return data.launches.filter((launch) => (!story || own.has(launch.id)) && (!device || data.devices[launch.device] === device));
+}
+
+function matching(launches, { q, sort, order }) {
   const words = [...q.toLowerCase().matchAll(/"([^"]*)"?|\S+/g)].map(([word, quoted]) => quoted ?? withoutQuotes(word));
-  const found = data.launches.filter((launch) => {
-    launch.text ??= withoutQuotes([launch.name, data.devices[launch.device].name, launch.program].join("\n")).toLowerCase();
+  const found = launches.filter((launch) => {
+    launch.text ??= withoutQuotes([launch.name, data.devices[launch.device].name, ...notesOn(launch)].join("\n")).toLowerCase();
     return words.every((word) => launch.text.includes(word));
   });
   const sign = order === "descending" ? -1 : 1;
@@ -198,15 +208,39 @@ function matching({ q, sort, order }) {
   });
 }
 
+const GONE = {
+  launch: `That launch is not in this report: its code or driver has changed, it was pruned${data.leftOut ? ", or it was left out for room" : ""}.`,
+  program: "That program is not in this report.",
+  device: "That device is not in this report.",
+};
+let drawnStory;
+
+function drawFrame(view) {
+  byId("gone").hidden = !view.gone;
+  byId("gone").textContent = GONE[view.gone] ?? "";
+  byId("overview").hidden = Boolean(view.program);
+  byId("program").hidden = !view.program;
+  if (view.story !== drawnStory) byId("program").replaceChildren(...(view.story ? programPage(view.program, view.story) : []));
+  drawnStory = view.story;
+  document.title = view.program ? `${view.program.name} – lwstune report` : "lwstune report";
+  byId("list-title").textContent = view.program ? "Its tuned launches" : "Launches";
+  byId("filter").hidden = !view.device;
+  byId("filter").textContent = `Only on ${view.device?.name} ✕`;
+  for (const each of document.querySelectorAll("a")) if (each.changes) each.href = addressWith(each.changes);
+}
+
 function draw() {
   const view = currentView();
-  const found = matching(view);
+  const scope = inScope(view);
+  const found = matching(scope, view);
+  drawFrame(view);
+  byId("list").hidden = !scope.length;
   if (byId("search").value !== view.q) byId("search").value = view.q;
-  const all = count(data.launches.length);
-  byId("count").textContent = view.q.trim() ? `${count(found.length)} of ${all} launches match` : `${all} launches`;
+  const all = counted(scope.length, "launch", "launches");
+  byId("count").textContent = view.q.trim() ? `${count(found.length)} of ${all} match` : all;
   for (const button of byId("head").children) button.dataset.order = button.name === view.sort ? view.order : "";
   const rows = found.filter((launch, index) => index < shown || launch.id === view.launch);
-  byId("launches").replaceChildren(...rows.map((launch) => launchRow(launch, launch.id === view.launch)));
+  byId("launches").replaceChildren(...rows.map((launch) => launchRow(launch, view)));
   byId("more").hidden = rows.length === found.length;
   byId("more").textContent = `Show more (${count(found.length - rows.length)} left)`;
 }
@@ -225,12 +259,14 @@ function drawOmissions() {
 
 function arrive() {
   draw();
-  document.querySelector(".launch.open")?.scrollIntoView({ block: "nearest" });
+  if (currentView().gone) scrollTo(0, 0);
+  else document.querySelector(".launch.open")?.scrollIntoView();
 }
 
 function sortBy(sort) {
   const view = currentView();
   go({ sort, order: view.sort !== sort ? null : view.order === "ascending" ? "descending" : "ascending" });
+  if (byId("top").getBoundingClientRect().top < 0) byId("top").scrollIntoView();
 }
 
 // One stretch of typing is one step for Back.
@@ -252,6 +288,8 @@ addEventListener("hashchange", () => {
 for (const [name, { title }] of Object.entries(COLUMNS)) {
   byId("head").append(element("button", { type: "button", name, onclick: () => sortBy(name) }, title));
 }
+byId("home").changes = EVERYTHING;
+byId("filter").changes = { device: null };
 drawOverview();
 drawOmissions();
 arrive();

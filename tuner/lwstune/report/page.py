@@ -6,83 +6,78 @@ from collections import defaultdict
 from collections.abc import Sequence
 from importlib import resources
 from statistics import geometric_mean
-from typing import Any
 
 import msgspec
 
-from lwstune.report import candidates, wording
+from lwstune.report import candidates, programs, wording
+from lwstune.report.programs import Json
 from lwstune.report.variants import variant_details, variant_line
 from lwstune.runtime.serving import Standing
-from lwstune.store import programs
 from lwstune.store.database import Store, Stored
+from lwstune.store.programs import Teller, implied
 from lwstune.store.selection import History, namer_of
 from lwstune.textfile import printable
-from lwstune.workload.gains import Gain, expected_gains
 from lwstune.workload.key import compact_json, digest
-from lwstune.workload.results import Tuning
+from lwstune.workload.results import Program, Tuning
 
 MAX_LAUNCHES = 10_000
 MAX_HISTORY = 20  # runs of one launch
 MAX_CANDIDATES = 300_000  # on the whole page
 
-Json = dict[str, Any]
 
-
-def render(store: Store, histories: Sequence[History]) -> str:
+def render(store: Store, histories: Sequence[History], noted: Sequence[Program]) -> str:
     """The overview counts every launch. Past the limits above, the list keeps the largest gains."""
     served = [(history, run) for history in histories for run in history.listed]
-    by_device = defaultdict(list)
+    by_device, namesakes = defaultdict(list), defaultdict(list)
     for _, run in served:
-        by_device[str(run.tuning.device)].append(run)
-    numbers = {name: number for number, name in enumerate(by_device)}
-    devices: list[Json] = []
-    users = defaultdict(set)  # the programs that make a launch
-    for name, runs in by_device.items():
         # A launch counts once, although its rows for earlier code and other drivers are served too.
-        current = [run.tuning for run in runs if run.standing != Standing.SERVED]
-        made, skipped = programs.launches_of(store, current)
-        devices.append(_device(name, current, expected_gains(made, skipped)))
-        for tuning in made:
-            users[name, tuning.launch].add(tuning.program)
-    launches, room, name_of = [], MAX_CANDIDATES, namer_of(histories)
+        if run.standing != Standing.SERVED:
+            by_device[str(run.tuning.device)].append(run.tuning)
+            namesakes[run.tuning.config_id, run.tuning.device.kind].append(run.tuning)
+    numbers = {name: number for number, name in enumerate(by_device)}
+    devices = [_device(name, tunings) for name, tunings in by_device.items()]
+    name_of, rows = namer_of(histories), [run for _, run in served]
+    everyone = [*noted, *implied(rows, noted)]
+    stories = list(map(Teller(store, rows).story, everyone)) if everyone else []
+    pages = programs.pages(stories, lambda run: (_address(run), printable(name_of(run.tuning))))
+    launches, room = [], MAX_CANDIDATES
+    differing = {key: wording.differing(tunings) for key, tunings in namesakes.items() if len(tunings) > 1}
     for history, run in heapq.nlargest(MAX_LAUNCHES, served, key=lambda pair: pair[1].tuning.speedup):
         tuning = store.tuning(run.row_id, full=True) if room > 0 else run.tuning
         details = _tried(tuning) if room > 0 else {"leftOut": True}
-        program = ", ".join(sorted(users.get((str(tuning.device), tuning.launch), [tuning.program])))
-        place = {"device": numbers[str(tuning.device)], "program": printable(program)}
+        apart = wording.apart(tuning, differing.get((tuning.config_id, tuning.device.kind), set()))
+        place = {"device": numbers[str(tuning.device)], "apart": printable(apart)}
         launches.append(_launch(history, run, name_of(tuning)) | details | place)
         room -= len(tuning.candidates)
-    data = msgspec.json.encode({"devices": devices, "launches": launches, "leftOut": len(served) - len(launches)})
+    left_out = len(served) - len(launches)
+    data = msgspec.json.encode({"devices": devices, "programs": pages, "launches": launches, "leftOut": left_out})
     folder = resources.files("lwstune.report")
-    parts = {name: (folder / f"page.{name}").read_text(encoding="utf-8") for name in ("html", "css", "js")}
+    files = {"html": "page.html", "css": "page.css", "js": "page.js", "programs": "programs.js"}
+    parts = {name: (folder / file).read_text(encoding="utf-8") for name, file in files.items()}
     parts["data"] = data.decode().replace("<", "\\u003c")  # so that no name can end the script element
     return re.sub(r"\{\{(\w+)\}\}", lambda slot: parts[slot[1]], parts["html"])
 
 
-def _device(name: str, tunings: list[Tuning], gains: list[Gain]) -> Json:
+def _device(name: str, tunings: list[Tuning]) -> Json:
     return {
+        "id": digest(name)[:12],
         "name": printable(name),
         "launches": len(tunings),
         "faster": sum(not tuning.kept_default for tuning in tunings),
         "mean": geometric_mean(tuning.speedup for tuning in tunings),
         "most": max(tuning.speedup for tuning in tunings),
-        "programs": [
-            {
-                "name": printable(gain.program),
-                "speedup": gain.sizes_speedup,
-                "faster": gain.faster_share,
-                "withVariants": gain.speedup if gain.has_variants else None,
-                "unchanged": sorted(([share, printable(why)] for why, share in gain.unchanged.items()), reverse=True),
-            }
-            for gain in gains
-        ],
     }
+
+
+def _address(run: Stored) -> str:
+    """The same in a later report, so that a link outlives a new search."""
+    tuning = run.tuning
+    address = tuning.device, tuning.config_id, run.launch_key, tuning.code, tuning.scalars, tuning.guarded
+    return digest(compact_json((*address, *tuning.sharing, *tuning.checked)))[:12]
 
 
 def _launch(history: History, run: Stored, name: str) -> Json:
     tuning = run.tuning
-    # The same in a later report, so that a link outlives a new search.
-    address = tuning.device, tuning.config_id, run.launch_key, tuning.code, tuning.scalars, tuning.guarded
     facts = [
         f"Global size {wording.global_size(tuning)}. Search: {tuning.mode}.",
         wording.options_and_integers(tuning),
@@ -91,12 +86,11 @@ def _launch(history: History, run: Stored, name: str) -> Json:
         variant_line(tuning),
         *variant_details(tuning),
         wording.output_check(tuning),
-        tuning.kept_because,
     ]
     return {
-        "id": digest(compact_json(address))[:12],
+        "id": _address(run),
         "name": printable(name),
-        "caveats": wording.caveats(tuning),
+        "caveats": [*["learned"] * (tuning.mode == "live"), *wording.caveats(tuning), printable(tuning.kept_because)],
         "servedTo": printable(history.served_to(run)),
         "size": printable(str(tuning.config)),
         "time": tuning.time_ns,

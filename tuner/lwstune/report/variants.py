@@ -50,7 +50,8 @@ def variant_line(tuning: Tuning) -> str:
         return f"no variant: {tuning.specialized.reason}"
     line = (
         f"variant: {stored.recipe}, at {show(stored.local_size)}; {duration(stored.time_ns)}, "
-        f"{stored.gain:.2f}x as fast as the best size alone; built after {stored.launches_to_repay()} launches"
+        f"{stored.gain:.2f}x as fast as the best size alone ({tuning.config}, which took "
+        f"{duration(stored.plain_time_ns)} beside it); built after {stored.launches_to_repay()} launches"
     )
     if tuning.specialized.kernel_only:
         line += "; not served by `run` or plans"

@@ -25,8 +25,9 @@ def speedup(tuning: Tuning) -> str:
     return "-" if tuning.kept_default else f"{tuning.speedup:.2f}x"
 
 
-def gigabytes_per_second(tuning: Tuning) -> float:
-    return tuning.bytes_moved / tuning.time_ns
+def gigabytes_per_second(tuning: Tuning) -> float | None:
+    """Learning does not note the sizes of buffers."""
+    return tuning.bytes_moved / tuning.time_ns or None
 
 
 def copy_share(tuning: Tuning) -> float | None:
@@ -42,12 +43,13 @@ def faster_than_copy(tuning: Tuning) -> str:
 
 def caveats(tuning: Tuning) -> Sequence[str]:
     stored = tuning.stored_variant
+    only = ", not under `run`" if tuning.specialized and tuning.specialized.kernel_only else ""
     notes = {
         "cut short by the budget": tuning.cut_short,
         "imported without its source": tuning.warrant == "claimed",
         "earlier kernel: tune again": tuning.built_in and tuning.code in CODES.get(tuning.kernel, ())[1:],
         "non-uniform groups": bool(tuning.non_uniform_ways) and not divides(tuning.local_size, tuning.global_size),
-        f"variant {stored.gain:.2f}x" if stored else "": stored is not None,
+        f"variant {stored.gain:.2f}x{only}" if stored else "": stored is not None,
         "wall clock": tuning.timer == "wall",
         "cold cache": tuning.cache == "cold",
     }
@@ -66,6 +68,35 @@ def options_and_integers(tuning: Tuning) -> str:
         return tuning.details
     integers = ", ".join(f"argument {position} is {value}" for position, value in tuning.scalars)
     return "; ".join(filter(None, [f"built with {' '.join(tuning.options)}" if tuning.options else "", integers]))
+
+
+def _traits(tuning: Tuning) -> dict[str, str]:
+    values, arguments = dict(tuning.scalars), enumerate(tuning.arguments)
+    shared = " and ".join(f"{first}, {second} (at {offset})" for first, second, offset in tuning.sharing)
+    checked = "; ".join(", ".join(f"argument {at} is 0x{value}" for at, value in each) for each in tuning.checked[:3])
+    return {
+        "kernel": f"kernel {tuning.kernel}",
+        "options": f"built with {' '.join(tuning.options) or 'no options'}",
+        "global": f"global size {show(tuning.global_size)}",
+        "own": f"your size {show(tuning.default_size)}" if tuning.default_size else "no size given",
+        "offset": f"offset {show(tuning.global_offset)}" if tuning.global_offset else "no offset",
+        **{str(at): f"argument {at} is {values.get(at, kind)}" for at, kind in arguments},
+        "sharing": f"arguments {shared} share memory" if shared else "no memory is shared",
+        "checked": f"checked where {checked}" if checked else "",
+        "guarded": "guarded" if tuning.guarded else "not guarded",
+        "space": f"parameters {digest(tuning.space)[:6]}" if tuning.space else "no parameters",
+        "code": f"code {tuning.code[:8]}",
+    }
+
+
+def differing(namesakes: Sequence[Tuning]) -> set[str]:
+    """The traits in which launches of one config_id differ, for `apart`."""
+    first, *others = map(_traits, namesakes)
+    return {name for other in others for name in first.keys() | other.keys() if first.get(name) != other.get(name)}
+
+
+def apart(tuning: Tuning, traits: set[str]) -> str:
+    return ", ".join(text for name, text in _traits(tuning).items() if text and name in traits) if traits else ""
 
 
 def result(tuning: Tuning) -> str:

@@ -1,11 +1,14 @@
 """The tables, as migrations. docs/database.md describes them. A released migration never changes."""
 
+import json
 import sqlite3
+from collections import defaultdict
 
 from lwstune.runtime.dbfile import APPLICATION_ID, FORMAT_VERSION
 from lwstune.runtime.reader import WORK_ITEMS
 from lwstune.runtime.standings import update_standings
 from lwstune.workload.acl import spell_config_id
+from lwstune.workload.key import compact_json
 
 _LAUNCHED = ", ".join(
     f"coalesce(launch_{a}, (global_{a} + local_{a} - 1) / local_{a} * local_{a}, global_{a}) AS global_{a}"
@@ -130,9 +133,27 @@ def _format_3(db: sqlite3.Connection) -> None:
         DROP INDEX served_by_work_items;
         CREATE INDEX served_by_work_items ON tunings (kernel, code, device_id, {WORK_ITEMS}) WHERE standing > 0;
         CREATE TABLE proven_kernels (kernel TEXT NOT NULL, code TEXT NOT NULL, options TEXT NOT NULL,
-            macros TEXT NOT NULL, PRIMARY KEY (kernel, code, options, macros)) WITHOUT ROWID
+            macros TEXT NOT NULL, PRIMARY KEY (kernel, code, options, macros)) WITHOUT ROWID;
+        CREATE TABLE programs (name TEXT NOT NULL, devices TEXT NOT NULL, kind TEXT NOT NULL, seen_at TEXT NOT NULL,
+            record TEXT NOT NULL, PRIMARY KEY (name, devices, kind))
     """,
     )
+    _gather_programs(db)
+
+
+def _gather_programs(db: sqlite3.Connection) -> None:
+    """Format 2 kept a row for each launch of a program, with no date or driver."""
+    programs = defaultdict(list)
+    for device, name, launch, share, why in db.execute("SELECT * FROM program_launches"):
+        kernel, _, reason = why.partition(" ")
+        fate = {"state": "left", "reason": f"it {reason}"} if why else {"state": "waiting", "reason": "it is not tuned"}
+        part = {"kernel": kernel or "a recorded launch", "share": share, "launch": launch, **fate}
+        programs[name or "The recorded program", device].append(part)
+    for (name, device), parts in programs.items():
+        columns = {"name": name, "devices": f"[{device}]", "kind": "recorded", "seen_at": "1970-01-01T00:00:00.000000Z"}
+        record = compact_json(columns | {"devices": [[*json.loads(device), ""]], "parts": parts})
+        db.execute("INSERT INTO programs VALUES (?, ?, ?, ?, ?)", [*columns.values(), record])
+    db.execute("DROP TABLE program_launches")
 
 
 def _execute(db: sqlite3.Connection, script: str) -> None:

@@ -15,11 +15,11 @@ from lwstune.runtime import dbfile, schema
 from lwstune.runtime.reader import Reader
 from lwstune.runtime.serving import Standing
 from lwstune.runtime.standings import Group, update_standings
-from lwstune.store import rows
+from lwstune.store import program_rows, rows
 from lwstune.textfile import create_whole, write_error
 from lwstune.workload.acl import spell_config_id
 from lwstune.workload.device import DeviceId
-from lwstune.workload.results import NOTES, AclRow, Entry, Source, Tuning, Warrant
+from lwstune.workload.results import NOTES, AclRow, Entry, Program, Source, Tuning, Warrant
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -82,6 +82,8 @@ class Store:
                     self._insert("sources", [msgspec.structs.asdict(entry)])
                 elif isinstance(entry, AclRow):
                     added += self._merge_acl_row(entry)
+                elif isinstance(entry, Program):
+                    program_rows.put(self.connection, msgspec.to_builtins(entry), if_later=True)
                 else:
                     kind = entry.device.kind
                     if kind not in device_ids:
@@ -193,6 +195,16 @@ class Store:
                 yield rows.acl_from(row)
             except ValueError as error:
                 raise dbfile.Unusable(f"row {row['key']!r} of acl_rows is damaged ({error})") from None
+
+    def programs(self) -> Iterator[tuple[int, Program]]:
+        """Each with its row's id."""
+        for number, record in self.connection.execute(
+            "SELECT rowid, record FROM programs ORDER BY name, devices, kind"
+        ):
+            try:
+                yield number, msgspec.json.decode(record, type=Program)
+            except (ValueError, TypeError) as error:
+                raise dbfile.Unusable(f"row {number} of programs is damaged ({error})") from None
 
     def delete(self, tunings: Iterable[Tuning]) -> None:
         """Remove tunings and whatever only they used."""

@@ -15,7 +15,7 @@ from lwstune.workload.results import Entry, Tuning
 
 
 def entries(store: Store, selection: Selection, slim: bool = False) -> Iterator[Entry]:
-    """`slim` keeps what lookups need: the served tunings, with no samples or source."""
+    """`slim` keeps what lookups need: the served tunings, with no samples, source or programs."""
     if slim:
         for found in store.stored():
             # A withdrawn row goes too, to correct a database that got its size earlier.
@@ -23,6 +23,7 @@ def entries(store: Store, selection: Selection, slim: bool = False) -> Iterator[
                 yield self_contained(store, found) if found.standing else found.tuning
     else:
         yield from with_sources(filter(selection, store.tunings(full=True)), store)
+        yield from selection.programs(store).values()
     yield from selection.acl_rows(store)
 
 

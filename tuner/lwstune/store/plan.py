@@ -47,11 +47,13 @@ def plan_rows(store: Store, wanted: Callable[[Tuning], bool] = lambda _: True, f
             found = None if tuning.built_in else verdict(subject, tuning.macros, tuning.warrant == "proven")
             declared = is_declared(tuning, unedited=True) and not unchecked_scalars(tuning, found or _UNJUDGED)
             is_model = not size_sensitive(tuning.kernel, tuning.code)
-            rows.append(PlanRow(tuning, found, declared, is_model, rank, _variant(store, tuning), was_asked(subject)))
+            rows.append(
+                PlanRow(tuning, found, declared, is_model, rank, variant_for_a_plan(store, tuning), was_asked(subject))
+            )
     return rows
 
 
-def _variant(store: Store, tuning: Tuning) -> Variant | None:
+def variant_for_a_plan(store: Store, tuning: Tuning) -> Variant | None:
     """The library never rounds up a launch on the word of `guarded`."""
     stored = tuning.stored_variant
     if stored is None or stored.why_unfit(tuning.global_size, guarded=False):

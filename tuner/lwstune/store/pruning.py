@@ -23,10 +23,14 @@ class Pruning:
         if self.older_than_days is not None and not 0 <= self.older_than_days <= 36500:
             raise InputError(f"--older-than: {self.older_than_days} is not a number of days from 0 to 36500")
 
+    @property
+    def cutoff(self) -> str | None:
+        if not self.older_than_days:
+            return None
+        return (datetime.now(UTC) - timedelta(days=self.older_than_days)).strftime(TIMESTAMP_FORMAT)
+
     def doomed(self, store: Store) -> list[Tuning]:
-        cutoff = None
-        if self.older_than_days:
-            cutoff = (datetime.now(UTC) - timedelta(days=self.older_than_days)).strftime(TIMESTAMP_FORMAT)
+        cutoff = self.cutoff
         return [
             tuning
             for tuning, standing, *_ in store.stored()
@@ -57,6 +61,9 @@ def prune(store: Store, pruning: Pruning) -> int:
         if doomed := pruning.doomed(store):
             store.merge(list(_changed_by_losing_history(store)))
             store.delete(doomed)
+        for number, program in pruning.selection.programs(store).items() if pruning.up_to == Standing.CURRENT else ():
+            if pruning.cutoff is None or program.seen_at < pruning.cutoff:
+                store.connection.execute("DELETE FROM programs WHERE rowid = ?", [number])
     if doomed:
         store.db.vacuum()
     return len(doomed)

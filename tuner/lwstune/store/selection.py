@@ -10,10 +10,11 @@ from typing import NamedTuple
 from lwstune.runtime.serving import Standing
 from lwstune.store.database import Store, Stored
 from lwstune.workload.acl import split_acl_key
+from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Scalars
 from lwstune.workload.names import Namer, namer
 from lwstune.workload.problem import Workload
-from lwstune.workload.results import AclRow, Tuning
+from lwstune.workload.results import AclRow, Program, Tuning
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,11 @@ class Selection:
             launches[workload.config_id, workload.launch.key].append(workload.launch.scalars)
         return launches
 
+    def _has(self, device: Tuning | DeviceId) -> bool:
+        return self.device is None or self.device.lower() in f"{device.platform} {device.model}".lower()
+
     def __call__(self, tuning: Tuning) -> bool:
-        if self.device is not None and self.device.lower() not in f"{tuning.platform} {tuning.model}".lower():
+        if not self._has(tuning):
             return False
         if self.workloads is None:
             return True
@@ -41,6 +45,16 @@ class Selection:
         config_ids = {config_id for config_id, _ in self._launches}
         rows = [] if self.device else store.acl_rows()
         return [row for row in rows if self.workloads is None or split_acl_key(row.key)[0] in config_ids]
+
+    def programs(self, store: Store) -> dict[int, Program]:
+        """By their rows' ids."""
+        names = {workload.program for workload in self.workloads or ()}
+        return {
+            number: program
+            for number, program in store.programs()
+            if (self.device is None or any(map(self._has, program.devices)))
+            and (self.workloads is None or program.name in names)
+        }
 
     def histories(
         self, store: Store, *, config_id: str | None = None, listed: bool = False, full: bool = False

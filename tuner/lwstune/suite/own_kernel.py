@@ -41,6 +41,7 @@ class _Entry(Struct):
     override: bool = False
     program: str = ""
     share: Annotated[float, Meta(ge=0, le=1)] | None = None
+    launches: Annotated[int, Meta(ge=0, le=2**62)] = 0
     config_id: Annotated[str, Meta(min_length=1)] | None = None
     buffers: dict[str, dict[str, Any]] = field(default_factory=dict)
     parameters: dict[str, Any] = field(default_factory=dict)
@@ -141,6 +142,7 @@ def _workload(
         override=entry.override,
         program=entry.program,
         share=entry.share,
+        launches=entry.launches,
         source_name=portable_name(folder / entry.source),
         inputs=tuple(map(str, (folder / entry.source, *source.headers))),
     )

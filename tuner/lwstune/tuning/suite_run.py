@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING
 from lwstune.opencl import verdicts
 from lwstune.runtime.nearest import most_similar
 from lwstune.source.facts import Analysis
-from lwstune.store import programs, unfinished
+from lwstune.store import unfinished
 from lwstune.tuning import needs
 from lwstune.tuning.jobs import OUT_OF_TIME, Job, Options, Outcome
 from lwstune.tuning.many_shapes import many_shapes
 from lwstune.workload.device import DeviceId
-from lwstune.workload.gains import why_size_stays
 from lwstune.workload.key import compact_json, digest
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Candidate, Failure, Source, Tuning
@@ -39,10 +38,10 @@ class SuiteRun:
         # Judging each kernel of a large recording at this point would spend the budget of the first.
         found = [(each, self._need(each) if self._is_known(each) else needs.Need("search")) for each in self.order]
         self.pending = {id(each): each for each, need in found if need.work in ("search", "variant")}
-        if recorded := [(each, need) for each, need in found if each.share is not None]:
+        if recorded := [each for each, need in found if each.share is not None and need.work == "none"]:
             with store.writing():  # a transaction for each would take seconds, even after the budget's end
-                for workload, need in recorded:
-                    self._note(workload, need)
+                for workload in recorded:
+                    self._confirm(workload, self._history(workload))
 
     @property
     def seconds_left(self) -> float:
@@ -59,11 +58,6 @@ class SuiteRun:
 
     def _need(self, workload: Workload) -> needs.Need:
         return needs.need_of(workload, self._device, self._history(workload), self._options, self._judge)
-
-    def _note(self, workload: Workload, need: needs.Need) -> Tuning | None:
-        """That its program makes this launch. Returns its row, if nothing more is needed."""
-        programs.note(self._store, self._device, workload, need.reason and why_size_stays(workload.kernel, need.reason))
-        return self._confirm(workload, self._history(workload)) if need.work == "none" else None
 
     def _history(self, workload: Workload) -> list["Stored"]:
         return list(
@@ -86,8 +80,9 @@ class SuiteRun:
         if self.pending.pop(id(workload), None) and self.seconds_left <= 0:
             return self.record(workload, OUT_OF_TIME)
         history, options = self._history(workload), self._options
-        work, own, _ = need = needs.need_of(workload, self._device, history, options, self._judge)
-        if served := self._note(workload, need):
+        work, own, _ = needs.need_of(workload, self._device, history, options, self._judge)
+        if work == "none":
+            served = self._confirm(workload, history)
             return Outcome(workload, self._device, "cached", served, note=served.kept_because)
         if work == "skip":
             note = verdicts.why_left_alone(workload.kernel, workload.source, self._judge(workload))

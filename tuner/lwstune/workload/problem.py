@@ -39,6 +39,7 @@ class Workload:
     built_in: BuiltIn | None = None
     program: str = ""  # the recorded program that launches it
     share: float | None = None  # of that program's device time, from 0 to 1
+    launches: int = 0  # how often that program made it, if that is known
     source_name: str = field(default="", compare=False)  # tells its file from others, on any machine
     inputs: tuple[str, ...] = field(
         default=(), compare=False

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from lwstune.workload.acl import old_spelling
 from lwstune.workload.config import Config, Parameters, Specialization
 from lwstune.workload.device import DeviceId
+from lwstune.workload.gains import Part, Run
 from lwstune.workload.key import Launch, Scalars, Sharing, Size, Values, code_of, digest
 from lwstune.workload.non_uniform import Way, asked_by
 from lwstune.workload.problem import Workload
@@ -290,4 +291,19 @@ class AclRow(Record, frozen=True, tag="acl"):
     headed: bool = False  # its file began with a header
 
 
-Entry = Tuning | Source | AclRow
+class Program(Record, frozen=True, kw_only=True, tag="program"):
+    """What was last seen of a program: in a recording, in a run that made trials, or in a run that made none."""
+
+    name: str
+    devices: tuple[DeviceId, ...]
+    kind: Literal["recorded", "learning", "run"]
+    seen_at: Timestamp
+    parts: tuple[Part, ...]
+    run: Run | None = None
+
+    def __post_init__(self) -> None:
+        if (self.kind == "recorded") != (self.run is None):
+            raise ValueError("`run` goes with every kind but `recorded`")
+
+
+Entry = Tuning | Source | AclRow | Program
