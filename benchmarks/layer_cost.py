@@ -14,6 +14,7 @@ from statistics import median
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
+import simulated
 import stand_in
 from lwstune.capture import native
 from lwstune.store import plan_file
@@ -46,6 +47,30 @@ def main(folder):
         print(f"peak memory after {launches:,} launches and {launches // 10:,} kernel objects: {kib:.0f} KiB")
     for launches in (40_000, 80_000):
         print(f"peak memory after {launches:,} different shapes: {run(planned, NEVER, launches, 10)['kib']:.0f} KiB")
+    learning(folder / "learning")
+
+
+def learning(folder):
+    """On the simulated GPU, which the library learns as it would a real one."""
+    folder.mkdir()
+    source, driver = Path(__file__).with_name("layer_cost.c"), stand_in.HERE / "simulated.c"
+    client, environment = stand_in.build(folder, native.library(), source, ["-O2"], driver_source=driver)
+    (folder / "plan").write_bytes(plan_file.encode([], [(simulated.KERNEL, simulated.PROVEN)]))
+    environment |= {"SIMULATED_BEST": "32"}
+    bare = environment | {"LD_LIBRARY_PATH": str(folder / "driver")}
+    learns = environment | {"LWSTUNE_PLAN": "plan", "LWSTUNE_LEARN": "home"}
+
+    def run(settings, shapes, launches, repeats=1):
+        command = client, str(shapes), str(launches), str(NEVER), str(repeats)
+        return list(map(float, subprocess.check_output(command, env=settings, cwd=folder).split()))
+
+    for shapes in (1, 100):
+        run(learns, shapes, 10**5)
+        added = median(run(learns, shapes, 10**6)[0] - run(bare, shapes, 10**6)[0] for _ in range(REPEATS))
+        print(f"a launch that learning has settled, {shapes} shapes: +{added:.0f} ns")
+    generous = learns | {"LWSTUNE_LEARN": "other", "LWSTUNE_ALLOWANCE_MS": str(10**8)}
+    for sites in (10**5, 10**6):
+        print(f"peak memory after {sites:,} sites of 3 launches: {run(generous, NEVER, 3 * sites, 3)[2]:.0f} KiB")
 
 
 if __name__ == "__main__":

@@ -63,3 +63,16 @@ def test_a_plan_made_here_is_served_there_through_each_door(files, cli, store, t
         served = on_board(files.app, LWSTUNE_PLAN=tmp_path / "app.plan", **door)
         assert served.stdout == wanted
         assert served.stderr == "user layer saw 32\n" * 40 + "user layer saw 16\n"
+
+
+def test_with_a_plan_for_any_device_it_learns_there_and_the_result_comes_home(files, cli, tmp_path):
+    cli("optimize", "--mode", "rapid", "--", files.app_here)
+    cli("export", "--format", "plan", "--device", "any", "-o", "any.plan")
+    shipped = {"LWSTUNE_PLAN": tmp_path / "any.plan", "LWSTUNE_LEARN": tmp_path / "learned"}
+    # An emulated compile takes seconds, so all sizes share one.
+    shipped |= {"OPENCL_LAYERS": f"{files.witness}:{files.library}", "POCL_WORK_GROUP_SPECIALIZATION": 0}
+    first = on_board(files.app, "600", LWSTUNE_ALLOWANCE_MS=600000, **shipped)
+    assert first.stdout == subprocess.check_output([files.app_here, "600"], text=True)
+    assert cli("import", "--json", "learned").json[0]["added"] == 1
+    (row,) = (row for row in cli("list", "--json").json if row["mode"] == "live")
+    assert on_board(files.app, **shipped).stderr.startswith(f"user layer saw {row['local_size'][0]}\n" * 10)

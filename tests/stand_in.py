@@ -15,6 +15,11 @@ HERE = Path(__file__).parent / "layer"
 LAYER = HERE.parent.parent / "tuner" / "layer"
 SOURCES = [*LAYER.glob("*/*.c"), *LAYER.parent.glob("common/*.c")]
 DEVICE = DeviceId("Stand-in", "Stand-in device", 2, "1 | 1 | 1")
+# With the parameters that client.h passes, for the analysis to judge.
+REAL_SOURCE = """typedef struct { float values[6]; } Rest;
+kernel void k(global int *a, global int *b, global int *c, global int *d, int x, int y, int z, Rest rest) {
+    a[get_global_id(0)] = x;
+}"""
 
 
 def compile_c(output, *words, compiler="cc"):

@@ -17,7 +17,7 @@ static inline Client client_open(void) {
     clGetPlatformIDs(1, &platform, NULL);
     clGetDeviceIDs(platform, UINT32_MAX, 1, &device, NULL);
     Handle context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
-    const char *source = "kernel void k() {}";
+    const char *source = getenv("CLIENT_SOURCE") ? getenv("CLIENT_SOURCE") : "kernel void k() {}";
     Client client = {.queue = clCreateCommandQueue(context, device, 0, NULL),
                      .program = clCreateProgramWithSource(context, 1, &source, NULL, NULL),
                      .buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, 64, NULL, NULL)};

@@ -130,8 +130,8 @@ static Size likely_size(const Field *field) {
     uint64_t filling = size_items(field->global) / (2 * greatest(field->limits.device->compute_units, 1));
     items = greatest(least(least(items, filling), field->limits.max_items), 1);
     Size size = {{(size_t)least(field->global.axes[0], field->limits.device->is_cpu ? items : least(items, 32))}};
-    size.axes[1] = (size_t)least(field->global.axes[1], items / size.axes[0]);
-    size.axes[2] = (size_t)least(field->global.axes[2], items / size.axes[0] / size.axes[1]);
+    size.axes[1] = (size_t)least(field->global.axes[1], items / greatest(size.axes[0], 1));
+    size.axes[2] = (size_t)least(field->global.axes[2], items / greatest(size.axes[0] * size.axes[1], 1));
     return size;
 }
 

@@ -211,7 +211,7 @@ static bool read_out(Check *check, Detour *detour, uint8_t *output) {
 static bool find_piece(const Launch *launch, Run run, unsigned piece, size_t *offset, size_t *global) {
     for (cl_uint axis = 0; axis < launch->dimensions; axis++) {
         size_t extent = launch->global[axis], step = run.local.axes[axis];
-        size_t half = run.is_reversed ? extent / step / 2 * step : 0;
+        size_t half = run.is_reversed && step ? extent / step / 2 * step : 0;
         bool is_upper = piece >> axis & 1;
         offset[axis] = (launch->offset ? launch->offset[axis] : 0) + (is_upper ? half : 0);
         global[axis] = is_upper ? extent - half : half;

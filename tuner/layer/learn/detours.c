@@ -77,7 +77,7 @@ static cl_ulong properties_of(Handle queue) {
 }
 
 // The closed gate keeps other users of this entry away.
-static void find_our_queue(Detour *detour, cl_ulong properties) {
+static void find_our_queue(Detour *detour) {
     Handle theirs = detour->launch->queue;
     lock();
     Queue *entry = detour->entry = table_find(&by_handle, HANDLE_KEY(theirs));
@@ -88,26 +88,9 @@ static void find_our_queue(Detour *detour, cl_ulong properties) {
     if (entry && !entry->ours) {
         Handle context = query_handle(driver.clGetCommandQueueInfo, theirs, CL_QUEUE_CONTEXT);
         Handle device = query_handle(driver.clGetCommandQueueInfo, theirs, CL_QUEUE_DEVICE);
-        cl_ulong wanted = (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) | CL_QUEUE_PROFILING_ENABLE;
-        entry->ours = driver.clCreateCommandQueue(context, device, wanted, NULL);
+        entry->ours = driver.clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, NULL);
     }
     detour->queue = entry ? entry->ours : NULL;
-}
-
-// Out of order, a marker with no list would wait for all earlier commands, and the launch does not.
-static bool mark_place(Detour *detour, cl_ulong properties) {
-    const Launch *launch = detour->launch;
-    if (launch->wait_count || launch->wait_list || !(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)) {
-        return !driver.clEnqueueMarkerWithWaitList(launch->queue, launch->wait_count, launch->wait_list, &detour->last);
-    }
-    Handle context = query_handle(driver.clGetCommandQueueInfo, launch->queue, CL_QUEUE_CONTEXT);
-    Handle past = driver.clCreateUserEvent(context, NULL);
-    bool is_marked = past && driver.clSetUserEventStatus(past, CL_COMPLETE) == CL_SUCCESS &&
-                     driver.clEnqueueMarkerWithWaitList(launch->queue, 1, &past, &detour->last) == CL_SUCCESS;
-    if (past) {
-        driver.clReleaseEvent(past);
-    }
-    return is_marked;
 }
 
 bool detour_begin(Detour *detour, const Launch *launch) {
@@ -116,10 +99,14 @@ bool detour_begin(Detour *detour, const Launch *launch) {
         return false;
     }
     cl_ulong properties = properties_of(launch->queue);
-    if (!(properties & CL_QUEUE_PROFILING_ENABLE)) {
-        find_our_queue(detour, properties);
+    // Out of order, a marker may wait for more than the launch would: perhaps for what the program does only after it.
+    if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE && user_events_are_pending()) {
+        detour->queue = NULL;
+    } else if (!(properties & CL_QUEUE_PROFILING_ENABLE)) {
+        find_our_queue(detour);
     }
-    if (detour->queue && mark_place(detour, properties)) {
+    if (detour->queue &&
+        !driver.clEnqueueMarkerWithWaitList(launch->queue, launch->wait_count, launch->wait_list, &detour->last)) {
         return true;
     }
     detour->last = NULL;

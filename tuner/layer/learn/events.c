@@ -7,6 +7,7 @@
 
 static Table disguised; // the program's references to each
 static atomic_size_t count;
+static atomic_long pending;
 
 void event_disguise(Handle marker) {
     lock();
@@ -49,7 +50,25 @@ static cl_int release_event(Handle event) {
     return driver.clReleaseEvent(event);
 }
 
+static Handle create_user_event(Handle context, Pointer error) {
+    Handle event = driver.clCreateUserEvent(context, error);
+    pending += event != NULL;
+    return event;
+}
+
+static cl_int set_user_event(Handle event, cl_int to) {
+    cl_int status = driver.clSetUserEventStatus(event, to);
+    pending -= status == CL_SUCCESS;
+    return status;
+}
+
+bool user_events_are_pending(void) {
+    return pending > 0;
+}
+
 void events_intercept(Dispatch *table) {
+    INTERCEPT(table, clCreateUserEvent, create_user_event);
+    INTERCEPT(table, clSetUserEventStatus, set_user_event);
     INTERCEPT(table, clRetainEvent, retain_event);
     INTERCEPT(table, clReleaseEvent, release_event);
 }

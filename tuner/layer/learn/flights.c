@@ -129,9 +129,8 @@ static void take_finding(const Flight *flight, const CheckResult *result) {
     bool may_be_blank = !site->may_race && (race->checks || race->blank_checks >= BLANK_CHECKS_ACCEPTED - 1);
     if (result->finding == DISAGREE) {
         race_give_up(race, DIFFERS);
-    } else if (result->finding == NO_COPIES) {
-        race_give_up(race, race->checks ? race->stage : UNCHECKABLE);
-        rest(site);
+    } else if (result->finding == NO_COPIES && !race->checks) {
+        race_give_up(race, UNCHECKABLE);
     } else if (result->finding == RUN_REJECTED && result->rejected) {
         race->entrants[flight->entrants[result->rejected]].is_out = true;
     } else if (result->finding == AGREE || (result->finding == AGREE_ON_BLANK && may_be_blank)) {

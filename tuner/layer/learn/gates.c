@@ -18,11 +18,11 @@ static Gate gates[1 << GATE_BITS];
 static _Thread_local bool has_closed;
 static Dispatch inner;
 
-static Gate *gate_of(Handle queue) {
-    return &gates[(uint64_t)(uintptr_t)queue * 0x9E3779B97F4A7C15U >> (64 - GATE_BITS)];
+static Gate *gate_of(uintptr_t queue) {
+    return &gates[(uint64_t)queue * 0x9E3779B97F4A7C15U >> (64 - GATE_BITS)];
 }
 
-static Gate *enter(Handle queue) {
+static Gate *enter(uintptr_t queue) {
     Gate *gate = gate_of(queue);
     if (atomic_fetch_add(&gate->state, 1) & CLOSED) {
         while (!has_closed && gate->state & CLOSED) {
@@ -40,11 +40,11 @@ bool gate_close(Handle queue) {
     if (has_closed) {
         return false; // the driver has called the program back
     }
-    return has_closed = atomic_compare_exchange_strong(&gate_of(queue)->state, &(unsigned){1}, 1 | CLOSED);
+    return has_closed = atomic_compare_exchange_strong(&gate_of((uintptr_t)queue)->state, &(unsigned){1}, 1 | CLOSED);
 }
 
 void gate_open(Handle queue) {
-    atomic_fetch_and(&gate_of(queue)->state, ~(unsigned)CLOSED);
+    atomic_fetch_and(&gate_of((uintptr_t)queue)->state, ~(unsigned)CLOSED);
     has_closed = false;
 }
 
@@ -57,10 +57,10 @@ static const int p0;
 #define WINDOWS_ONLY(name)
 #define FUNCTION(returns, name, count, ...)                                                                            \
     static inline TYPE_##returns gated_##name(PARAMETERS_##count(__VA_ARGS__)) {                                       \
-        __attribute__((cleanup(leave), unused)) Gate *const gate = enter((Handle)(uintptr_t)p##count);                 \
+        __attribute__((cleanup(leave), unused)) Gate *const gate = enter((uintptr_t)p##count);                         \
         CALL_##returns(inner.name(ARGUMENTS_##count));                                                                 \
     }
-#include "common/functions.def" // NOLINT(performance-no-int-to-ptr)
+#include "common/functions.def"
 #undef FUNCTION
 
 void gates_intercept(Dispatch *table) {

@@ -60,18 +60,24 @@ static void choose(Served *served, Site *site, Outcome why_not, unsigned *stamp)
     }
 }
 
-// Questions take the processor from a CPU's kernels, so there they go one by one, as the allowance permits.
-static void ask_if_due(const Served *served) {
+// Questions take the processor from a CPU's kernels. So there they go one by one, and only for a site that has taken
+// some time, or whose times are slow to come.
+static void ask_if_due(const Served *served, const Site *site) {
     const Device *device = served->code->limits.device;
-    if (!served->code->verdict.found && !served->code->is_asked &&
-        (!device->is_cpu || (!answers_are_awaited() && allowance_left(device) > QUESTION_NS))) {
+    if (served->code->verdict.found || served->code->is_asked) {
+        return;
+    }
+    bool may_repay = site->race.used_ns + settings.allowance_ns / 10 >= 2 * QUESTION_NS ||
+                     (site->flights && site->launches >= FAR_AHEAD);
+    if (!device->is_cpu || (may_repay && !answers_are_awaited() && allowance_left(device) > QUESTION_NS)) {
         answer_ask(served->code, served->situation.kernel, true);
     }
 }
 
 // For how long to hold the program back. Half of the allowance is kept for trials.
 static int64_t pause_for(Site *site) {
-    if (!site->flights || race_is_over(&site->race) || ++site->launches_ahead < (site->is_paced ? AHEAD : FAR_AHEAD)) {
+    if (!site->flights || race_is_over(&site->race) || user_events_are_pending() ||
+        ++site->launches_ahead < (site->is_paced ? AHEAD : FAR_AHEAD)) {
         return 0;
     }
     site->launches_ahead = 0;
@@ -88,7 +94,9 @@ static bool is_for_learning(Served *served) {
         (row && serve_is_current(served))) {
         return false;
     }
-    return serve_describe(served) && lessons_of(code, situation->kernel);
+    // Without a proof it is only timed, for the summary.
+    return (settings.journal || is_blind(code->verdict)) && serve_describe(served) &&
+           lessons_of(code, situation->kernel);
 }
 
 cl_int learn_launch(const Launch *launch) {
@@ -104,7 +112,7 @@ cl_int learn_launch(const Launch *launch) {
         Outcome why_not = UNFINISHED;
         site = site_of(&served, &why_not);
         if (site && !race_is_over(&site->race)) {
-            ask_if_due(&served);
+            ask_if_due(&served, site);
             trial = served.code->lessons->stays_on_its_queue && !is_blind(served.code->verdict)
                         ? trial
                         : trial_for(site, &served);

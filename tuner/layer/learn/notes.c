@@ -106,11 +106,17 @@ static void describe_scalars(const Kernel *kernel, const Signature *signatures, 
     text_add(json, "}");
 }
 
+void note_begin(const Race *race, Text *text) {
+    State state = {NOTE_FORMAT, checksum_of(race, sizeof *race), *race};
+    text_add(text, STATE_PREFIX);
+    text_add_hex(text, &state, sizeof state);
+}
+
 bool note_parse(const Text *text, Race *race) {
     static const char digits[] = "0123456789abcdef";
     State state;
-    const char *hex = text_string(text) + strlen(STATE_PREFIX);
-    if (!starts_with(text_string(text), STATE_PREFIX) || strspn(hex, digits) != 2 * sizeof state) {
+    const char *hex = starts_with(text_string(text), STATE_PREFIX) ? text->data + strlen(STATE_PREFIX) : "";
+    if (strspn(hex, digits) != 2 * sizeof state) {
         return false;
     }
     for (size_t i = 0; i < sizeof state; i++) {
@@ -169,10 +175,8 @@ static void describe_result(const Site *site, Text *json) {
 
 void note_save(Site *site) {
     const Race *race = &site->race;
-    State state = {NOTE_FORMAT, checksum_of(race, sizeof *race), *race};
     Text json = {0};
-    text_add(&json, STATE_PREFIX);
-    text_add_hex(&json, &state, sizeof state);
+    note_begin(race, &json);
     text_format(&json, "\",\"format\":%d,%s", NOTE_FORMAT, text_string(&site->about));
     bool has_result = race->stage == SETTLED || race->stage == DIFFERS;
     if (has_result) {

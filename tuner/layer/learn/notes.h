@@ -18,6 +18,8 @@ void note_open(Site *site, const Situation *situation, const Positions *pinned);
 // It must come before the first `note_save` of any site of the code.
 void note_source(const Site *site, const Kernel *kernel);
 void note_save(Site *site);
+// The part that only the library reads.
+void note_begin(const Race *race, Text *text);
 // False if the text is damaged.
 bool note_parse(const Text *text, Race *race);
 

@@ -118,12 +118,13 @@ void race_give_up(Race *race, Stage why) {
 }
 
 static void add_entrants(Race *race, const Field *field, const Size *seeds, size_t seed_count) {
-    Size sizes[MAX_ENTRANTS];
+    Size sizes[MAX_ENTRANTS] = {0};
     size_t known = race->count;
     for (unsigned i = 0; i < known; i++) {
         sizes[i] = race_size(race, i);
     }
-    for (const Size *seed = seeds; seed < seeds + seed_count; seed++) {
+    for (size_t i = 0; i < seed_count; i++) {
+        const Size *seed = &seeds[i];
         sizes[known] = *seed;
         known += seed->axes[0] && !size_equal(*seed, sizes[OWN]) && !size_equal(*seed, sizes[known - 1]) &&
                  size_is_legal(*seed, field->global, &field->limits);

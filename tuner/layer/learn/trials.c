@@ -87,9 +87,9 @@ static void plan_runs(Trial *trial, Flight *flight, unsigned entrant) {
     bool is_reversed = !race->checks && site->may_race && can_reverse(site);
     bool needs_contrast = !race->checks && (!checks_each_size(site) || (site->may_race && !is_reversed));
     unsigned other = needs_contrast ? most_unlike(site, entrant) : NOBODY;
-    if (is_reversed) { // it vouches for no entrant, as its size may be another
-        *add_run(trial, flight, entrant) =
-            (Run){size_for_pieces(site, race_size(race, other == NOBODY ? entrant : other)), true};
+    if (is_reversed) {
+        other = other == NOBODY ? entrant : other;
+        *add_run(trial, flight, other) = (Run){size_for_pieces(site, race_size(race, other)), true};
     } else if (other != NOBODY) {
         add_run(trial, flight, other);
     }

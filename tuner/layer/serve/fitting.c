@@ -45,7 +45,7 @@ int size_compare(Size one, Size other) {
 }
 
 int size_idle(uint64_t count, uint64_t step) {
-    return count % step && count < MOST_ITEMS ? logarithm(count + step - count % step) - logarithm(count) : 0;
+    return step && count % step && count < MOST_ITEMS ? logarithm(count + step - count % step) - logarithm(count) : 0;
 }
 
 static int group_cost(const Preference *wish, uint64_t count) {

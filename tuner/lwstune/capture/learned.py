@@ -64,8 +64,9 @@ class Result(msgspec.Struct, frozen=True):
         for position, value in self.pinned.items():
             if position < 0 or arguments[position:][:1] != (f"scalar {len(bytes.fromhex(value))}",):
                 raise ValueError(f"`pinned`: argument {position} is no scalar of that size")
-        if problem := why_unfit(self.size_of(self.entrants[self.winner]), self.identity[2], guarded=True):
-            raise ValueError(problem)
+        for size in (self.identity[4], *map(self.size_of, self.entrants)):
+            if problem := why_unfit(size, self.identity[2], guarded=True):
+                raise ValueError(problem)
 
     @property
     def subject(self) -> Subject:
