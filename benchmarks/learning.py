@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-MOST_RUNS_TO_SETTLE = 6
+MOST_RUNS_TO_SETTLE = 4
 
 
 def main(folder, options):
