@@ -338,6 +338,21 @@ def test_a_learned_program_shows_its_speed_over_the_run(show, store):
 
 
 @at_both_widths
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_run_that_timed_only_some_kernels_says_so_and_yields_to_their_recording(show, store, edited):
+    row = stored(store, "big")
+    recorded(store, "partly", (row, 0.5), Part("small", "left", "it calls barrier", 0.5))
+    parts = Part(row.kernel, "changed", "", 1, 20, 0.75), Part("small", "left", "it calls barrier", 0, 20)
+    run, later = Run(untimed=20, codes=("b" * 32 if edited else row.code,)), "2999-01-01T00:00:00.000000Z"
+    store.merge([Program(name="partly", devices=(row.device,), kind="run", seen_at=later, parts=parts, run=run)])
+    page = page_of(show(), "partly")
+    expect(page.locator(".figures b").first).to_have_text("4.00x" if edited else "1.60x")
+    page.locator("nav a", has_text="Run").click()
+    expect(page.locator(".figures")).to_contain_text("4.00xin the launches that were timed")
+    expect(page.locator(".warning")).to_contain_text("20 launches, including all of 1 kernel")
+
+
+@at_both_widths
 def test_a_link_to_what_is_gone_says_so(show):
     page = show()
     for name in "launch", "program", "device":

@@ -37,9 +37,8 @@ class Entry(NamedTuple):
 
     def left_alone(self) -> Part:
         why = reason_and_cure(why_left_alone(self.kernel, self.source, self.analysis))
-        return Part(
-            self.kernel, "left", why["reason"], self.table.get("share", 0), self.recorded.count, cure=why["cure"]
-        )
+        share, code = self.table.get("share", 0), self.recorded.launch.code
+        return Part(self.kernel, "left", why["reason"], share, self.recorded.count, cure=why["cure"], code=code)
 
 
 def _save_array(memory: Memory, path: Path) -> None:

@@ -106,18 +106,17 @@ class Summary(NamedTuple):
 
     def story(self, database: str) -> Iterator[str]:
         """By device time, for a run that learns."""
-        account = Account(self.parts)
-        is_timed = account.is_timed and 2 * self.run.untimed <= account.launches
+        account = Account(self.parts, self.run.untimed)
         first = f"lwstune: changed {self.changed} of {account.launches} launches"
         if account.is_timed:
-            which = "the device time" if is_timed else "the time of those that were timed"
+            which = "the time of those that were timed" if account.is_partial else "the device time"
             first += f"; {account.percent(account.having(*_CHANGEABLE.values()))} of {which} could be changed"
         yield first
         if gains := "; ".join(self._gains(account)):
             yield f"  gained: {gains}"
         if learning := self._learning(account, database):
             yield f"  learning: {learning}"
-        if left := _main_reason(account, is_timed):
+        if left := _main_reason(account):
             yield f"  left alone: {left}"
 
     def _gains(self, account: Account) -> Iterator[str]:
@@ -125,7 +124,8 @@ class Summary(NamedTuple):
             yield f"nothing at {_several(self.run.taken_back, 'site')}, where the wall clock showed a loss"
         if account.speedup >= 1.005:
             times = "the times of its trials" if self.run.trials else "the times stored with the sizes"
-            yield f"{account.speedup:.2f}x on the device over this run, by {times}"
+            where = "in the launches that were timed" if account.is_partial else "on the device over this run"
+            yield f"{account.speedup:.2f}x {where}, by {times}"
         if self.run.wall_gain:
             yield f"{self.run.wall_gain:.2f}x by the wall clock, with the new sizes on and off in turn"
 
@@ -137,19 +137,19 @@ class Summary(NamedTuple):
         return f"{_several(run.trials, 'trial')} cost {run.cost_s:.2f} s; {settled}"
 
 
-def _main_reason(account: Account, by_time: bool) -> str:
-    """That a size is the best already is worth a line only where nothing else happened."""
-    states: list[State] = ["left"] if account.having("changed", "waiting") else ["left", "kept"]
-    parts = {at: account.parts[at] for at in account.having(*states)}
-    if by_time and parts and parts[at := min(parts)].share >= 0.005:
-        text = account.why([at])
-    elif (
-        parts and 10 * parts[at := max(parts, key=lambda at: parts[at].launches)].launches > account.launches * by_time
-    ):
-        text = f"{parts[at].launches} launches of {parts[at].kernel}: {parts[at].reason}"
-    else:
+def _main_reason(account: Account) -> str:
+    """By time, or else by launches. That a size is the best already is said only where nothing else happened."""
+    found = account.having("left") if account.having("changed", "waiting") else account.having("left", "kept")
+    if not found:
         return ""
-    return "; ".join(filter(None, [text, parts[at].cure]))
+    if (part := account.parts[found[0]]).share >= 0.005:
+        text = account.why(found[:1])
+    else:
+        part = max((account.parts[at] for at in found), key=lambda part: part.launches)
+        if not account.is_partial and 10 * part.launches <= account.launches:
+            return ""
+        text = f"{part.launches} launches of {part.kernel}: {part.reason}"
+    return f"{text}; {part.cure}" if part.cure else text
 
 
 def _reason(outcome: Outcome, counted: journal.Counted) -> tuple[str, str]:

@@ -1,7 +1,7 @@
 // A program's card and its page. The figures come worded from report/programs.py, and the tools from page.js.
 
 const SEEN = { recorded: "Recording", learning: "Run that learned", run: "Run" };
-const STATES = { changed: "changed", kept: "already at its best size", waiting: "not tuned yet", left: "may not change" };
+const STATES = { changed: "changed", kept: "already at its best size", waiting: "not tuned yet", left: "left alone" };
 const MOST_BARS = 60;
 
 const swatch = (className) => element("i", { className });
@@ -17,7 +17,7 @@ function bar(shares) {
 function programCard(program) {
   const [story] = program.stories;
   const gain = element("span", { className: "gain" }, story.gain || (story.states.changed ? "not timed" : "no gain"));
-  const seen = [SEEN[story.kind], story.date.slice(0, 10)].filter(Boolean).join(", ");
+  const seen = [SEEN[story.kind], story.date.slice(0, 10), story.isPartial && story.gain && "only some launches were timed"].filter(Boolean).join(", ");
   const card = link(
     { ...EVERYTHING, program: program.id },
     element("div", {}, element("span", { className: "name" }, program.name), gain),
@@ -30,8 +30,8 @@ function programCard(program) {
 
 function figures(story) {
   const { run } = story;
-  const which = 2 * run?.untimed > story.launches ? "in the launches that were timed" : "in device time";
-  const found = [[story.gain || (story.states.changed ? "Not timed" : "No gain"), run ? `${which}, over this run` : "gain to expect in device time"]];
+  const which = story.isPartial ? "in the launches that were timed" : "in device time";
+  const found = [[story.gain || (story.states.changed ? "Not timed" : "No gain"), run ? `${which}, over this run` : `gain to expect ${which}`]];
   if (run?.wall_gain) found.push([times(run.wall_gain), "by the wall clock, with the new sizes on and off in turn"]);
   if (story.launches) found.push([count(story.launches), `${story.launches === 1 ? "launch" : "launches"}${run ? ` in ${seconds(run.seconds)}` : ""}`]);
   if (run?.trials) {
@@ -53,7 +53,7 @@ function parts(id, { lines, rest, restPercent }, describe) {
       element("div", {}, ...describe(part)),
       element("span", {}, launchCount(part.launches), part.gain ? element("b", {}, part.gain) : null),
     );
-  const fold = element("details", {}, element("summary", {}, `${restPercent} in ${count(rest.length)} more`), ...rest.map(line));
+  const fold = element("details", {}, element("summary", {}, `${restPercent} in ${count(rest.length)} more`.replace("untimed in", "and")), ...rest.map(line));
   return element("div", { id }, ...lines.map(line), rest.length ? fold : null);
 }
 
@@ -84,7 +84,7 @@ function stretches(pace) {
 function speedChart(story, title) {
   const found = story.run.pace.length > 2 ? stretches(story.run.pace) : [];
   const most = Math.max(0, ...found.map(({ rate }) => rate));
-  if (found.length < 3 || !most) return [];
+  if (found.filter(({ rate }) => rate).length < 3) return [];
   const unit = 2 * 10 ** Math.floor(Math.log10(most / 2));
   const top = Math.ceil(most / unit) * unit;
   const whole = story.run.pace.at(-1)[0];
@@ -113,9 +113,9 @@ function programPage(program, story) {
   };
   const states = Object.entries(story.states).filter(([, share]) => share !== "untimed").map(([state, share]) => [swatch(state), element("b", {}, share), ` ${STATES[state]}`]);
   if (story.bar.saved) states.splice(1, 0, [swatch("saved"), "saved by the change"]);
-  const untimed = story.run?.untimed
-    ? `${launchCount(story.run.untimed)} went untimed, and no share counts untimed launches. \`lwstune optimize\` times every launch.`
-    : "";
+  const untimed = [story.run?.untimed && launchCount(story.run.untimed), story.untimedKernels && `all of ${counted(story.untimedKernels, "kernel")}`];
+  const cure = story.run ? " `lwstune optimize` times every launch." : "";
+  const missing = untimed.some(Boolean) ? `Not timed, and so in no share: ${untimed.filter(Boolean).join(", including ")}.${cure}` : "";
   const learning = program.stories.find((each) => each.kind === "learning" && each !== story);
   return [
     element("h1", {}, program.name),
@@ -123,10 +123,11 @@ function programPage(program, story) {
     element("nav", {}, ...program.stories.map(tab)),
     figures(story),
     element("h2", {}, "Where its device time goes"),
+    story.isPartial ? element("p", { className: "warning" }, ...prose(missing)) : "",
     states.length ? bar(story.bar) : "",
     Object.assign(legend(...states), { id: "states" }),
     parts("kernels", story.kernels, (part) => [bar(part.bar)]),
-    element("p", { className: "aside" }, ...prose(`Shares are of the time that its kernels take at the program's own sizes. ${untimed}`)),
+    element("p", { className: "aside" }, "Shares are of the time that its kernels take at the program's own sizes. ", ...prose(story.isPartial ? "" : missing)),
     element("h2", {}, "What was changed"),
     story.changed.lines.length ? parts("changed", story.changed, (part) => changes(part, story)) : element("p", {}, "Nothing."),
     element("h2", {}, "What was left alone, and why"),

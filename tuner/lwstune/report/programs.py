@@ -18,15 +18,29 @@ Link = Callable[[Stored], tuple[str, str]]  # a row's address and name
 
 
 def pages(stories: Sequence[Story], link: Link) -> list[Json]:
-    """One for each program and device. The latest comes first, among the pages and on each."""
+    """One for each program and device. The latest comes first."""
     found = defaultdict(list)
     for story in sorted(stories, key=lambda story: story.program.seen_at, reverse=True):
         devices = ", ".join(sorted(set(map(str, story.program.devices))))
-        found[story.program.name, devices].append(_story(story, link))
+        found[story.program.name, devices].append(story)
     return [
-        {"id": digest(compact_json(key))[:12], "name": printable(key[0]), "device": printable(key[1]), "stories": each}
-        for key, each in found.items()
+        {
+            "id": digest(compact_json((name, device)))[:12],
+            "name": printable(name),
+            "device": printable(device),
+            "stories": [_story(story, link) for story in _in_order(each)],
+        }
+        for (name, device), each in found.items()
     ]
+
+
+def _in_order(stories: list[Story]) -> list[Story]:
+    """The latest leads, unless it is a run that timed only some kernels and a recording has that very code."""
+    run = stories[0].program.run
+    if run is None or not stories[0].account.is_partial:
+        return stories
+    codes = {"", *run.codes}
+    return sorted(stories, key=lambda each: bool(each.program.run or {p.code for p in each.program.parts} - codes))
 
 
 def _story(story: Story, link: Link) -> Json:
@@ -34,7 +48,8 @@ def _story(story: Story, link: Link) -> Json:
     kernels = defaultdict(list)
     for at, part in enumerate(account.parts):
         kernels[part.kernel].append(at)
-    by_share = sorted(kernels.values(), key=lambda group: -sum(account.parts[at].share for at in group))
+    timed = [group for group in kernels.values() if account.parts[group[0]].share]
+    by_share = sorted(timed, key=lambda group: -sum(account.parts[at].share for at in group))
 
     def table(groups: list[list[int]], more: Callable[[list[int]], Json]) -> Json:
         lines = [_line(account, group) | more(group) for group in groups]
@@ -56,6 +71,8 @@ def _story(story: Story, link: Link) -> Json:
         "date": "" if program.seen_at < "1971" else program.seen_at[:16].replace("T", " "),
         "gain": f"{account.speedup:.2f}x" if account.having("changed") and account.is_timed else "",
         "launches": account.launches,
+        "isPartial": account.is_partial,
+        "untimedKernels": len(kernels) - len(timed),
         "bar": _bar(account, range(len(account.parts))),
         "states": {state: account.percent(account.having(state)) for state in get_args(State) if account.having(state)},
         "kernels": table(by_share, lambda group: {"bar": _bar(account, group)}),

@@ -64,7 +64,7 @@ class Teller:
         rows = {part: self._rows_of(program, part) for part in program.parts}
         if program.run:
             linked = {(part.kernel, "", ""): found for part, found in rows.items()}
-            account = Account(program.parts)
+            account = Account(program.parts, program.run.untimed)
         else:
             parts = [self._expected(program, p, rows[p][0].tuning) if rows[p] else p for p in program.parts]
             linked = {(new.kernel, new.launch, new.code): rows[p] for new, p in zip(parts, program.parts, strict=True)}

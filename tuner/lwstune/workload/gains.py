@@ -74,7 +74,8 @@ def _speedup(saved: float) -> float:
 class Account:
     """All of a program's device time, the largest part first."""
 
-    def __init__(self, parts: Iterable[Part]) -> None:
+    def __init__(self, parts: Iterable[Part], untimed: int = 0) -> None:
+        """`untimed` counts the launches that no share covers."""
         parts = list(parts)
         whole = sum(part.share for part in parts)  # over 1 if it was recorded on several inputs
         if 0 < whole < 1 - _ROUNDING:
@@ -84,6 +85,10 @@ class Account:
         self.is_timed = whole > 0
         self.speedup = _speedup(sum(part.saved for part in self.parts))
         self.launches = sum(part.launches for part in self.parts)
+        timed = {part.kernel for part in self.parts if part.share}
+        unseen = sum(part.launches for part in self.parts if part.kernel not in timed)
+        # A kernel's first few launches are never timed, which hardly moves its share.
+        self.is_partial = not self.is_timed or 2 * untimed > self.launches or 50 * unseen > self.launches
         self.tenths = self._tenths()
 
     def _tenths(self) -> list[int]:
