@@ -16,14 +16,16 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 
 import rig
-from lwstune.families import reference
+from lwstune.families import reference, winograd
 from lwstune.opencl.programs import compile_context
 from lwstune.suite import load_suites
+from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.problem import Workload
 
 Entry = dict[str, Any]
 COPY = "kernel void copy(global const uint4 *a, global uint4 *b) { b[get_global_id(0)] = a[get_global_id(0)]; }"
 ROUNDS = 15
+TORCH_REPEATS = 10
 
 
 def cases(mib: int) -> dict[str, tuple[Entry, Entry]]:
@@ -115,40 +117,59 @@ def numpy_work(entry: Entry, a: Any, b: Any, *rest: Any) -> Callable[[], object]
     return lambda: np.multiply(a, b, out=rest[0])
 
 
-def torch_work(entry: Entry, *arrays: Any) -> Callable[[], object] | None:
+def torch_ns(entry: Entry, workload: Workload) -> float | None:
+    """PyTorch's time on an NVIDIA GPU, for the same result composed from its own operators."""
+    if not (find_spec("torch") and "NVIDIA" in rig.queue().device.name):
+        return None
     import torch
 
-    a, b, *rest = (torch.from_numpy(array).cuda() for array in arrays)
-    if entry["op"] == "gemm_reshape_lhs":
-        blocks = a.view(-1, 2, 4, a.shape[1] // entry["k0"], entry["k0"]).permute(
-            0, 3, 1, *((4, 2) if entry["transpose"] else (2, 4))
-        )
-        return lambda: b.view(blocks.shape).copy_(blocks)
+    a, b, *rest = (
+        torch.empty(memory.shape, dtype=getattr(torch, DTYPES[memory.dtype].numpy), device="cuda").random_(100)
+        for memory in workload.memories
+    )
+
+    def reshape() -> object:
+        k0 = entry.get("k0", 4)
+        overhang = -a.shape[-1] % k0, -a.shape[-2] % 8
+        padded = torch.nn.functional.pad(a, (0, overhang[0], 0, overhang[1])) if any(overhang) else a
+        order = [(1, 2, 4), (2, 1, 4), (1, 4, 2), (4, 1, 2)][entry.get("interleave", 0) + 2 * entry.get("transpose", 0)]
+        return padded.view(-1, 2, 4, padded.shape[-1] // k0, k0).permute(0, 3, *order).contiguous()
+
+    def quantized() -> object:
+        return torch.addcmul(zero, a.float().sub_(3), b.float().sub_(5), value=0.01).round_().clamp_(0, 255).byte()
+
+    def transform() -> object:
+        tiles = (matrix @ a.flatten(2)).view(len(a), tile_h, tile_w, -(-height // tile_h), -(-width // tile_w), -1)
+        order, axis = ((0, 3, 1, 4, 2, 5), 1) if layout == "nhwc" else ((0, 5, 3, 1, 4, 2), 2)
+        planes = tiles.add_(rest[0]).relu_().permute(order).flatten(axis, axis + 1).flatten(axis + 1, axis + 2)
+        return planes.narrow(axis, 0, height).narrow(axis + 1, 0, width).contiguous()
+
+    zero, work = torch.tensor(7.0, device="cuda"), lambda: torch.mul(a, b, out=rest[0])
     if entry["op"] == "winograd_output":
-        matrix = torch.from_numpy(np.kron(*[reference.output_matrix(4, 3)] * 2)).to(a)
-        order = (0, 3, 1, 4, 2, 5) if entry["layout"] == "nhwc" else (0, 5, 3, 1, 4, 2)
-        return lambda: (
-            (matrix @ a.flatten(2)).view(len(a), 4, 4, 14, 14, -1).add_(rest[0]).relu_().permute(order).contiguous()
-        )
-    return None if entry["dtype"] == "qasymm8" else lambda: torch.mul(a, b, out=rest[0])
+        tile_w, tile_h, kernel_w, kernel_h, _ = winograd.VARIANTS[entry.get("variant", "4x4_3x3")]
+        _, height, width, _ = winograd.as_nhwc(b.shape, layout := entry["layout"])
+        factors = reference.output_matrix(tile_h, kernel_h), reference.output_matrix(tile_w, kernel_w)
+        matrix, work = torch.from_numpy(np.kron(*factors)).to(a), transform
+    elif entry["op"] == "gemm_reshape_lhs" or entry["dtype"] == "qasymm8":
+        work = quantized if entry["op"] == "pixelwise_mul" else reshape
+    return wall_ns(work, torch.cuda.synchronize, TORCH_REPEATS)
 
 
 def rivals(entry: Entry, workload: Workload) -> dict[str, float]:
     """Times in ns. pyopencl.array's and PyTorch's u8 wraps, which is less work than our saturating."""
     queue, times = rig.queue(), {}
-    arrays = [rig.host_array(memory) for memory in workload.memories]
     if entry["op"] == "pixelwise_mul" and entry["dtype"] in ("f32", "u8") and "other_shape" not in entry:
-        a, b, out = (cl_array.to_device(queue, array) for array in arrays)
+        a, b, out = (
+            cl_array.Array(queue, m.shape, DTYPES[m.dtype].numpy, data=rig.device_buffer(m)) for m in workload.memories
+        )
         # What `a * b` launches, without its allocation.
         times["pyopencl.array"] = wall_ns(
             lambda: cl_array.Array._elwise_multiply(out, a, b), queue.finish, 20 if rig.on_gpu() else 1
         )
     if not rig.on_gpu():
-        times["NumPy"] = wall_ns(numpy_work(entry, *arrays), lambda: None, 1)
-    elif find_spec("torch") and "NVIDIA" in queue.device.name and (work := torch_work(entry, *arrays)):
-        import torch
-
-        times["PyTorch"] = wall_ns(work, torch.cuda.synchronize, 20)
+        times["NumPy"] = wall_ns(numpy_work(entry, *map(rig.host_array, workload.memories)), lambda: None, 1)
+    elif ns := torch_ns(entry, workload):
+        times["PyTorch"] = ns
     return times
 
 
@@ -164,13 +185,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         suite = rig.write_suite(Path(folder) / "suite.toml", [entry for pair in chosen.values() for entry in pair])
         picks, _ = rig.lwstune("tune", suite, "--db", Path(folder) / "tunings.db")
-        tuned = iter(
-            zip(
-                load_suites([str(suite)]),
-                (pick["local_size"] and tuple(pick["local_size"]) for pick in picks),
-                strict=True,
-            )
-        )
+        tuned = iter(zip(load_suites([str(suite)]), map(rig.config_of, picks), strict=True))
     copies, rows, peaks = copiers(mib << 20), [], []
     others = ["pyopencl.array", "PyTorch" if rig.on_gpu() else "NumPy"]
     for name, (entry, _) in chosen.items():

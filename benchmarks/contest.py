@@ -14,11 +14,10 @@ import numpy as np
 import rig
 from contest_workloads import UNSEEN_KERNELS, contest_entries
 from lwstune import Tunings
-from lwstune.opencl.programs import kernel_limits
 from lwstune.report.candidates import median_ns
 from lwstune.store.database import open_store
 from lwstune.suite import load_suites
-from lwstune.workload.key import Size
+from lwstune.workload.config import Config
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Tuning
 
@@ -41,10 +40,6 @@ TOP = 20
 class Run(NamedTuple):
     picks: list[dict[str, Any]]
     seconds: float
-
-
-def as_size(value: Any) -> Size | None:
-    return value and tuple(value)
 
 
 def enter(name: str, entries: list[Any], folder: Path, settings: argparse.Namespace) -> Run:
@@ -80,17 +75,14 @@ def judge(
     index: int, workload: Workload, runs: dict[str, Run], sweep: Tuning | None, folder: Path, rounds: int
 ) -> dict[str, Any]:
     kernel, at = rig.bind(workload)
-    device = rig.queue().device
-    picks = {name: as_size(run.picks[index]["local_size"]) for name, run in runs.items() if index < len(run.picks)}
-    picks["default"] = None
+    picks = {name: rig.config_of(run.picks[index]) for name, run in runs.items() if index < len(run.picks)}
+    picks["default"] = Config()
     for name, tunings in (("rule", Tunings(folder / "absent.db")), ("nearest", left_out(folder, workload))):
-        picks[name] = tunings.resolve(
-            device, workload.launch, kernel_limits(kernel, device), workload.preferred_width
-        ).local_size
+        picks[name] = rig.guessed(workload, kernel, tunings)
     swept = sorted((c for c in sweep.candidates if median_ns(c)), key=median_ns) if sweep else []
-    field = {*picks.values(), *(candidate.local_size for candidate in swept[:TOP])}
+    field = {*picks.values(), *(candidate.config for candidate in swept[:TOP])}
     if sweep and sweep.cut_short and "acl_normal" in runs:  # the widest other sweep there is
-        field |= set(map(as_size, runs["acl_normal"].picks[index]["top"][: TOP // 2]))
+        field |= {Config(size and tuple(size)) for size in runs["acl_normal"].picks[index]["top"][: TOP // 2]}
     times = rig.interleave({size: at(size) for size in field}, rounds)
     ratios = rig.over_best(times)
     claim = runs["normal"].picks[index]
@@ -100,7 +92,7 @@ def judge(
         "best_ns": min(float(np.median(series)) for series in times.values()),
         "picks": picks,
         "ratios": {name: ratios[size] for name, size in picks.items()},
-        "speedup": float(np.median(times[None] / times[picks["normal"]])),
+        "speedup": float(np.median(times[Config()] / times[picks["normal"]])),
         "claimed": claim["default_time_ns"] / claim["time_ns"],
     }
 

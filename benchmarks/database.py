@@ -83,7 +83,7 @@ def many_launches(folder: Path) -> list[list[object]]:
     tunings, limits = Tunings(path), device_limits(device)
 
     def nearest(workload: Workload) -> None:
-        assert tunings.resolve(device, workload.launch, limits, workload.preferred_width).status == "nearest"
+        assert tunings.resolve(device, workload.launch, limits, workload.preferred).status == "nearest"
 
     answers = sorted(milliseconds(lambda workload=workload: nearest(workload)) for workload in shapes(200, 1))
     rows: list[list[object]] = [

@@ -6,7 +6,7 @@ import tempfile
 import tomllib
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import resources
 from pathlib import Path
 from statistics import geometric_mean
@@ -15,11 +15,13 @@ import numpy as np
 import pyopencl as cl
 
 import rig
-from bandwidth import ROUNDS, Entry, copiers, default_mib
+from bandwidth import ROUNDS, TORCH_REPEATS, Entry, copiers, default_mib, torch_ns, wall_ns
+from lwstune import Tunings
 from lwstune.families import winograd
 from lwstune.suite import load_suites
 from lwstune.suite.built_in import built_in_workloads
 
+HELD_OUT = Path(__file__).with_name("held_out.toml")
 # No bundled network has these widths, and they are the hardest to align.
 ODD = [
     {"op": "gemm_reshape_lhs", "dtype": "f32", "shape": [784, 1153], "interleave": True},
@@ -28,8 +30,8 @@ ODD = [
 ]
 
 
-def bundled_entries() -> Iterator[Entry]:
-    for file in sorted(Path(str(resources.files("lwstune.tuning_db")), "suites").glob("*.toml")):
+def entries_of(files: Iterable[Path]) -> Iterator[Entry]:
+    for file in files:
         for entry in tomllib.loads(file.read_text())["workload"]:
             for shape in entry.pop("shapes", None) or [entry["shape"]]:
                 yield entry | {"shape": shape}
@@ -60,12 +62,14 @@ def main() -> None:
     parser.add_argument("--mib", type=int, help="the size of the first input; the default is several times the cache")
     parser.add_argument("--only", default="", help="part of a case's name")
     parser.add_argument("--mode", default="normal", help="as for `lwstune tune`")
+    parser.add_argument("--held-out", action="store_true", help="take the shapes of two other networks instead")
     settings = parser.parse_args()
     warnings.simplefilter("ignore", cl.CompilerWarning)
     mib = settings.mib or default_mib()
     rig.announce()
     cases: dict[tuple[str, str], Entry] = {}
-    for entry in [*bundled_entries(), *ODD]:
+    bundled = sorted(Path(str(resources.files("lwstune.tuning_db")), "suites").glob("*.toml"))
+    for entry in entries_of([HELD_OUT]) if settings.held_out else [*entries_of(bundled), *ODD]:
         for group, name, form in forms(entry):
             if settings.only in f"{group} {name}":
                 cases.setdefault((group, name), batched(form, mib))
@@ -73,21 +77,33 @@ def main() -> None:
         suite = rig.write_suite(Path(folder) / "suite.toml", list(cases.values()))
         picks, _ = rig.lwstune("tune", suite, "--db", Path(folder) / "tunings.db", "--mode", settings.mode)
         workloads = load_suites([str(suite)])
+        empty = Tunings(Path(folder) / "absent.db")
 
-    copies, shares = copiers(mib << 20), defaultdict(dict)
-    for (group, name), workload, pick in zip(cases, workloads, picks, strict=True):
-        ours = rig.bind(workload)[1](pick["local_size"] and tuple(pick["local_size"]))
-        ns = {key: np.median(series) for key, series in rig.interleave({"ours": ours} | copies, ROUNDS).items()}
+    copies, groups = copiers(mib << 20), defaultdict(dict)
+    for ((group, name), entry), workload, pick in zip(cases.items(), workloads, picks, strict=True):
+        kernel, at = rig.bind(workload)
+        ours = {"tuned": at(rig.config_of(pick)), "untuned": at(rig.guessed(workload, kernel, empty))}
+        ns = {key: np.median(series) for key, series in rig.interleave(ours | copies, ROUNDS).items()}
         peak = (2 * mib << 20) / min(ns[key] for key in copies)
-        shares[group][name] = share = workload.bytes_moved / ns["ours"] / peak
-        print(f"{group} {name}: {share:.0%} of {peak:.0f} GB/s", file=sys.stderr)
-    shares["all"] = {f"{group} {name}": share for group, named in shares.items() for name, share in named.items()}
-    rows = [
-        [group, len(of), f"{geometric_mean(of.values()):.0%}", f"{min(of.values()):.0%}", min(of, key=of.__getitem__)]
-        for group, of in shares.items()
-    ]
-    print(f"First inputs of {mib} MiB.\n")
-    rig.table(["kernel", "cases", "of copy, geometric mean", "lowest", "which"], rows)
+        tuned, untuned = (workload.bytes_moved / ns[key] / peak for key in ours)
+        theirs = torch_ns(entry, workload)
+        ahead = theirs and theirs / wall_ns(ours["tuned"], rig.queue().finish, TORCH_REPEATS)  # timed as PyTorch is
+        groups[group][name] = tuned, untuned, ahead
+        print(
+            f"{group} {name}: {tuned:.1%} of {peak:.0f} GB/s at {rig.config_of(pick)}; untuned {untuned:.0%}",
+            file=sys.stderr,
+        )
+    groups["all"] = {f"{group} {name}": case for group, named in groups.items() for name, case in named.items()}
+    rows = []
+    for group, named in groups.items():
+        tuned, untuned, ahead = zip(*named.values(), strict=True)
+        shares = [f"{summary(each):.1%}" for each in (tuned, untuned) for summary in (geometric_mean, min)]
+        over_torch = f"{geometric_mean(ahead):.2f}x, at least {min(ahead):.2f}x" if all(ahead) else "-"
+        rows.append(
+            [group, len(named), *shares[:2], min(named, key=lambda name: named[name][0]), *shares[2:], over_torch]
+        )
+    print(f"First inputs of {mib} MiB. Shares are of copy, in geometric mean.\n")
+    rig.table(["kernel", "cases", "tuned", "lowest", "which", "untuned", "lowest", "speed over PyTorch"], rows)
 
 
 if __name__ == "__main__":

@@ -97,6 +97,7 @@ def launches(path: Path) -> list[list[object]]:
             "bound": lambda: bound(),
             "own": lambda: own(queue, (256,), *arguments),
             "unbound": lambda: lwstune.ops.pixelwise_mul(x, y, out=out, tunings=path),
+            "default": lambda: lwstune.ops.pixelwise_mul(x, y, out=out),
         }
     )
 
@@ -119,6 +120,7 @@ def launches(path: Path) -> list[list[object]]:
         row("bound operator", us["bound"], "bare call of the same kernel", us["same"]),
         row("bound operator", us["bound"], "bare call with 4 arguments", us["bare"]),
         row("`ops.pixelwise_mul`, not bound", us["unbound"], "bare call of the same kernel", us["same"]),
+        row("the same, with the default database", us["default"], "bare call of the same kernel", us["same"]),
         row("`Kernel` call", us["own"], "bare call of the same kernel", us["bare"]),
         [
             *row("launch under `apply()`", hooked["run"], "bare call", hooked["bare"])[:3],

@@ -21,6 +21,7 @@ from lwstune.opencl.programs import compile_context, kernel_limits
 from lwstune.source.access_pattern import as_built_on
 from lwstune.suite import load_suites
 from lwstune.workload.arguments import Buffer
+from lwstune.workload.config import Config
 from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
@@ -47,7 +48,7 @@ def acl(rule: str, workload: Workload) -> Pick:
     kernel, at = rig.bind(workload)
 
     def once(size: Size | None) -> int:
-        event = at(size)()
+        event = at(Config(size))()
         event.wait()
         return event.profile.end - event.profile.start
 

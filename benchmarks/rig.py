@@ -17,11 +17,13 @@ import numpy as np
 import pyopencl as cl
 import tomlkit
 
+from lwstune import Tunings
 from lwstune.measure.devices import DeviceInfo, choose
 from lwstune.measure.session import DeviceSession
-from lwstune.opencl.programs import compile_context
+from lwstune.opencl.programs import compile_context, kernel_limits
 from lwstune.source.access_pattern import as_built_on
 from lwstune.workload.arguments import Buffer, Memory
+from lwstune.workload.config import Config, Parameters
 from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
@@ -136,20 +138,34 @@ def device_buffer(memory: Memory) -> cl.Buffer:
     return buffer
 
 
-def bind(workload: Workload) -> tuple[cl.Kernel, Callable[[Size | None], Launcher]]:
-    """A built-in's kernel on fresh buffers, and a maker of launchers for it."""
-    context = queue().context
+def bind(workload: Workload) -> tuple[cl.Kernel, Callable[[Config], Launcher]]:
+    """A workload's kernel on fresh buffers, and a maker of launchers for its Configs."""
     buffers = [device_buffer(memory) for memory in workload.memories]
-    options = as_built_on(queue().device, workload).options
-    kernel = compile_context(context).kernel(workload.source, options, workload.kernel)
-    kernel.set_args(*(buffers[arg.memory] if isinstance(arg, Buffer) else arg.packed for arg in workload.args))
 
-    def at(size: Size | None) -> Launcher:
-        return lambda alive=buffers: cl.enqueue_nd_range_kernel(
-            queue(), kernel, round_up(workload.global_size, size), size
-        )
+    @cache
+    def built(split: Parameters) -> tuple[cl.Kernel, Size]:
+        launched = as_built_on(queue().device, workload).with_split(split)
+        kernel = compile_context(queue().context).kernel(workload.source, launched.options, workload.kernel)
+        kernel.set_args(*(buffers[arg.memory] if isinstance(arg, Buffer) else arg.packed for arg in workload.args))
+        return kernel, launched.global_size
 
-    return kernel, at
+    def at(config: Config) -> Launcher:
+        (kernel, extents), size = built(config.parameters), config.local_size
+        return lambda alive=buffers: cl.enqueue_nd_range_kernel(queue(), kernel, round_up(extents, size), size)
+
+    return built(())[0], at
+
+
+def config_of(pick: Mapping[str, Any]) -> Config:
+    """From the JSON of `tune`."""
+    return Config(pick["local_size"] and tuple(pick["local_size"]), tuple(pick.get("parameters", {}).items()))
+
+
+def guessed(workload: Workload, kernel: cl.Kernel, tunings: Tunings) -> Config:
+    """What `ops` would launch a built-in with."""
+    limits = kernel_limits(kernel, queue().device)
+    hit = tunings.resolve(queue().device, workload.launch, limits, workload.preferred, workload.splits(limits.is_cpu))
+    return Config(hit.local_size, hit.setting)
 
 
 @cache

@@ -1,16 +1,16 @@
 // Rearranges a GEMM's left matrix into M0 x K0 blocks, V0 of them to an output row.
-// Global size: (blocks across, blocks down, batches).
 //
 // A piece is one aligned vector of the output, and comes from a patch of ROWS x COLUMNS = LANES
-// elements of the source. A work-item writes as many pieces as a block has. On a CPU they are
-// adjacent. On a GPU those of neighbouring work-items are, because stores that fill half a memory
-// sector take twice the time.
+// elements of the source. A strip is as long as a row of blocks, so V0 of them make an output row.
+// Work-items along x share the pieces of a strip, those along y the strips, and those along z the batches.
+// ACL's global size gives each as many pieces as a block has.
 //
 // Options: TYPE (an unsigned type of the element's size), M0, K0, V0, TRANSPOSE, INTERLEAVE,
-// RAGGED (the blocks overhang the width), ROWS, COLUMNS, LANES, and the piece again in wider
-// units: WORD (a type), ROW_WORDS and WORDS.
+// RAGGED (the blocks overhang the width), ROWS, COLUMNS, LANES, GRAIN (divides COLUMNS and the width), and
+// these again in wider units: WORD (a type), ROW_WORDS, WORDS and GRAIN_WORDS.
 
 #include "vectors.h"
+#include "shares.h"
 
 #define GROUP (M0 * K0 * V0)            // elements in V0 blocks, which are contiguous in the output
 #define RUN (INTERLEAVE ? M0 * V0 : M0) // rows that are adjacent in a transposed output
@@ -20,6 +20,11 @@
 DEFINE_ACCESS(lanes, TYPE, LANES)
 DEFINE_ACCESS(words, WORD, WORDS)
 typedef VEC(WORD, ROW_WORDS) patch_row;
+
+typedef struct {
+    uint width, height, batches;
+    uint across, strips; // blocks in a strip, and strips
+} Matrix;
 
 // Where a piece starts in its group of blocks, and the first column of its patch.
 typedef struct {
@@ -77,16 +82,13 @@ static inline void move_elements(global const TYPE *src, global TYPE *dst, Piece
 #if CPU
 #include "reshape_blocks.h"
 #else
-#include "reshape_teams.h"
+#include "reshape_pieces.h"
 #endif
 
 kernel void gemm_reshape_lhs(
     global const TYPE *restrict src, uint src_offset, global TYPE *restrict dst, uint dst_offset,
     uint width, uint height, uint batches)
 {
-    const uint bx = get_global_id(0), by = get_global_id(1), batch = get_global_id(2);
-    const uint across = (width + K0 - 1) / K0, down = (height + M0 - 1) / M0;
-    if (bx >= across || by >= down || batch >= batches) return;
-    dst += dst_offset + batch * ((down + V0 - 1) / V0) * across * GROUP;
-    move_pieces(src + src_offset, dst, (uint3)(bx, by, batch), (uint3)(width, height, batches), across, down);
+    const Matrix matrix = {width, height, batches, CEIL_DIV(width, K0), CEIL_DIV(height, V0 * M0) * V0};
+    move_share(src + src_offset, dst + dst_offset, matrix);
 }

@@ -1,14 +1,15 @@
-// out = a * b * scale, with broadcasting. Global size: (ceil(width / V), height, depth).
+// out = a * b * scale, with broadcasting.
 //
-// Options: A_TYPE, B_TYPE, OUT_TYPE (as stored; HALF if ushort holds f16), V (lanes),
-// A_ACCESS and B_ACCESS, PLANE_DIMS, RAGGED (V does not divide the width), and one kind of
-// arithmetic: REAL, COMPLEX, QUANTIZED, or ACC_TYPE with SHIFT or ROUND and perhaps SATURATE.
+// The tensor is `depth` planes of `height` rows. Work-items along x share the vectors of a row, those along y the rows,
+// and those along z the planes. ACL's global size gives each one vector.
+//
+// Options: A_TYPE, B_TYPE, OUT_TYPE (as stored; HALF if ushort holds f16), V (lanes, at most the width), GRAIN (a
+// number that divides the width), A_ACCESS and B_ACCESS, A_STILL and B_STILL (a run's rows are all the same), PLANE_DIMS,
+// and one kind of arithmetic: REAL, COMPLEX, QUANTIZED, or ACC_TYPE with SHIFT or ROUND and perhaps SATURATE.
 // LOWEST and HIGHEST bound an integer result.
-//
-// A work-item takes a vector that is aligned in the whole output, not in its row, so odd widths
-// keep wide accesses. Such a vector may run on into the next row; V <= width, so no further.
 
 #include "vectors.h"
+#include "shares.h"
 #include "epilogue.h"
 
 #ifdef ROUND
@@ -36,6 +37,7 @@
 #define LANES V
 #endif
 #define PER_ELEMENT (LANES / V)
+#define RAGGED (GRAIN % V != 0)
 
 typedef VEC(float, LANES) real;
 DEFINE_WIDENING(real, LANES)
@@ -50,30 +52,14 @@ typedef struct {
     uint here, next;
 } Rows;
 
-// A GPU would load narrow lanes off a vector's boundary one by one. Where rows are a multiple of 8 bytes, as a
-// network's channels are, each half of a vector is aligned and lies in one row.
-#define IN_HALVES(type, at)                                                     \
-    (!CPU && ALIGNED && RAGGED && sizeof(type) < 4 && V * sizeof(type) == 16 && \
-     at.width % (8 / sizeof(type)) == 0 && at.count == V)
-#define HALF_AT(p, rows, at, lane) \
-    *(global const uint2 *)(p + (at.x + lane < at.width ? rows.here + at.x + lane : rows.next + at.x + lane - at.width))
-
 #define DEFINE_OPERAND(name, type, access)                                                   \
     DEFINE_ACCESS(name, type, LANES)                                                         \
     static inline VEC(type, LANES) fetch_##name(global const type *p, Rows rows, Place at)   \
     {                                                                                        \
-        if (access == ROW && IN_HALVES(type, at)) {                                          \
-            const uint2 low = HALF_AT(p, rows, at, 0), high = HALF_AT(p, rows, at, V / 2);   \
-            const uint words[4] = {low.x, low.y, high.x, high.y}, size = sizeof(type);       \
-            type lanes[LANES];                                                               \
-            UNROLL for (uint i = 0; i < LANES; i++)                                          \
-                lanes[i] = words[i * size / 4 % 4] >> i * size % 4 * 8;                      \
-            return VEC(vload, LANES)(0, lanes);                                              \
-        }                                                                                    \
-        if (!RAGGED || (access == WHOLE ? at.count == V : at.x + V <= at.width)) {           \
+        if (CPU || !RAGGED || (access == WHOLE ? at.count == V : at.x + V <= at.width)) {    \
             if (access == SPLAT && PER_ELEMENT == 1) return (VEC(type, LANES))(p[rows.here]); \
             p += (size_t)(rows.here + (access == SPLAT ? 0 : at.x)) * PER_ELEMENT;           \
-            return RAGGED && access == ROW ? VEC(vload, LANES)(0, p) : load_##name(p);       \
+            return !CPU && RAGGED && access == ROW ? VEC(vload, LANES)(0, p) : load_##name(p); \
         }                                                                                    \
         type lanes[LANES];                                                                   \
         UNROLL for (uint lane = 0; lane < LANES; lane++) {                                   \
@@ -94,25 +80,41 @@ DEFINE_ACCESS(out, OUT_TYPE, LANES)
 DEFINE_OPERAND(channel, CHANNEL_TYPE, CHANNEL_ACCESS)
 #endif
 
-// z counts up to four dimensions, innermost first; a broadcast one has stride 0.
-static inline uint row_start(uint y, uint z, uint row_stride, uint4 strides, uint4 extents)
+typedef struct {
+    uint width, height, depth;
+    uint4 extents; // z counts up to four dimensions, innermost first
+    uint channels, rows_per_channel;
+    uint run, runs; // through a run of rows, each operand is still or contiguous
+} Shape;
+
+// A broadcast dimension has stride 0.
+typedef struct {
+    uint row;
+    uint4 planes;
+} Strides;
+
+static inline uint row_start(uint access, Shape shape, Strides strides, uint y, uint z)
 {
-    uint start = y * row_stride;
-    if (PLANE_DIMS == 1) return start + z * strides.s0;
-    start += z % extents.s0 * strides.s0, z /= extents.s0;
-    if (PLANE_DIMS == 2) return start + z * strides.s1;
-    start += z % extents.s1 * strides.s1, z /= extents.s1;
-    if (PLANE_DIMS == 3) return start + z * strides.s2;
-    return start + z % extents.s2 * strides.s2 + z / extents.s2 * strides.s3;
+    if (access == WHOLE) return (z * shape.height + y) * shape.width;
+    uint start = y * strides.row;
+    if (PLANE_DIMS == 1) return start + z * strides.planes.s0;
+    start += z % shape.extents.s0 * strides.planes.s0, z /= shape.extents.s0;
+    if (PLANE_DIMS == 2) return start + z * strides.planes.s1;
+    start += z % shape.extents.s1 * strides.planes.s1, z /= shape.extents.s1;
+    if (PLANE_DIMS == 3) return start + z * strides.planes.s2;
+    return start + z % shape.extents.s2 * strides.planes.s2 + z / shape.extents.s2 * strides.planes.s3;
 }
 
-#define ROWS(access, row_stride, strides)                                        \
-    {                                                                            \
-        access == WHOLE ? row * width : row_start(y, z, row_stride, strides, extents), \
-        access == WHOLE ? (row + 1) * width                                      \
-            : y + 1 < height ? row_start(y + 1, z, row_stride, strides, extents) \
-                             : row_start(0, z + 1, row_stride, strides, extents) \
-    }
+// Of the per-channel vectors, for a row that is counted through all planes.
+static inline Rows channel_rows_of(Shape shape, uint row)
+{
+    Rows rows = {0, 0};
+#if defined(CHANNEL_ACCESS) && CHANNEL_ACCESS == SPLAT
+    rows.here = row / shape.rows_per_channel % shape.channels;
+    rows.next = (row + 1) / shape.rows_per_channel % shape.channels;
+#endif
+    return rows;
+}
 
 #define round_to_zero(x) trunc(x)
 #define round_nearest_even(x) rint(x)
@@ -130,13 +132,11 @@ static inline uint row_start(uint y, uint z, uint row_stride, uint4 strides, uin
 #define ARITHMETIC_ARGUMENTS , scale
 #endif
 
-static inline __attribute__((always_inline)) void multiply(
-    global const A_TYPE *a, Rows a_rows, global const B_TYPE *b, Rows b_rows, global OUT_TYPE *out,
-    Rows channel_rows, Place at ARITHMETIC_PARAMETERS EPILOGUE_PARAMETERS)
-{
-    const VEC(A_TYPE, LANES) left = fetch_a(a, a_rows, at);
-    const VEC(B_TYPE, LANES) right = fetch_b(b, b_rows, at);
+#define NUMBERS ARITHMETIC_ARGUMENTS EPILOGUE_ARGUMENTS
 
+static inline __attribute__((always_inline)) VEC(OUT_TYPE, LANES) multiply(
+    VEC(A_TYPE, LANES) left, VEC(B_TYPE, LANES) right, Rows channel_rows, Place at ARITHMETIC_PARAMETERS EPILOGUE_PARAMETERS)
+{
 #if defined(REAL) || defined(COMPLEX)
     EPILOGUE_LOAD
     const real p = widen_real(left), q = widen_real(right);
@@ -156,7 +156,8 @@ static inline __attribute__((always_inline)) void multiply(
     const VEC(OUT_TYPE, V) result = PASTE(CONVERT_SAT(OUT_TYPE, V), _rte)(value); // one instruction on a GPU
 #else
     // Adding 1.5 * 2^23 rounds half to even and leaves the integer in the low bits, without a slow conversion.
-    const real rounded = fmin(fmax(value, (float)LOWEST), (float)HIGHEST) + 12582912.0f;
+    const real raised = value > (float)LOWEST ? value : (float)LOWEST;
+    const real rounded = (raised < (float)HIGHEST ? raised : (float)HIGHEST) + 12582912.0f;
     const VEC(OUT_TYPE, V) result = CONVERT(OUT_TYPE, V)(PASTE(as_, VEC(int, V))(rounded));
 #endif
 
@@ -177,40 +178,28 @@ static inline __attribute__((always_inline)) void multiply(
 #endif
 #endif
 #endif
-
-    if (at.count == V) {
-        store_out(result, out);
-    } else {
-        OUT_TYPE lanes[LANES];
-        VEC(vstore, LANES)(result, 0, lanes);
-        UNROLL for (uint lane = 0; lane < LANES - 1; lane++)
-            if (lane < at.count) out[lane] = lanes[lane];
-    }
+    return result;
 }
+
+#define SHARE_PARAMETERS                                                                             \
+    global const A_TYPE *a, Strides of_a, global const B_TYPE *b, Strides of_b, global OUT_TYPE *out, \
+    Shape shape ARITHMETIC_PARAMETERS EPILOGUE_PARAMETERS
+#define SHARE_ARGUMENTS a, of_a, b, of_b, out, shape NUMBERS
+
+#if CPU
+#include "multiply_rows.h"
+#else
+#include "multiply_columns.h"
+#endif
 
 kernel void pixelwise_mul(
     global const A_TYPE *a, uint a_offset, global const B_TYPE *b, uint b_offset,
     global OUT_TYPE *out, uint out_offset, uint width, uint height, uint depth,
     uint4 extents, uint4 a_strides, uint4 b_strides, uint a_row_stride, uint b_row_stride,
-    uint channels, uint rows_per_channel ARITHMETIC_PARAMETERS EPILOGUE_PARAMETERS)
+    uint channels, uint rows_per_channel ARITHMETIC_PARAMETERS EPILOGUE_PARAMETERS, uint run, uint runs)
 {
-    const uint y = get_global_id(1), z = get_global_id(2), row = z * height + y;
-    const uint x = get_global_id(0) * V + (RAGGED ? -(row * width) % V : 0);
-    const Rows a_rows = ROWS(A_ACCESS, a_row_stride, a_strides);
-    const Rows b_rows = ROWS(B_ACCESS, b_row_stride, b_strides);
-#if defined(CHANNEL_ACCESS) && CHANNEL_ACCESS == SPLAT
-    const Rows channel_rows = {row / rows_per_channel % channels, (row + 1) / rows_per_channel % channels};
-#else
-    const Rows channel_rows = {0, 0};
-#endif
-    if (x >= width || y >= height || z >= depth) return;
-
-    const uint index = row * width + x, remaining = width * height * depth - index;
-    a += a_offset, b += b_offset, out += out_offset + (size_t)index * PER_ELEMENT;
-    // Two calls, so that the tensor's last, short vector does not slow the code for the others.
-    const Place full = {x, width, V}, last = {x, width, remaining};
-    if (!RAGGED || remaining >= V)
-        multiply(a, a_rows, b, b_rows, out, channel_rows, full ARITHMETIC_ARGUMENTS EPILOGUE_ARGUMENTS);
-    else
-        multiply(a, a_rows, b, b_rows, out, channel_rows, last ARITHMETIC_ARGUMENTS EPILOGUE_ARGUMENTS);
+    const Shape shape = {width, height, depth, extents, channels, rows_per_channel, run, runs};
+    const Strides of_a = {a_row_stride, a_strides}, of_b = {b_row_stride, b_strides};
+    a += a_offset, b += b_offset, out += out_offset;
+    multiply_share(SHARE_ARGUMENTS);
 }

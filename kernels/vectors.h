@@ -36,6 +36,10 @@
 #define ALIGNED 1
 #endif
 
+#ifndef HALF
+#define HALF 0
+#endif
+
 // CPUs and GPUs want different access patterns for the same result. Tests build with both.
 #ifndef CPU
 #if defined(__x86_64__) || defined(__aarch64__) || !defined(__ENDIAN_LITTLE__)
@@ -45,15 +49,25 @@
 #endif
 #endif
 
-// Defines load_<name> and store_<name> for addresses that are a multiple of the vector's size.
+// OpenCL's prefetch() does nothing on PoCL. f16 asks for each line twice, and is faster if that stops at the second cache.
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#define PREFETCH(p, bytes_ahead, to_write) __builtin_prefetch((global const char *)(p) + (bytes_ahead), to_write, 3 - HALF)
+#else
+#define PREFETCH(p, bytes_ahead, to_write)
+#endif
+
+// Defines load_<name> and store_<name>. On a GPU the address must be a multiple of the vector's size.
 // GPU compilers split vloadn into lanes, and vectors of narrow lanes into fours, even after a
 // cast. So narrow lanes travel in whole words there, and are shifted in and out.
 #define DEFINE_ACCESS(name, type, n)                                                     \
+    typedef VEC(type, n) loose_##name __attribute__((aligned(sizeof(type))));            \
+                                                                                         \
     static inline VEC(type, n) load_##name(global const type *p)                         \
     {                                                                                    \
         const uint size = sizeof(type), bytes = size * n;                                \
+        if (CPU && n != 3) return *(global const loose_##name *)p;                       \
         if (!ALIGNED || n == 3) return VEC(vload, n)(0, p);                              \
-        if (CPU || size >= 4 || n < 8) return *(global const VEC(type, n) *)p;           \
+        if (size >= 4 || n < 8) return *(global const VEC(type, n) *)p;                  \
         uint words[4];                                                                   \
         type lanes[n];                                                                   \
         if (bytes == 16) vstore4(*(global const uint4 *)p, 0, words);                    \
@@ -65,9 +79,11 @@
     static inline void store_##name(VEC(type, n) value, global type *p)                  \
     {                                                                                    \
         const uint size = sizeof(type), bytes = size * n;                                \
-        if (!ALIGNED || n == 3) {                                                        \
+        if (CPU && n != 3) {                                                             \
+            *(global loose_##name *)p = value;                                           \
+        } else if (!ALIGNED || n == 3) {                                                 \
             VEC(vstore, n)(value, 0, p);                                                 \
-        } else if (CPU || size >= 4 || n < 8) {                                          \
+        } else if (size >= 4 || n < 8) {                                                 \
             *(global VEC(type, n) *)p = value;                                           \
         } else {                                                                         \
             uint words[4] = {0, 0, 0, 0};                                                \
@@ -81,7 +97,7 @@
     }
 
 // Defines widen_<name> and narrow_<name>, between the stored form of a float vector and float.
-#ifdef HALF
+#if HALF
 #define DEFINE_WIDENING(name, n)                                                         \
     static inline VEC(float, n) widen_##name(VEC(ushort, n) bits)                        \
     {                                                                                    \

@@ -1,12 +1,5 @@
 // Defines transform_block, the Winograd transform of 16 channels for a CPU. They may start at any element.
 
-// A patch comes from up to 64 places, more than a CPU's own prefetcher follows. OpenCL's prefetch() does nothing on PoCL.
-#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
-#define PREFETCH(p, bytes_ahead, to_write) __builtin_prefetch((global const char *)(p) + (bytes_ahead), to_write, 2)
-#else
-#define PREFETCH(p, bytes_ahead, to_write)
-#endif
-
 // A tile one pixel wide would take a store for each element of a plane, so four of them go together.
 #if defined(NCHW) && PATCH_W == 1
 #define BLOCK_W 4
@@ -18,6 +11,7 @@ typedef VEC(TYPE, 16) block;
 typedef block loose_block __attribute__((aligned(sizeof(TYPE))));
 DEFINE_WIDENING(block, 16)
 
+// A patch comes from up to 64 places, more than a CPU's own prefetcher follows.
 static inline float16 read_block(global const TYPE *p)
 {
     PREFETCH(p, 384, 0);
@@ -50,13 +44,13 @@ static inline __attribute__((always_inline)) void write_block_to_planes(
     zip(even[0], odd[0], rows);
     zip(even[1], odd[1], rows + 2);
 #endif
-    typedef VEC(TYPE, BLOCK_W) loose_row __attribute__((aligned(sizeof(TYPE))));
+    typedef VEC(TYPE, BLOCK_W) loose_run __attribute__((aligned(sizeof(TYPE))));
     const uint area = tile.height * tile.width, inside = tile.width - tile.left;
     dst += index;
     if ((!RAGGED && BLOCK_W == TILE_W) || inside >= BLOCK_W) {
-        for (uint v = 0; v < 16; v++, dst += area) {
+        UNROLL for (uint v = 0; v < 16; v++, dst += area) {
             PREFETCH(dst, 64, 1);
-            *(global loose_row *)dst = ((private const loose_row *)rows)[v];
+            *(global loose_run *)dst = ((private const loose_run *)rows)[v];
         }
     } else {
         for (uint j = 0; j < inside; j++)
@@ -69,6 +63,7 @@ static inline __attribute__((always_inline)) void write_block_to_planes(
 #define COLUMNS BLOCK_W
 #define TRANSFORM transform_block
 #define READ read_block
+#define LOAD_CHANNEL(p) READ(p + c)
 #define WRITE write_block
 #define WRITE_PLANES write_block_to_planes
 #include "winograd_tile.h"

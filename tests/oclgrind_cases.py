@@ -11,6 +11,7 @@ from lwstune.families import multiply, reshape, winograd
 from lwstune.measure.devices import choose
 from lwstune.measure.session import DeviceSession
 from lwstune.source.bundled import bundled_source
+from split_cases import CASES, check_every_split
 from support import launch, on, values
 
 CHAIN = {"epilogue": [("add", "channel"), ("divide", 2), "floor"], "activation": "relu"}
@@ -20,7 +21,11 @@ def operations():
     for dtype, width in product(["f32", "f16", "u8", "s16", "s32", "qasymm8", "qsymm16"], [3, 32, 35]):
         yield multiply.operation(dtype, (2, 3, width))
         yield multiply.operation(dtype, (2, 1, 3, 1), other_shape=(2, 1, width), scale=0.3, rounding="nearest_up")
-    for dtype, width in [("qasymm8", 24), ("u8", 40), ("f16", 12)] * 2:  # rows in half vectors, on both patterns
+    for dtype, width in [
+        ("qasymm8", 24),
+        ("u8", 40),
+        ("f16", 12),
+    ] * 2:  # rows that end in half a vector, on both patterns
         yield multiply.operation(dtype, (3, 3, width), other_shape=(3, 1, width))
     for dtype, axis, width in product(["f32", "f16"], [0, -1], [16, 19]):
         yield multiply.operation(dtype, (2, 3, width), channel_axis=axis, **CHAIN)
@@ -48,6 +53,8 @@ def built_ins(queue):
         count = 2 if operation.workload.kernel == "pixelwise_mul" else 1
         for local_size in [None, (3, 5, 3), *[(5, 4, 1)] * operation.workload.built_in.stages_on_gpu]:
             launch(queue, operation, arrays[:count], local_size, arrays[count + 1 :], cpu)
+    for case in CASES.values():
+        check_every_split(queue, case())
     flat = on(queue, values(1 + 36 * 4, "f16"))
     ops.pixelwise_mul(flat, flat, out=flat)
     ops.pixelwise_mul(flat[1:], flat[:-1])

@@ -32,9 +32,9 @@ def on(queue, *arrays):
     return copies if len(copies) > 1 else copies[0]
 
 
-def launch(queue, operation, inputs, local_size, vectors=(), cpu=None):
+def launch(queue, operation, inputs, local_size, vectors=(), cpu=None, split=(), global_size=None):
     """Run an operation at one local size on exact buffers, with a dirty output. `cpu` picks the access pattern."""
-    workload = operation.workload
+    workload = operation.workload.with_split(split)
     out = np.full(workload.memories[len(inputs)].nbytes, 0xAB, np.uint8).view(operation.out_dtype.numpy)
     arrays = on(queue, *inputs, out, *vectors)
     options = (*workload.options, cpu_option(queue.device) if cpu is None else f"-DCPU={cpu:d}")
@@ -42,7 +42,7 @@ def launch(queue, operation, inputs, local_size, vectors=(), cpu=None):
     kernel.set_args(*(arrays[arg.memory].data if isinstance(arg, Buffer) else arg.packed for arg in workload.args))
     while local_size and prod(local_size) > kernel_limits(kernel, queue.device).max_items:  # rusticl may allow only 32
         local_size = tuple(extent - (extent == max(local_size)) for extent in local_size)
-    cl.enqueue_nd_range_kernel(queue, kernel, round_up(workload.global_size, local_size), local_size)
+    cl.enqueue_nd_range_kernel(queue, kernel, round_up(global_size or workload.global_size, local_size), local_size)
     return arrays[len(inputs)].get().reshape(workload.memories[len(inputs)].shape)
 
 

@@ -152,8 +152,10 @@ def test_the_built_ins_are_blind_unless_they_say_otherwise(queue):
             analysis = analyse_on(queue.context, workload.source, (*workload.options, f"-DCPU={cpu}"), workload.kernel)
             assert analysis.judged and analysis.group_blind == (cpu or not workload.built_in.stages_on_gpu)
         code = re.sub(r"//.*", "", workload.source)
-        assert not re.search(r"_group|group_|fence|async|atom|volatile|printf|asm", code)
-        assert workload.kernel == "winograd_output_transform" or not re.search(r"local|barrier", code)
+        assert not re.search(r"sub_group|work_group|fence|async|atom|volatile|printf|asm", code)
+        assert workload.kernel == "winograd_output_transform" or not re.search(
+            r"local|barrier|get_group|num_groups", code
+        )
 
 
 def test_a_kernel_may_share_a_built_ins_name(queue):

@@ -16,7 +16,6 @@ from lwstune.measure.memory import buffer_of, make_image
 from lwstune.measure.roles import find_roles
 from lwstune.measure.session import DeviceSession
 from lwstune.opencl.programs import BuildError, CompileContext
-from lwstune.ops import bound
 from lwstune.source.access_pattern import as_built_on
 from lwstune.source.bundled import bundled_source
 from lwstune.source.facts import Analysis
@@ -57,7 +56,7 @@ def test_a_staged_kernel_keeps_within_the_devices_local_memory(queue):
         return kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, queue.device)
 
     # As a ratio, because rusticl reports twice what a kernel declares.
-    assert local_bytes(small) / local_bytes(large) == pytest.approx(3072 / 32768, abs=0.005)
+    assert local_bytes(small) / local_bytes(large) == pytest.approx(3584 / 20480, abs=0.005)
     with DeviceSession() as on_a_gpu:
         on_a_gpu.use(small)
         assert not on_a_gpu.analyse(workload).group_blind
@@ -66,9 +65,8 @@ def test_a_staged_kernel_keeps_within_the_devices_local_memory(queue):
 def test_an_operator_is_told_too(queue, monkeypatch):
     built, plain = [], CompileContext.program
     monkeypatch.setattr(CompileContext, "program", lambda *args: built.append(args[2]) or plain(*args))
-    bound._prepared_for_thread.cache_clear()
     x = on(queue, np.ones(8, np.float32))
-    ops.pixelwise_mul(x, x).finish()
+    ops.bind(ops.pixelwise_mul, x, x)().wait()
     assert built and all(f"-DCPU={bool(queue.device.type & cl.device_type.CPU):d}" in options for options in built)
 
 

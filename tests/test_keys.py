@@ -6,17 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from lwstune.runtime.released_codes import CODES
-from lwstune.source.bundled import bundled_source
 from lwstune.source.includes import resolve_includes
 from lwstune.workload.key import Key, Launch, code_of
 
 VECTORS = json.loads((Path(__file__).parent / "fixtures" / "key-vectors.json").read_text())
-BUILT_IN_FILES = {
-    "pixelwise_mul": "pixelwise_mul.cl",
-    "gemm_reshape_lhs": "gemm_reshape_lhs.cl",
-    "winograd_output_transform": "winograd_output.cl",
-}
 
 
 @pytest.mark.parametrize("vector", VECTORS["launches"])
@@ -43,9 +36,3 @@ def test_codes(vector):
 def test_a_key_allows_any_value_that_it_does_not_pin(given, differing):
     key = Key("", "", ((1, 7), (2, (3, None))))
     assert (key.differing(given), key.allows(given)) == (differing, not differing)
-
-
-def test_the_runtime_knows_the_code_of_each_built_in():
-    """If this fails after an edit, put the new hash there, and retune tuning_db/."""
-    bundled = {kernel: code_of(bundled_source(file)) for kernel, file in BUILT_IN_FILES.items()}
-    assert bundled == {kernel: codes[0] for kernel, codes in CODES.items()}

@@ -102,3 +102,15 @@ def test_refusals_name_the_rule(queue):
     for rule, call in refusals.items():
         with pytest.raises(InputError, match=rule):
             call()
+
+
+def test_a_call_like_an_earlier_one_uses_its_own_arrays_and_is_still_refused_an_overlap(queue):
+    for seed in range(3):
+        a, b, out = on(queue, *(values(128, "f32", seed + 10 * i) for i in range(3)))
+        wanted = a.get()[:64] * b.get()[:64]
+        np.testing.assert_array_equal(ops.pixelwise_mul(a[:64], b[:64]).get(), wanted)
+        np.testing.assert_array_equal(ops.pixelwise_mul(a[:64], b[:64], out=out[4:68]).get(), wanted)
+        with pytest.raises(InputError, match="overlaps a"):
+            ops.pixelwise_mul(a[:64], b[:64], out=a[4:68])
+        assert ops.pixelwise_mul(a, a, out=a).get()[0] == values(128, "f32", seed)[0] ** 2
+        np.testing.assert_array_equal(ops.pixelwise_mul(a, b, out=out).get(), a.get() * b.get())

@@ -11,7 +11,6 @@ from lwstune.check.gate import Finding
 from lwstune.cli import main
 from lwstune.families import multiply, winograd
 from lwstune.report import candidates
-from lwstune.runtime.released_codes import CODES
 from lwstune.workload.results import Candidate
 from support import board, made_up, write_suite
 
@@ -108,7 +107,7 @@ def test_a_size_that_not_every_reader_gets_as_exact_says_so(store, cli, tmp_path
     (own,) = write_suite(tmp_path, "", 'global_size = [61]\noptions = "-cl-std=CL2.0"')
     store.merge(made_up(built_in, board(), (16, 4, 1)) + made_up(own, board(), (61,), group_blind=True))
     assert "earlier kernel" not in (listed := cli("list").out) and "non-uniform" not in listed
-    store.merge(made_up(built_in, board("old"), (16, 4, 1), code=CODES[built_in.kernel][-1])[:1])
+    store.merge(made_up(built_in, board("old"), (16, 4, 1), code="0" * 32)[:1])
     store.merge(made_up(own, board(), (16,), day=2, group_blind=True))
     cli("report", "-o", "report.html")
     for text in cli("list").out, (tmp_path / "report.html").read_text():

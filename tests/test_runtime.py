@@ -119,7 +119,7 @@ def test_an_untuned_shape_gets_a_legal_nearest_size_unless_that_is_off(store, mo
     assert hit.status == "nearest" and hit.local_size[1] <= 4
     assert sizes.why_illegal(hit.local_size, hit.global_size, False, LIMITS) is None
     monkeypatch.setenv("LWSTUNE_NEAREST", "0")
-    assert Tunings().resolve(board(), thin.launch, LIMITS, 64)[:2] == ("miss", None)
+    assert Tunings().resolve(board(), thin.launch, LIMITS, thin.preferred)[:2] == ("miss", None)
 
 
 def test_a_mistyped_path_is_named_and_not_created(tmp_path):

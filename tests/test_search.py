@@ -190,7 +190,7 @@ def test_ratio_bounds_hold_the_truth_as_often_as_promised():
 def test_candidates_and_fitted_sizes_are_legal(extents, guarded, most, is_cpu):
     extents, limits = tuple(extents), sizes.Limits(most, (1024, 1024, 64), 4, is_cpu)
     pool = sizes.candidates(extents, guarded, limits)
-    assert fitting.best_fit(pool, [fitting.rule(extents, limits, 8)]) in pool
+    assert fitting.best_fit(pool, [fitting.rule(extents, limits, fitting.Group(8))]) in pool
     for size in pool:
         assert prod(size) <= most and size[2:] <= (64,)
         assert guarded or all(extent % local == 0 for extent, local in zip(extents, size, strict=True))

@@ -36,7 +36,8 @@ def read_until(process, text):
 def test_smoke_is_tuned_once_and_then_served(cli, queue):
     tuned = cli("tune", "smoke", "--json").json
     assert [row["config_id"] for row in tuned] == [workload.config_id for workload in load_suites(["smoke"])]
-    assert all(row["status"] == "tuned" and row["candidates"] > 8 and row["time_ns"] > 0 for row in tuned)
+    assert all(row["status"] == "tuned" and row["candidates"] > 3 and row["time_ns"] > 0 for row in tuned)
+    assert tuned[1]["candidates"] > 8  # the smallest leave few work-items, and so few sizes, once they are split
     assert cli("tune", "smoke", "--json").json == [row | {"status": "cached", "candidates": 0} for row in tuned]
     for row in tuned:
         hit = Tunings().lookup(queue.device, row["config_id"])

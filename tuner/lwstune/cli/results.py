@@ -18,6 +18,7 @@ from lwstune.workload.gains import UNNAMED_PROGRAM, Part
 from lwstune.workload.names import Namer, namer
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Program, StoredVariant, Tuning
+from lwstune.workload.sizes import round_up
 
 if TYPE_CHECKING:
     from lwstune.tuning.jobs import Outcome
@@ -36,7 +37,8 @@ def tuning_cells(tuning: Tuning) -> list[str]:
 
 def tuning_json(tuning: Tuning) -> dict[str, Any]:
     return {name: getattr(tuning, name) for name in _JSON_FIELDS} | {
-        "global_size": tuning.global_to_launch,
+        # A built-in's is the one that a lookup gives, which is right with any split.
+        "global_size": round_up(tuning.global_size, tuning.local_size) if tuning.built_in else tuning.global_to_launch,
         "device": tuning.model,
         "parameters": dict(tuning.parameters),
         "output_check": wording.output_check(tuning),

@@ -1,10 +1,10 @@
 """Pixel-wise multiply: out = a * b * scale, with broadcasting."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from math import prod
+from math import gcd, prod
 from typing import Any, NamedTuple
 
 from lwstune.errors import InputError
@@ -19,10 +19,15 @@ from lwstune.families.operation import (
     check_integer,
     check_shape,
     defines,
+    distinct,
+    in_turns,
     join_id,
+    split,
 )
 from lwstune.source.bundled import bundled_source
+from lwstune.workload.config import Splits
 from lwstune.workload.dtypes import DType, parse_dtype
+from lwstune.workload.fitting import Group
 from lwstune.workload.key import Size
 from lwstune.workload.problem import BuiltIn, Workload
 
@@ -42,6 +47,7 @@ _TYPES = {
     ("qasymm8_signed", "qasymm8_signed"): (("qasymm8_signed",), "float"),
     ("qsymm16", "qsymm16"): (("qsymm16", "s32"), "int"),
 }
+_BAND = 16  # as in kernels/multiply_columns.h
 _SHIFTS = {2.0**-shift: shift for shift in range(16)}
 
 Quantization = tuple[float, int]  # real value = (stored - offset) * scale
@@ -100,6 +106,8 @@ def operation(
     lanes = 1 if is_complex else _lanes(out[0], out_type)
     axis = _channel_dimension(channel_axis, out_shape) if per_channel else 0
     extents, a_strides, b_strides = _planes(a, b, out)
+    still, dimensions = next(_runs(a, b, out, 1), ((False, False), []))
+    run = prod(out[d] for d in dimensions)
     pair = (2,) if is_complex else ()
     check_shape(out_shape + pair, "shape", MAX_RANK + 1)
 
@@ -115,6 +123,8 @@ def operation(
     arguments.parameters("f32", *arithmetic.floats)
     arguments.parameters("s32", *arithmetic.integers)
     fused.add_arguments(arguments, steps, out_type, out[axis])
+    arguments.extents(run, prod(out[1:]) // run)
+    plain = -(-out[0] // lanes), out[1], prod(out[2:])
 
     options = defines(
         A_TYPE=a_type.storage,
@@ -122,9 +132,11 @@ def operation(
         OUT_TYPE=out_type.storage,
         HALF=out_type.name == "f16" or None,
         V=lanes,
-        RAGGED=out[0] % lanes != 0,
+        GRAIN=3 if lanes == 3 else gcd(out[0], 16),
         A_ACCESS=_access(a, out),
         B_ACCESS=_access(b, out),
+        A_STILL=still[0],
+        B_STILL=still[1],
         PLANE_DIMS=len(extents),
         CHANNEL_ACCESS=("SPLAT" if axis else "ROW") if per_channel else None,
     )
@@ -135,17 +147,43 @@ def operation(
         source=bundled_source("pixelwise_mul.cl"),
         kernel="pixelwise_mul",
         options=options + arithmetic.options + fused.options(steps),
-        global_size=(-(-out[0] // lanes), out[1], prod(out[2:])),
+        global_size=plain,
         memories=tuple(arguments.memories),
         args=tuple(arguments.args),
         guarded=True,
         built_in=BuiltIn(
             details=" ".join(details),
             acl_geometry=not is_complex and (prod(out[3:]) == 1 or a[2:] == b[2:] or 1 in (prod(a), prod(b))),
-            preferred_width=256,
+            preferred=Group(256),
+            gpu_splits=_gpu_splits(plain, out[0], lanes, run, any(still), out_type),
+            cpu_splits=_cpu_splits(plain, out[0], lanes),
         ),
     )
     return Operation(workload, out_shape, out_type)
+
+
+def _gpu_splits(plain: Size, width: int, lanes: int, run: int, has_still_operand: bool, dtype: DType) -> Splits:
+    """Widening a broadcast operand, or gathering it off a vector's boundary, is dear unless many rows share it."""
+
+    def in_bands(at_once: int, vector: int) -> Splits:
+        rows = -(-run // (_BAND * at_once)) * _BAND
+        extents = -(-width // vector), rows, plain[1] * plain[2] // run
+        return {split(AT_ONCE=at_once, VECTOR=vector): extents} if run > _BAND * at_once // 4 + _BAND // 2 else {}
+
+    half = lanes // 2 if lanes > 3 else lanes
+    others = {(): plain, split(TURNS=2): in_turns(plain, 2, (2, 1, 0))}
+    if has_still_operand and (dtype.size == 1 or width % lanes):
+        vector, most = half if width % lanes and dtype.size < 4 else lanes, 8 if dtype.size == 1 else 4
+        return distinct({**in_bands(most, vector), **in_bands(most // 2, vector), **others})
+    narrower = {split(VECTOR=half): (-(-width // half), *plain[1:])} if half < lanes else {}
+    return distinct({**others, **in_bands(2, lanes), **narrower})
+
+
+def _cpu_splits(plain: Size, width: int, lanes: int) -> Splits:
+    splits = {split(TURNS=turns): in_turns(plain, turns) for turns in (1024, 64)}
+    if 1 < lanes < 16 <= width:
+        splits[split(TURNS=256, VECTOR=16)] = in_turns((width // 16, *plain[1:]), 256)
+    return distinct({**splits, (): plain})
 
 
 def _types(dtype: object, other_dtype: object, out_dtype: object) -> tuple[DType, DType, DType]:
@@ -227,12 +265,16 @@ def _channel_dimension(channel_axis: int, out_shape: Size) -> int:
     return rank - 1 - channel_axis % rank
 
 
+def _runs(a: Size, b: Size, out: Size, first: int) -> Iterator[tuple[tuple[bool, bool], list[int]]]:
+    """Neighbouring dimensions that broadcast alike, from `first` on, and whether a and b are broadcast in them."""
+    live = [d for d in range(first, MAX_RANK) if out[d] > 1]
+    return ((still, list(run)) for still, run in groupby(live, key=lambda d: (a[d] == 1, b[d] == 1)))
+
+
 def _planes(a: Size, b: Size, out: Size) -> tuple[Size, Size, Size]:
-    """Extents and strides of the dimensions that z counts, merging neighbours that broadcast alike."""
+    """Extents and strides of the dimensions that z counts."""
     planes = []
-    live = [d for d in range(2, MAX_RANK) if out[d] > 1]
-    for _, group in groupby(live, key=lambda d: (a[d] == 1, b[d] == 1)):
-        run = list(group)
+    for _, run in _runs(a, b, out, 2):
         strides = (prod(dims[: run[0]]) if dims[run[0]] > 1 else 0 for dims in (a, b))
         planes.append((prod(out[d] for d in run), *strides))
     extents, a_strides, b_strides = zip(*planes or [(1, 0, 0)], strict=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from lwstune.errors import InputError
 from lwstune.workload.arguments import Argument, Buffer, Memory, Scalar
+from lwstune.workload.config import TURNS, Parameters, Splits
 from lwstune.workload.dtypes import DType
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
@@ -56,6 +57,26 @@ def defines(**macros: object) -> tuple[str, ...]:
         for name, value in macros.items()
         if value is not None
     )
+
+
+def split(**parameters: int) -> Parameters:
+    return tuple(sorted(parameters.items()))
+
+
+def in_turns(extents: Size, turns: int, axes: Sequence[int] = (0, 1, 2)) -> Size:
+    """The global size that gives a work-item about so many turns, along these axes in order."""
+    fewer = list(extents)
+    for axis in axes:
+        fewer[axis], turns = -(-extents[axis] // turns), max(turns // extents[axis], 1)
+    return tuple(fewer)
+
+
+def distinct(splits: Splits) -> Splits:
+    """Without those that come to the same launch as the plain one, or as an earlier one with the same build."""
+    first: dict[tuple[Parameters, Size], Parameters] = {((), splits[()]): ()}
+    for parameters, extents in splits.items():
+        first.setdefault((tuple(pair for pair in parameters if pair[0] != TURNS), extents), parameters)
+    return {parameters: extents for parameters, extents in splits.items() if parameters in first.values()}
 
 
 def join_id(*parts: object) -> str:

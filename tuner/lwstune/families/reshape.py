@@ -4,9 +4,20 @@ from collections.abc import Sequence
 from math import gcd, prod
 
 from lwstune.errors import InputError
-from lwstune.families.operation import Arguments, Operation, check_integer, check_shape, defines, join_id
+from lwstune.families.operation import (
+    Arguments,
+    Operation,
+    check_integer,
+    check_shape,
+    defines,
+    distinct,
+    in_turns,
+    join_id,
+    split,
+)
 from lwstune.source.bundled import bundled_source
 from lwstune.workload.dtypes import parse_dtype
+from lwstune.workload.fitting import Group
 from lwstune.workload.problem import BuiltIn, Workload
 
 K0_VALUES = (2, 3, 4, 8, 16)
@@ -50,7 +61,11 @@ def operation(
     arguments.tensor(element, out_shape)
     arguments.extents(width, height, prod(batch_shape))
     rows, columns = _piece(element.size, m0, k0, v0, transpose, interleave)
-    word = max(element.size, min(4, columns * element.size))
+    word, grain = max(element.size, min(4, columns * element.size)), gcd(width, columns)
+    batches, strips = prod(batch_shape), out_shape[-2] * v0
+    plain, pieces = (across, down, batches), across * m0 * k0 // (rows * columns)
+    gpu_splits = {split(AT_ONCE=2): (pieces, -(-strips // 2), batches), split(TURNS=1): (pieces, strips, batches)}
+    cpu_splits = {split(TURNS=turns): in_turns((across, strips, batches), turns) for turns in (256, 16)}
     workload = Workload(
         config_id=join_id(name, element.name, *out_dims, m0, k0, v0, str(interleave).lower(), str(transpose).lower()),
         source=bundled_source("gemm_reshape_lhs.cl"),
@@ -68,13 +83,21 @@ def operation(
             LANES=rows * columns,
             WORD=_ELEMENTS[word],
             ROW_WORDS=columns * element.size // word,
+            GRAIN=grain,
+            GRAIN_WORDS=grain * element.size // word,
             WORDS=rows * columns * element.size // word,
         ),
-        global_size=(across, down, prod(batch_shape)),
+        global_size=plain,
         memories=tuple(arguments.memories),
         args=tuple(arguments.args),
         guarded=True,
-        built_in=BuiltIn(details=str(list(src_shape)), acl_geometry=True, preferred_width=128),
+        built_in=BuiltIn(
+            details=str(list(src_shape)),
+            acl_geometry=True,
+            preferred=Group(128),
+            gpu_splits=distinct({**gpu_splits, (): plain}),
+            cpu_splits=distinct({**cpu_splits, (): plain}),
+        ),
     )
     return Operation(workload, out_shape, element)
 

@@ -6,13 +6,26 @@ from typing import NamedTuple
 
 from lwstune.errors import InputError
 from lwstune.families import epilogue as fused
-from lwstune.families.operation import Arguments, Operation, check_choice, check_shape, defines, join_id
+from lwstune.families.operation import (
+    Arguments,
+    Operation,
+    check_choice,
+    check_shape,
+    defines,
+    distinct,
+    in_turns,
+    join_id,
+    split,
+)
 from lwstune.source.bundled import bundled_source
+from lwstune.workload.config import Splits
 from lwstune.workload.dtypes import parse_dtype
+from lwstune.workload.fitting import Group
 from lwstune.workload.key import Size
 from lwstune.workload.problem import BuiltIn, Workload
 
 LAYOUTS = ("nhwc", "nchw")
+_FEW_TILES = 64  # in a plane that one or two work-groups can stage
 
 
 class Variant(NamedTuple):
@@ -68,8 +81,9 @@ def operation(
     src_shape = check_shape(input_shape(out_shape, variant, layout), "shape (of the input)")
     tiles = src_shape[2]
     steps = fused.chain(epilogue, activation, bias)
-    # ACL gives an NCHW work-item one channel, which in f16 reaches only half of a GPU's bandwidth.
-    lanes = gcd(channels, 2 if layout == "nhwc" else 8) if element.name == "f16" else 1
+    lanes = gcd(channels, 2) if (element.name, layout) == ("f16", "nhwc") else 1  # as in ACL
+    plain = channels // lanes, tiles, batches
+    cpu_splits = {split(TURNS=turns): in_turns((1, tiles, batches), turns) for turns in (16, 1)}
 
     arguments = Arguments()
     arguments.tensor(element, src_shape)
@@ -80,6 +94,7 @@ def operation(
         TYPE=element.storage,
         HALF=element.name == "f16" or None,
         V=lanes,
+        ODD=channels % 2,
         TILE_W=tile_w,
         TILE_H=tile_h,
         KERNEL_W=kernel_w,
@@ -93,22 +108,43 @@ def operation(
         source=bundled_source("winograd_output.cl"),
         kernel="winograd_output_transform",
         options=options + fused.options(steps),
-        global_size=(channels // lanes, tiles, batches),
+        global_size=plain,
         memories=tuple(arguments.memories),
         args=tuple(arguments.args),
         guarded=True,
         built_in=BuiltIn(
             details=" ".join([*fused.describe(steps), str(list(out_shape))]),
-            acl_geometry=batches == 1 and (layout == "nhwc" or lanes == 1),
-            preferred_width=64 if layout == "nhwc" else _staged_width(lanes, tile_w * tile_h, tiles),
+            acl_geometry=batches == 1,
+            preferred=Group(128) if layout == "nhwc" else _staging_group(-(-width // tile_w)),
+            gpu_splits=_gpu_splits(plain, src_shape, element.size, layout, width % tile_w != 0),
+            cpu_splits=distinct({**cpu_splits, (): plain}),
             stages_on_gpu=layout == "nchw",
         ),
     )
     return Operation(workload, out_shape, element)
 
 
-def _staged_width(lanes: int, pixels: int, tiles: int) -> int:
-    """One that has a GPU read about 128 bytes in a row. See kernels/winograd_stage.h for the passes over 4x4 tiles."""
-    if lanes <= 2 or (pixels == 16 and tiles < 16):
-        return 32
-    return 8 if pixels == 16 else 16
+def _staging_group(across: int) -> Group:
+    """One that stages whole rows of a narrow plane's tiles."""
+    return Group(32, 32 * min(-(-4 // across) * across, 8))
+
+
+def _gpu_splits(plain: Size, src_shape: Size, size: int, layout: str, ragged: bool) -> Splits:
+    """A work-item does best with whole words, and with as many of them as make its patch about 128 bytes."""
+    batches, patch, tiles, channels = src_shape
+
+    def way(nbytes: int, **more: int) -> Splits:
+        wanted = max(nbytes // size, 1)
+        vector = max(gcd(wanted, channels), gcd(wanted, 2, tiles))  # a pair may span two tiles
+        across = -(-channels // vector)
+        if vector * plain[0] == channels and not more:
+            return {(): plain}
+        return {split(VECTOR=vector, **more): (across, -(-tiles // more.get("AT_ONCE", 1)), batches)}
+
+    best, other = (4, 8) if patch > 16 else (8, 4) if patch > 8 else (16, 8)
+    if layout == "nhwc":
+        return distinct({**way(best), **way(other), (): plain, split(TURNS=2): in_turns(plain, 2, (2, 1, 0))})
+    once, twice = way(best), way(best, AT_ONCE=2)
+    # Where rows end inside a memory sector, larger scenes leave fewer sectors for two groups to share.
+    likeliest = {**twice, **once} if (ragged or channels * size % 4) and tiles > _FEW_TILES else {**once, **twice}
+    return {**likeliest, **(way(other) if other < best else {}), **way(best, DIRECT=1), (): plain}

@@ -34,6 +34,8 @@ class ConcreteLaunch:
 
 def program_for(workload: Workload, config: Config) -> tuple[str, tuple[str, ...]]:
     """The source and the options of the config's build."""
+    if workload.built_in:
+        return workload.source, workload.with_split(config.parameters).options
     return workload.source, workload.options + build_options(config.parameters)
 
 
@@ -62,6 +64,8 @@ def follows_config(workload: Workload, index: int) -> bool:
 
 def concrete_launch(workload: Workload, config: Config) -> ConcreteLaunch:
     size = config.local_size
+    if workload.built_in and config.parameters:
+        workload = workload.with_split(config.parameters)
     geometry = Geometry(round_up(workload.global_size, size) if workload.guarded else workload.global_size)
     if workload.space:
         try:

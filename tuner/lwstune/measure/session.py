@@ -146,6 +146,7 @@ class DeviceSession:
     def build_ahead(self, workloads: Iterable[Workload]) -> None:
         """Let the agent start on the next programs, where that cannot disturb timing."""
         built = (as_built_on(self.device, workload) for workload in workloads)
+        built = (each for plain in built for each in (plain, *map(plain.with_split, plain.splits(on_cpu=False))))
         programs = dict.fromkeys((workload.source, workload.default_options) for workload in built)
 
         def start(queue: DeviceQueue) -> None:

@@ -14,6 +14,7 @@ from lwstune.families.epilogue import PER_CHANNEL, StepLike, step_parts
 from lwstune.families.multiply import Quantization
 from lwstune.families.operation import Operation
 from lwstune.ops.bound import Array, Bound, Call, check_array, check_overlap
+from lwstune.ops.repeats import launch_once
 from lwstune.runtime.dbfile import PathLike
 from lwstune.runtime.tunings import Tunings, open_tunings
 from lwstune.workload.dtypes import DType, parse_dtype
@@ -27,9 +28,7 @@ _BINDERS: dict[Callable[..., Array], Callable[..., Call]] = {}
 def _launched(binder: Callable[P, Call]) -> Callable[P, Array]:
     @wraps(binder, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
     def launch(*args: P.args, **kwargs: P.kwargs) -> Array:
-        bound = Bound(binder(*args, **kwargs), once=True)
-        bound()
-        return bound.out
+        return launch_once(binder, args, kwargs)
 
     _BINDERS[launch] = binder
     return launch

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from lwstune.runtime.released_codes import CODES
 from lwstune.workload.config import Config, show_parameters
 from lwstune.workload.key import digest
 from lwstune.workload.results import Tuning
@@ -47,7 +46,7 @@ def caveats(tuning: Tuning) -> Sequence[str]:
     notes = {
         "cut short by the budget": tuning.cut_short,
         "imported without its source": tuning.warrant == "claimed",
-        "earlier kernel: tune again": tuning.built_in and tuning.code in CODES.get(tuning.kernel, ())[1:],
+        "earlier kernel: tune again": tuning.built_in and not tuning.warrant,
         "non-uniform groups": bool(tuning.non_uniform_ways) and not divides(tuning.local_size, tuning.global_size),
         f"variant {stored.gain:.2f}x{only}" if stored else "": stored is not None,
         "wall clock": tuning.timer == "wall",
@@ -101,7 +100,7 @@ def apart(tuning: Tuning, traits: set[str]) -> str:
 
 def result(tuning: Tuning) -> str:
     today = "the driver's choice" if tuning.default_size is None else f"your size {show(tuning.default_size)}"
-    if tuning.parameters:
+    if tuning.space and tuning.parameters:
         today = f"the default, {tuning.default_config},"
     before = f"{today} takes {duration(tuning.default_time_ns)}"
     if tuning.kept_default:
@@ -119,7 +118,7 @@ def output_check(tuning: Tuning) -> str:
     if tuning.kept_because:
         return ""
     ways = [f"outputs were compared with: {tuning.comparison}"] * bool(tuning.comparison)
-    if tuning.parameters and "tolerance" not in tuning.comparison:
+    if tuning.space and tuning.parameters and "tolerance" not in tuning.comparison:
         ways.append("between settings, floats may differ by rounding, element by element (a relative 1e-4 for f32)")
     return "; ".join(ways)
 

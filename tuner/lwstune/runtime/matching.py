@@ -1,12 +1,11 @@
 """Finding the rows that fit a question and, where none does, saying which part of the key differed."""
 
 from collections.abc import Callable, Sequence
-from itertools import product
 
-from lwstune.runtime import released_codes
 from lwstune.runtime.hit import Hit, miss
 from lwstune.runtime.reader import Reader
 from lwstune.runtime.serving import Row, in_serving_order
+from lwstune.runtime.standings import is_outdated
 from lwstune.runtime.warrant import Situation, may_get_variant, why_no_stored_size, why_not_by_name
 from lwstune.workload import sizes
 from lwstune.workload.config import build_options
@@ -39,9 +38,11 @@ def _serve(
     key = wanted.problem if isinstance(wanted, Launch) else wanted.key
     refusal = None
     # This driver's rows come first in any case, and are few.
-    for code, driver in product(released_codes.with_earlier(wanted.kernel, key.code), (device.driver, None)):
-        rows = reader.served(key.launch, code, driver)
+    for driver in (device.driver, None):
+        rows = reader.served(key.launch, key.code, driver)
         for row in _fitting(rows, device, key, wanted.config_id, wanted.guarded):
+            if row.built_in and not builds:  # its size is right with ACL's split too
+                row = row._replace(parameters=(), launch_size=None)
             if not (row.stands_alone or builds):
                 refusal = refusal or miss(_why_not_a_size(row))
             elif reason := why_not(row):
@@ -49,7 +50,7 @@ def _serve(
             elif (problem := row.why_illegal(wanted.guarded, limits)) and not _keeps_own_size(wanted, row, builds):
                 refusal = refusal or miss(f"the stored size is not legal here: {problem}")
             else:
-                return _hit(row, device, earlier_code=code != key.code), row
+                return _hit(row, device), row
     return refusal, None
 
 
@@ -58,12 +59,10 @@ def _keeps_own_size(wanted: Launch | Row, row: Row, builds: bool) -> bool:
     return isinstance(wanted, Launch) and not builds and row.local_size == row.default_size
 
 
-def _hit(row: Row, device: DeviceId, earlier_code: bool) -> Hit:
+def _hit(row: Row, device: DeviceId) -> Hit:
     status, reason = "exact", "tuned on this device and driver"
     if row.device.driver != device.driver:
         status, reason = "stale", f"driver differs: tuned on {row.device.driver!r}, running on {device.driver!r}"
-    elif earlier_code:
-        status, reason = "stale", "code differs: tuned for an earlier release's kernel"
     times = row.time_ns, row.default_time_ns
     return Hit(status, row.local_size, row.global_to_launch, reason, *times, row.parameters)
 
@@ -81,16 +80,6 @@ def _other_devices(rows: list[Row], device: DeviceId) -> Hit:
     return miss(f"device differs: tuned for {', '.join(sorted({str(row.device) for row in rows}))}, not {device}")
 
 
-def _as_released(row: Row) -> Row:
-    """A built-in's code is known without asking: it is this release's."""
-    return row._replace(code=released_codes.CODES[row.kernel][0]) if row.built_in else row
-
-
-def _has_released_code(reader: Reader, device: DeviceId, row: Row) -> bool:
-    keys = (row.key._replace(code=code) for code in released_codes.CODES.get(row.kernel, ()))
-    return any(rows_for(reader, device, key, row.config_id, row.guarded) for key in keys)
-
-
 def by_config_id(
     reader: Reader, device: DeviceId, limits: Limits, config_id: str, global_size: Size | None, builds: bool = False
 ) -> tuple[Hit, bool]:
@@ -103,9 +92,9 @@ def by_config_id(
     rows = [row for row in everywhere if row.device.kind == device.kind]
     if not rows:
         return _other_devices(everywhere, device), False
-    tuned = [_as_released(row) for row in rows if not row.built_in or _has_released_code(reader, device, row)]
+    tuned = [row for row in rows if not (row.built_in and is_outdated(row.kernel, row.code))]
     if not tuned:
-        return miss("code differs: tuned for a kernel that this release does not know; tune it again"), False
+        return miss("code differs: tuned for another release's kernel; tune it again"), False
     stored = ", ".join(sorted({sizes.show(row.global_size) for row in tuned}))
     if global_size is not None:
         wanted = _padded(global_size)

@@ -2,19 +2,21 @@
 
 from itertools import islice
 
-from lwstune.runtime import released_codes
 from lwstune.runtime.hit import Hit
 from lwstune.runtime.reader import Neighbour, Reader
 from lwstune.runtime.warrant import Situation, why_no_fitted_size
 from lwstune.workload import fitting, sizes
 from lwstune.workload.acl import names_a_built_in
+from lwstune.workload.config import Parameters, Splits
 from lwstune.workload.device import DeviceId
+from lwstune.workload.fitting import Group
 from lwstune.workload.key import Launch, Size
 from lwstune.workload.sizes import Limits
 
 _MODELS = 3
 _CLOSEST = 32  # launches looked at, on each side of an untuned one
 _FURTHEST = fitting.distance((1,), (4,))  # beyond the closest model's distance
+_SAME_SPLIT = fitting.items_apart((1,), (4,))  # a launch of another order of size wants another split
 
 
 def most_similar(reader: Reader, device: DeviceId, launch: Launch) -> list[Neighbour]:
@@ -53,23 +55,39 @@ def for_own_kernel(
     return _hit("nearest", launch, fitting.adapted(model.local_size, model.global_size, launch, safe), _fitted(model))
 
 
-def for_built_in(reader: Reader, device: DeviceId, limits: Limits, launch: Launch, preferred_width: int) -> Hit | None:
-    if hit := imported(reader, device, limits, str(launch.config_id), launch.global_size):
+def for_built_in(
+    reader: Reader, device: DeviceId, limits: Limits, launch: Launch, preferred: Group | None, splits: Splits
+) -> Hit | None:
+    if () in splits and (hit := imported(reader, device, limits, str(launch.config_id), launch.global_size)):
         return hit
-    for code in released_codes.with_earlier(launch.kernel, launch.code):
-        if models := most_similar(reader, device, launch._replace(code=code)):
-            wishes = [fitting.resemble(m.local_size, m.global_size, launch.global_size, limits) for m in models]
-            wishes.append(fitting.rule(launch.global_size, limits, preferred_width))
-            size = fitting.fit(launch.global_size, launch.guarded, limits, wishes)
-            return _hit("nearest", launch, size, _fitted(models[0]))
-    return None
+    if not (models := most_similar(reader, device, launch)):
+        return None
+    split = models[0].parameters
+    if split not in splits or fitting.items_apart(models[0].global_size, launch.global_size) > _SAME_SPLIT:
+        split = fitting.likely_split(splits, limits)
+    alike = [model for model in models if model.parameters == split]
+    return _with_split("nearest", limits, preferred, splits, split, alike, _fitted(models[0]))
 
 
-def by_rule(launch: Launch, limits: Limits, preferred_width: int, missed: Hit) -> Hit:
+def by_rule(limits: Limits, preferred: Group | None, splits: Splits, missed: Hit) -> Hit:
     """For a built-in of which nothing is stored."""
-    wishes = [fitting.rule(launch.global_size, limits, preferred_width)]
-    size = fitting.fit(launch.global_size, launch.guarded, limits, wishes)
-    return _hit("miss", launch, size, f"{missed.reason}; using the built-in rule") or missed
+    split, reason = fitting.likely_split(splits, limits), f"{missed.reason}; using the built-in rule"
+    return _with_split("miss", limits, preferred, splits, split, [], reason) or missed
+
+
+def _with_split(
+    status: str,
+    limits: Limits,
+    preferred: Group | None,
+    splits: Splits,
+    split: Parameters,
+    models: list[Neighbour],
+    reason: str,
+) -> Hit | None:
+    extents = splits[split]
+    wishes = [fitting.resemble(model.local_size, model.launch_size, extents, limits) for model in models]
+    size = fitting.fit(extents, True, limits, [*wishes, fitting.rule(extents, limits, preferred)])
+    return Hit(status, size, sizes.round_up(extents, size), reason, setting=split) if size else None
 
 
 def _fitted(model: Neighbour) -> str:

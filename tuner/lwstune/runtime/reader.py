@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from lwstune.runtime.serving import Row
 from lwstune.workload.acl import acl_target
+from lwstune.workload.config import Parameters
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Launch, Pinned, Size, compact_json
 
@@ -28,6 +29,8 @@ class Neighbour(NamedTuple):
     local_size: Size  # empty for the driver's choice
     keeps_default: bool
     options: tuple[str, ...]
+    parameters: Parameters  # a built-in's split, whose global size is:
+    launch_size: Size
 
 
 def size_from(extents: Sequence[int | None]) -> Size | None:
@@ -140,13 +143,14 @@ class Reader:
         """Launches of this code whose sizes may be models for it, in order of how close their work-items come."""
         side, order = (">=", "ASC") if larger else ("<", "DESC")
         rows = self._db.execute(
-            f"SELECT {_column('global_size')[0]}, {_column('local_size')[0]}, default_size, options FROM tunings "
+            f"SELECT {_column('global_size')[0]}, {_column('local_size')[0]}, default_size, options, "
+            f"parameters, {_column('launch_size')[0]} FROM tunings "
             f"WHERE kernel = ? AND code = ? AND device_id = {_DEVICE_ID} AND {WORK_ITEMS} {side} ? AND standing > 0 "
-            f"AND space = '' AND launch_x IS NULL ORDER BY {WORK_ITEMS} {order}",
+            f"AND space = '' AND (launch_x IS NULL OR built_in) ORDER BY {WORK_ITEMS} {order}",
             [launch.kernel, launch.code, *device.kind, float(prod(launch.global_size))],
         )
-        for extents, size, default, options in (map(_from_json, row) for row in rows):
-            yield Neighbour(extents, size or (), size == default, options)
+        for extents, size, default, options, parameters, launched in (map(_from_json, row) for row in rows):
+            yield Neighbour(extents, size or (), size == default, options, parameters, launched or extents)
 
     def imported_sizes(self, config_id: str, device: DeviceId | None) -> list[Size]:
         """Sizes from ACL's files, newest first; with a device, only those whose key fits it."""

@@ -6,14 +6,11 @@ from collections import defaultdict
 
 from lwstune.runtime.dbfile import APPLICATION_ID, FORMAT_VERSION
 from lwstune.runtime.reader import WORK_ITEMS
-from lwstune.runtime.standings import update_standings
+from lwstune.runtime.standings import outdated_codes, retire_outdated, update_standings
 from lwstune.workload.acl import spell_config_id
 from lwstune.workload.key import compact_json
 
-_LAUNCHED = ", ".join(
-    f"coalesce(launch_{a}, (global_{a} + local_{a} - 1) / local_{a} * local_{a}, global_{a}) AS global_{a}"
-    for a in "xyz"
-)
+_ROUNDED = "(global_{0} + local_{0} - 1) / local_{0} * local_{0}, global_{0}) AS global_{0}"
 # A view cannot know whether its reader's device and build allow non-uniform work-groups.
 _UNIFORM = "(guarded OR {})".format(
     " AND ".join(f"coalesce(coalesce(launch_{a}, global_{a}) % local_{a}, 0) = 0" for a in "xyz")
@@ -21,7 +18,7 @@ _UNIFORM = "(guarded OR {})".format(
 
 
 def migrate(db: sqlite3.Connection) -> None:
-    """Bring a database, or an empty one, to this release's format. Call it inside a transaction."""
+    """Bring a database, or an empty one, to this release's format and kernels. Call it inside a transaction."""
     (version,) = db.execute("PRAGMA user_version").fetchone()
     for number, step in enumerate((_format_1, _format_2, _format_3)[version:], version + 1):
         step(db)
@@ -30,13 +27,18 @@ def migrate(db: sqlite3.Connection) -> None:
     groups = "SELECT DISTINCT config_id, device_id, launch_key FROM tunings WHERE warrant = '' AND standing > 0"
     unsettled = groups if version > 1 else groups.partition(" WHERE")[0]
     update_standings(db, db.execute(unsettled).fetchall())
+    retire_outdated(db)
+
+
+def needs_migration(db: sqlite3.Connection) -> bool:
+    return db.execute("PRAGMA user_version").fetchone()[0] < FORMAT_VERSION or bool(outdated_codes(db))
 
 
 def private_copy(db: sqlite3.Connection) -> sqlite3.Connection:
     """In this release's format. No writer waits for it, and the file stays as its own release wrote it."""
     copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
     db.backup(copy)
-    if copy.execute("PRAGMA user_version").fetchone()[0] < FORMAT_VERSION:
+    if needs_migration(copy):
         copy.execute("BEGIN")
         with copy:
             migrate(copy)
@@ -186,9 +188,12 @@ def _views() -> str:
     """They hold no data, so each migration makes them anew. Their condition is `warrant.why_not_by_name`."""
 
     def select(name: str, own_columns: str, last_columns: str = "") -> str:
+        # A reader of sizes alone gets ACL's global size for a built-in, whatever split won.
+        first = "coalesce(launch_{0}, " if own_columns else "coalesce("
+        extents = ", ".join(map((first + _ROUNDED).format, "xyz"))
         return f"""
             SELECT {name} AS config_id, platform, model, compute_units, driver, {own_columns} local_x, local_y, local_z,
-                   {_LAUNCHED}, time_ns, default_time_ns, 1.0 * default_time_ns / time_ns AS speedup,
+                   {extents}, time_ns, default_time_ns, 1.0 * default_time_ns / time_ns AS speedup,
                    mode, cut_short, tuned_at, kernel, code, options, t.id AS tuning_id {last_columns}
             FROM tunings t JOIN devices d ON d.id = t.device_id
             WHERE standing = 2 AND warrant != 'claimed' AND checked = '[]' AND {_UNIFORM}
@@ -198,7 +203,7 @@ def _views() -> str:
         DROP VIEW IF EXISTS best_sizes;
         DROP VIEW IF EXISTS best_configs;
         CREATE VIEW best_sizes AS
-            {select("config_id", "", ", 0 AS old_spelling")} AND launch_x IS NULL
-            UNION ALL {select("alias", "", ", 1")} AND launch_x IS NULL AND alias IS NOT NULL;
+            {select("config_id", "", ", 0 AS old_spelling")} AND (launch_x IS NULL OR built_in)
+            UNION ALL {select("alias", "", ", 1")} AND (launch_x IS NULL OR built_in) AND alias IS NOT NULL;
         CREATE VIEW best_configs AS {select("config_id", "build_options, parameters,")}
     """

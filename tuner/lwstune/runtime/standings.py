@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from lwstune.runtime.dbfile import Unusable
 from lwstune.runtime.reader import Reader
 from lwstune.runtime.serving import settle
-from lwstune.workload.acl import old_spelling
+from lwstune.workload.acl import BUILT_IN_KERNELS, old_spelling
 from lwstune.workload.key import compact_json, pinned_lanes
 
 # A config_id, a device's row id and a launch key. No row affects the standing of one in another group.
@@ -35,3 +35,24 @@ def update_standings(connection: sqlite3.Connection, groups: Iterable[Group]) ->
                     "UPDATE tunings SET standing = ?, wanted_at = ?, pinned = ?, alias = ? WHERE id = ?",
                     [int(row.standing), row.wanted_at, pinned, None if alias == row.config_id else alias, row.id],
                 )
+
+
+def is_outdated(kernel: str, code: str) -> bool:
+    """Of a built-in's row. Only such rows pay for this import, which would add half to the time of a first lookup."""
+    from lwstune.source.bundled import is_todays
+
+    return not is_todays(kernel, code)
+
+
+def outdated_codes(connection: sqlite3.Connection) -> list[tuple[str, str]]:
+    """The built-in kernels, each with a code other than today's, whose rows still stand."""
+    query = "SELECT DISTINCT kernel, code FROM tunings WHERE kernel IN (?, ?, ?) AND standing > 0 AND built_in"
+    return [row for row in connection.execute(query, BUILT_IN_KERNELS) if is_outdated(*row)]
+
+
+def retire_outdated(connection: sqlite3.Connection) -> None:
+    """Take their warrant away, which makes them history. Call it inside a transaction."""
+    query = "UPDATE tunings SET warrant = '' WHERE built_in AND kernel = ? AND code = ? "
+    query += "RETURNING config_id, device_id, launch_key"
+    while outdated := outdated_codes(connection):  # rows of yet another code may stand in their place
+        update_standings(connection, {group for row in outdated for group in connection.execute(query, row)})

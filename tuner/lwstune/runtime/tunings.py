@@ -12,12 +12,14 @@ from weakref import ref
 
 from lwstune.errors import TuningWarning
 from lwstune.runtime import dbfile, matching, nearest
-from lwstune.runtime.hit import Hit
+from lwstune.runtime.hit import Hit, miss
 from lwstune.runtime.reader import Reader
 from lwstune.runtime.warrant import Situation
 from lwstune.workload import sizes
 from lwstune.workload.acl import spell_config_id
+from lwstune.workload.config import Splits
 from lwstune.workload.device import identify
+from lwstune.workload.fitting import Group
 from lwstune.workload.key import Launch, Scalars, Size
 from lwstune.workload.sizes import Limits
 
@@ -99,20 +101,27 @@ class Tunings:
         hit: Hit = self._memo.get(key) or self._answer(find, extent)
         return self._remember(key, hit)
 
-    def resolve(self, device: Any, launch: Launch, limits: Limits, preferred_width: int | None = None) -> Hit:
-        """The size for a launch of a built-in. An untuned one gets the nearest or, given a width, the rule's."""
-        key = device, launch, limits
+    def resolve(
+        self, device: Any, launch: Launch, limits: Limits, preferred: Group | None = None, splits: Splits | None = None
+    ) -> Hit:
+        """The split and size for a built-in. An untuned launch gets the nearest or, given a group, the rule's."""
+        splits = splits or {(): launch.global_size}
+        key = device, launch, limits, *splits
         if known := self._memo.get(key):
             return known  # type: ignore[no-any-return]
-        identity, width = identify(device), preferred_width or 0
+        identity = identify(device)
 
         def find(reader: Reader) -> Hit:
-            hit = matching.by_launch(reader, identity, limits, launch, None)
-            return self._or_nearest(hit, lambda: nearest.for_built_in(reader, identity, limits, launch, width))
+            hit = matching.by_launch(reader, identity, limits, launch, None, builds=True)
+            if hit.status != "miss" and hit.setting not in splits:
+                hit = miss("the stored split of work cannot be used here")
+            return self._or_nearest(
+                hit, lambda: nearest.for_built_in(reader, identity, limits, launch, preferred, splits)
+            )
 
         hit = self._answer(find, launch.global_size)
-        if hit.status == "miss" and self.nearest and width:
-            hit = nearest.by_rule(launch, limits, width, hit)
+        if hit.status == "miss" and self.nearest and preferred:
+            hit = nearest.by_rule(limits, preferred, splits, hit)
         return self._remember(key, hit)
 
     def choose(self, device: Any, launch: Launch, limits: Limits, situation: Situation) -> Hit:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 from statistics import median
+from typing import Protocol
 
 from lwstune.errors import LwstuneError
-from lwstune.search.exploration import Exploration
 from lwstune.search.ledger import Ledger, Measure
 from lwstune.search.modes import Mode
 from lwstune.search.statistics import paired_ratio
@@ -29,6 +29,13 @@ _SCREENING_SHARE, _RACE_SHARE, _FINAL_SHARE = 0.55, 0.75, 0.95  # of the budget,
 _EXPLORING_SHARE = 0.8  # of the budget. The shares above are then of what is left
 
 
+class BuildSearch(Protocol):
+    cut_short: bool
+
+    def run(self, ledger: Ledger, default: Config, until: float) -> dict[Config, float]:
+        """The times of the configs that it measured."""
+
+
 @dataclass(frozen=True)
 class Problem:
     configs: Sequence[Config]
@@ -39,7 +46,7 @@ class Problem:
     compiled: Sequence[Config] = ()  # those that cost no compile
     failed: Mapping[Config, Failure] = field(default_factory=dict)  # known to be out, and to be recorded so
     # Where configs need builds of their own, this chooses the build, and then `configs_of` it replace `configs`.
-    exploration: Exploration | None = None
+    exploration: BuildSearch | None = None
     configs_of: Callable[[Config], Sequence[Config]] = lambda _: ()
 
 
@@ -113,7 +120,7 @@ class _Search:
             cut_short=self.cut_short or bool(exploration and exploration.cut_short),
         )
 
-    def explore(self, exploration: Exploration) -> float:
+    def explore(self, exploration: BuildSearch) -> float:
         """Go on with the best configs of all builds, and the best build's sizes. Returns the seconds spent."""
         times = exploration.run(self.ledger, self.problem.default, self.by(_EXPLORING_SHARE))
         self.require_default()

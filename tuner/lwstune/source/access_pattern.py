@@ -18,7 +18,9 @@ def as_built_on(device: Any, workload: Workload) -> Workload:
         return workload
     options = [*workload.options, cpu_option(device)]
     if stages_on(device, workload):  # the rest is left for the driver's own use
-        options.append(f"-DLOCAL_BYTES={device.local_mem_size * 3 // 4}")
+        options.append(f"-DLOCAL_BYTES={device.local_mem_size * 7 // 8}")
+        if "NVIDIA" in device.platform.name:  # left to itself, its compiler takes so many that few groups fit
+            options.append("-cl-nv-maxrregcount=80")
     return replace(workload, options=tuple(options))
 
 

@@ -224,7 +224,7 @@ class Store:
             self.db.table("devices").delete_where("id NOT IN (SELECT device_id FROM tunings)")
 
     def migrate(self) -> None:
-        if self.connection.execute("PRAGMA user_version").fetchone()[0] < dbfile.FORMAT_VERSION:
+        if schema.needs_migration(self.connection):
             with self.writing():
                 schema.migrate(self.connection)
 

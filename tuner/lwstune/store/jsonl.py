@@ -74,6 +74,8 @@ def _why_unfit(tuning: Tuning) -> str | None:
         space = tuning.read_space()
         if space:
             extents = space.geometry(tuning.config, tuning.guarded).global_size
+        elif tuning.parameters and tuning.built_in:  # it is right at any global size
+            return why_unfit(tuning.local_size, tuning.launch_size or (), False)
         elif tuning.parameters:
             return "space: is missing, though the tuning has parameters"
         elif problem := why_unfit(tuning.local_size, tuning.global_size, need_not_divide):

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from lwstune.opencl import verdicts
 from lwstune.opencl.verdicts import Subject
-from lwstune.runtime import released_codes
-from lwstune.runtime.standings import update_standings
+from lwstune.runtime.standings import is_outdated, update_standings
 from lwstune.source.facts import Analysis
 from lwstune.source.stored_variants import text_with_code
 from lwstune.store.database import Store
@@ -21,8 +20,8 @@ from lwstune.workload.results import Macros, Source, Tuning
 
 def as_imported(tuning: Tuning, overrides: Sequence[str]) -> Tuning:
     """Neither a declaration nor a check travels in a file. `overrides` match the kernels that the importer declares."""
-    if tuning.built_in and tuning.code in released_codes.CODES.get(tuning.kernel, ()):
-        return replace(tuning, warrant="proven")
+    if tuning.built_in:
+        return replace(tuning, warrant="" if is_outdated(tuning.kernel, tuning.code) else "proven")
     if tuning.warrant and any(fnmatchcase(tuning.kernel, pattern) for pattern in overrides):
         return replace(tuning, warrant="declared", override=True)
     is_claim = tuning.warrant in ("proven", "claimed") and tuning.stands_alone and not tuning.reordered

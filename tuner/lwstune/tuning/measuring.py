@@ -26,6 +26,7 @@ from lwstune.tuning.jobs import OUT_OF_TIME, Job, now_after
 from lwstune.tuning.many_shapes import ManyShapes
 from lwstune.tuning.parameter_builds import config_misfit, legal_configs
 from lwstune.tuning.specializing import with_variant
+from lwstune.tuning.splits import SplitSearch
 from lwstune.workload import fitting, sizes
 from lwstune.workload.arguments import Local
 from lwstune.workload.config import Config
@@ -78,7 +79,7 @@ def _problem(job: Job, limits: sizes.Limits, compiled: set[Config]) -> Problem:
     extent, guarded = workload.global_size, workload.guarded
     dense = job.options.mode == "exhaustive" and not limits.is_cpu
     pool = sizes.candidates(extent, guarded, limits, dense)
-    misfit = cache(fitting.search_order(extent, limits, workload.preferred_width).__call__)
+    misfit = cache(fitting.search_order(extent, limits).__call__)
     plausible = heapq.nsmallest(_SEED_POOL, pool, key=misfit)
     seeds: list[Size | None] = [size[: len(extent)] for size in job.imported]
     for size, its_extent in job.neighbours[:2]:
@@ -128,7 +129,9 @@ def _search(
     failed |= _stored_failures(job, runner)
     if may_race := why_orders_are_checked(workload, runner.analysis):
         failed |= {} if _differing(failed.values()) else failures_in_other_orders(workload, runner)
-    problem = replace(_problem(job, runner.limits["subject"], compiled), failed=failed)
+    limits = runner.limits["subject"]
+    splits = workload.built_in and SplitSearch(job, limits, runner.limits_of)
+    problem = replace(splits.problem(compiled) if splits else _problem(job, limits, compiled), failed=failed)
     if shapes := _shapes_to_suit(job, runner):
         lists = problem.configs, problem.stored, problem.seeds
         configs, stored, seeds = ([*filter(shapes.allows, each)] for each in lists)
@@ -216,11 +219,12 @@ def measure(
     analysis = session.analyse(workload, result.config.parameters)
     launch_size = concrete_launch(workload, result.config).global_size
     compiled.update(candidate.config for candidate in result.candidates if candidate.local_size)
+    is_plain = stands_alone(workload.comparison, workload.space) and not result.config.parameters
     return Tuning(
         **workload_fields(workload),
         **device.id._asdict(),
         **result.config._asdict(),
-        launch_size=None if stands_alone(workload.comparison, workload.space) else launch_size,
+        launch_size=None if is_plain else launch_size,
         time_ns=result.time_ns,
         default_time_ns=result.default_time_ns,
         mode=options.mode,

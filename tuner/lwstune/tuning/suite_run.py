@@ -104,7 +104,7 @@ class SuiteRun:
             resumed=self._resumed(workload, earlier),
             imported=tuple(reader.imported_sizes(workload.config_id, None)[:_IMPORTED_SEEDS]),
             neighbours=tuple(
-                (n.local_size, n.global_size) for n in most_similar(reader, self._device, workload.launch)
+                (n.local_size, n.launch_size) for n in most_similar(reader, self._device, workload.launch)
             ),
         )
 

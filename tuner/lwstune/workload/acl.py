@@ -11,6 +11,9 @@ _T_TARGETS = ("t600", "t700", "t800")
 # ACL 24.11 writes `fifthgen`, and later versions `5th Gen`.
 TARGETS = ("midgard", "bifrost", "valhall", "fifthgen", "5th Gen", *_T_TARGETS, *sorted(_G_TARGETS))
 
+# Our own kernels' entry points.
+BUILT_IN_KERNELS = ("pixelwise_mul", "gemm_reshape_lhs", "winograd_output_transform")
+
 _RESHAPE = "gemm_reshape_lhs_matrix_"
 _BUILT_IN_ID = rf"pixelwise_mul_(int|float|quantized|complex)_|{_RESHAPE}|winograd_output_transform_\dx\d_"
 _KEY = r"(.+)_(midgard|bifrost|valhall|fifthgen|5th Gen|[tg]\d+[a-z]*)_MP(\d{1,9})"

@@ -1,5 +1,6 @@
 """A Config: what the search chooses for a problem, and what a stored tuning hands back."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from lwstune.workload.key import Size
@@ -9,6 +10,9 @@ from lwstune.workload.sizes import show
 Parameters = tuple[tuple[str, int | str], ...]
 # Pairs of a lever's name and its setting, sorted by name: a recipe for a variant of the source, never text to run.
 Specialization = tuple[tuple[str, tuple[int, ...]], ...]
+# Ways to split a built-in's work among work-items, the likeliest first, each with its global size.
+Splits = Mapping[Parameters, Size]
+TURNS = "TURNS"  # the one parameter of a split that needs no build, as the global size alone decides it
 
 
 class Config(NamedTuple):

@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from math import inf, prod
 from typing import NamedTuple
 
+from lwstune.workload.config import Parameters, Splits
 from lwstune.workload.key import Launch, Size
 from lwstune.workload.sizes import Limits, axis_values, candidates, why_illegal
 
@@ -24,6 +25,13 @@ def _log(number: int) -> int:
     whole = (number := min(number, _MOST_ITEMS)).bit_length() - 1
     rest = (number * _DOUBLING >> whole) - _DOUBLING
     return whole * _DOUBLING + rest + (rest * (_DOUBLING - rest) * 355 >> 20)
+
+
+class Group(NamedTuple):
+    """A good work-group on a GPU."""
+
+    width: int
+    items: int = 128
 
 
 class Preference(NamedTuple):
@@ -74,17 +82,24 @@ def _prefer(global_size: Size, limits: Limits, width: int, items: int) -> Prefer
     return Preference(global_size, _lanes(limits), min(width, global_size[0], items), items)
 
 
-def rule(global_size: Size, limits: Limits, preferred_width: int | None) -> Preference:
+def rule(global_size: Size, limits: Limits, preferred: Group | None) -> Preference:
     """What the device's properties suggest: long rows on a CPU, a few full warps on a GPU."""
     if limits.is_cpu:
         return _prefer(global_size, limits, 1024, 1024)
-    return _prefer(global_size, limits, preferred_width or 32, 4 * max(limits.multiple, 32))
+    width, items = preferred or Group(32)
+    return _prefer(global_size, limits, width, max(items, 4 * limits.multiple))
 
 
-def search_order(global_size: Size, limits: Limits, preferred_width: int | None) -> Preference:
+def likely_split(splits: Splits, limits: Limits) -> Parameters:
+    """The first that leaves the device enough work-items, or else the one with the most."""
+    enough = limits.compute_units * (16 if limits.is_cpu else 1024)
+    return max(splits, key=lambda parameters: min(prod(splits[parameters]), enough))
+
+
+def search_order(global_size: Size, limits: Limits) -> Preference:
     """The rule, but with little faith in long rows for an unknown kernel on a CPU: it may well walk down columns."""
-    preference = rule(global_size, limits, preferred_width)
-    return preference._replace(width_cost=_UNKNOWN_WIDTH_COST) if limits.is_cpu and not preferred_width else preference
+    preference = rule(global_size, limits, None)
+    return preference._replace(width_cost=_UNKNOWN_WIDTH_COST) if limits.is_cpu else preference
 
 
 def resemble(model: Size, model_global: Size, global_size: Size, limits: Limits) -> Preference:

@@ -5,7 +5,8 @@ from functools import cached_property
 
 from lwstune.workload import sizes
 from lwstune.workload.arguments import MOST_OTHER_VALUES, Argument, Buffer, Image, Memory, Scalar, keyed_scalars
-from lwstune.workload.config import Config, Parameters, build_options
+from lwstune.workload.config import TURNS, Config, Parameters, Splits, build_options
+from lwstune.workload.fitting import Group
 from lwstune.workload.key import Launch, Sharing, Size, code_of, sharing_of
 from lwstune.workload.space import Space
 
@@ -16,7 +17,9 @@ class BuiltIn:
 
     details: str  # what the config_id leaves out, in terms that outlive a rewrite of the kernel
     acl_geometry: bool  # ACL launches this config_id with the same global size
-    preferred_width: int  # the x of a good local size on a GPU
+    preferred: Group
+    gpu_splits: Splits = field(hash=False)  # each list has the plain one, which is ACL's and has no parameters
+    cpu_splits: Splits = field(hash=False)
     stages_on_gpu: bool = False  # it shares local memory there, and yet any local size is right
 
 
@@ -47,8 +50,19 @@ class Workload:
     origin: str = field(default="", compare=False)  # the file and entry that it came from
 
     @property
-    def preferred_width(self) -> int | None:
-        return self.built_in.preferred_width if self.built_in else None
+    def preferred(self) -> Group | None:
+        return self.built_in.preferred if self.built_in else None
+
+    def splits(self, on_cpu: bool) -> Splits:
+        if self.built_in is None:
+            return {}
+        return self.built_in.cpu_splits if on_cpu else self.built_in.gpu_splits
+
+    def with_split(self, parameters: Parameters) -> "Workload":
+        """A built-in as it is built and launched with one of its splits. It is never stored so."""
+        options = build_options(tuple(pair for pair in parameters if pair[0] != TURNS))
+        extents = {**self.splits(False), **self.splits(True)}.get(parameters, self.global_size)
+        return replace(self, options=self.options + options, global_size=extents)
 
     @property
     def default_parameters(self) -> Parameters:
@@ -89,8 +103,8 @@ class Workload:
     def why_illegal(self, config: Config, limits: sizes.Limits) -> str | None:
         if self.space:
             return self.space.why_illegal(config, self.guarded, limits)
-        if config.parameters:
-            return "the kernel has no parameters"
+        if config.parameters and config.parameters not in self.splits(limits.is_cpu):
+            return "the kernel has no such parameters"
         return sizes.why_illegal(config.local_size, self.global_size, self.guarded, limits)
 
     def at_other_values(self) -> list["Workload"]:
