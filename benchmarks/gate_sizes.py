@@ -13,9 +13,10 @@ import numpy as np
 from msgspec.structs import replace
 
 import rig
+from lwstune.measure.launch import concrete_launch
 from lwstune.store.database import open_store
 from lwstune.suite import load_suites
-from lwstune.workload.key import Size
+from lwstune.workload.config import Config
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Tuning
 
@@ -24,15 +25,15 @@ SUITE = "resnet50"
 BANDS = ((1.2, 1.3, 1.4), (1.5, 2.0, math.inf))
 
 
-def slowdowns(workloads: Sequence[Workload], tuned: Sequence[Tuning]) -> list[dict[Size | None, float]]:
+def slowdowns(workloads: Sequence[Workload], tuned: Sequence[Tuning]) -> list[dict[Config, float]]:
     """Each tried size's time over the tuned one's, from passes over the suite that are spread out in time."""
-    ratios = [{c.local_size: [] for c in tuning.candidates if c.status == "ok" and c.samples} for tuning in tuned]
+    ratios = [{c.config: [] for c in tuning.candidates if c.status == "ok" and c.samples} for tuning in tuned]
     for _ in range(5):
         for workload, tuning, series in zip(workloads, tuned, ratios, strict=True):
             _, at = rig.bind(workload)
             times = rig.interleave({size: at(size) for size in series}, 12)
             for size in series:
-                series[size].append(np.median(times[size] / times[tuning.local_size]))
+                series[size].append(np.median(times[size] / times[tuning.config]))
     return [{size: median(passes) for size, passes in series.items()} for series in ratios]
 
 
@@ -45,9 +46,11 @@ def write_bad_databases(database: Path) -> list[tuple[Path, set[str]]]:
     judged, copies = slowdowns(workloads, tuned), []
     for low, ideal, high in BANDS:
         bad = {}
-        for tuning, ratios in zip(tuned, judged, strict=True):
+        for workload, tuning, ratios in zip(workloads, tuned, judged, strict=True):
             if in_band := {size: abs(ratio - ideal) for size, ratio in ratios.items() if low <= ratio <= high}:
-                bad[tuning.config_id] = replace(tuning, local_size=min(in_band, key=in_band.get))
+                config = min(in_band, key=in_band.get)
+                launched = concrete_launch(workload, config).global_size if config.parameters else None
+                bad[tuning.config_id] = replace(tuning, **config._asdict(), launch_size=launched)
         path = database.with_suffix(f".{low}.db")
         with open_store(path, create=True) as store:
             store.merge((by_id | bad).values())
@@ -85,18 +88,19 @@ def main() -> None:
                             print(finding["config_id"], *finding["notes"], file=sys.stderr)
                     for band, (path, bad) in enumerate(bad_copies):
                         count["bad", band] += len(bad)
-                        count["caught", band] += sum(
-                            finding["config_id"] in bad and finding["verdict"] == "retune" for finding in check(path)[0]
-                        )
+                        count.update((f["verdict"], band) for f in check(path)[0] if f["config_id"] in bad)
                 print(repeat, load, dict(count), file=sys.stderr, flush=True)
     print("tune took " + ", ".join(f"{took:.1f}" for took in tune_seconds) + " s.\n")
     rig.table(
         ["machine", "runs", "false alarms", "inconclusive"]
-        + [f"sizes about {ideal}x slower caught" for _, ideal, _ in BANDS]
+        + [f"sizes about {ideal}x slower: caught, could not tell, passed" for _, ideal, _ in BANDS]
         + ["check, median", "longest"],
         (
             [load, len(seconds[load]), count["alarms"], count["inconclusive"]]
-            + [f"{count['caught', band]} of {count['bad', band]}" for band in range(len(BANDS))]
+            + [
+                f"{count['retune', band]}, {count['inconclusive', band]}, {count['ok', band]} of {count['bad', band]}"
+                for band in range(len(BANDS))
+            ]
             + [f"{median(seconds[load]):.1f} s", f"{max(seconds[load]):.1f} s"]
             for load, count in counts.items()
         ),

@@ -77,16 +77,18 @@ def test_a_bad_or_illegal_stored_size_wants_retuning(session, store, tmp_path, s
 @pytest.mark.parametrize(
     ("looks", "verdict"),
     [
-        ("............", "ok"),
-        ("SSSSSSSSS...", "ok"),
-        ("S.S.S.S.S.S.", "ok"),
+        ("...", "ok"),
+        ("S.S......", "ok"),
+        ("SSSSSSSS....", "inconclusive"),
+        ("S.S.S.S.S.S.", "inconclusive"),
         ("SS.SSSS.SSSS", "retune"),
+        ("SSSSSS...SSSSSSSSSSSSSSS", "retune"),
         ("SSF.........", "inconclusive"),
     ],
 )
 def test_a_stored_size_must_keep_losing(session, store, tmp_path, monkeypatch, looks, verdict):
     """The stored size is Slow when first timed. At each later look it is Slow, Fails or is as fast as any."""
-    spells, paused = iter("S" + looks), []
+    spells, paused = iter("S" + looks * 2), []
     load, time = WorkloadRunner.__init__, WorkloadRunner.time
 
     def load_in_a_spell(runner, session, workload, *setup):
@@ -113,8 +115,8 @@ def test_a_stored_size_must_keep_losing(session, store, tmp_path, monkeypatch, l
         (doubted.config_id, verdict),
         (after.config_id, "ok"),
     ]
-    assert any("for a moment" in note for note in findings[1].notes) == (verdict == "ok")
-    assert len(paused) >= doubts.LOOKS - len(list(spells)) > 0
+    assert any("for a moment" in note for note in findings[1].notes) == (verdict == "ok" and "S" in looks)
+    assert len(paused) >= 2 * len(looks) - len(list(spells)) >= 3
 
 
 @pytest.mark.parametrize(("ours", "busy", "forgiven"), [(1150, False, False), (1150, True, True), (1250, True, False)])
@@ -128,7 +130,7 @@ def test_busy_cores_double_the_limit_for_a_stored_size(session, store, tmp_path,
     monkeypatch.setattr(gate, "PAUSE_S", 0)
     (finding,) = check(session, store, [workload], limit=0.1)
     forgiven &= session.device.type_name == "CPU"  # a GPU's launches do not run on the cores
-    assert (finding.verdict, finding.size_ratio) == ("ok" if forgiven else "retune", ours / 1000)
+    assert (finding.verdict, finding.size_ratio) == ("inconclusive" if forgiven else "retune", ours / 1000)
     assert any("cores are busy" in note for note in finding.notes) == forgiven
 
 
@@ -281,7 +283,7 @@ def standing(ratios, noise, seed):
         ratio = ratios.pop(0) if len(ratios) > 1 else ratios[0]
         return {key: [1e5 * (ratio if key == "new" else 1) * draw(0, noise) for _ in range(rounds)] for key in keys}
 
-    return compare(sample, "new", ["old"], 0.1, 0.001, must_clear=True)["old"].standing
+    return compare(sample, "new", ["old"], 0.1, 0.001)["old"].standing
 
 
 @pytest.mark.parametrize(

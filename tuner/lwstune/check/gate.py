@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from lwstune.check.baselines import find_baseline
-from lwstune.check.doubts import LOOKS, PAUSE_S, Doubt, cores_busy
+from lwstune.check.doubts import PAUSE_S, Doubt, cores_busy
 from lwstune.check.findings import FAILING, VERDICTS, Finding, Settings, exit_status
 from lwstune.check.inquiry import Inquiry
 from lwstune.check.sampling import LaunchFailed
@@ -76,19 +76,17 @@ def _reporting_failures(finding: Finding) -> Iterator[None]:
 
 def _settle(session: DeviceSession, device: DeviceInfo, doubts: list[tuple[Finding, Doubt]], timeout: float) -> None:
     due = time.monotonic() + PAUSE_S
-    for look in range(1, LOOKS + 1):
-        if not doubts:
-            return
+    while doubts:
         busy = device.type_name == "CPU" and cores_busy(session)
         time.sleep(max(0.0, due - time.monotonic()))
         due = time.monotonic() + PAUSE_S
         unsettled = []
         for finding, doubt in doubts:
             with _reporting_failures(finding):
-                doubt.look(session, timeout, busy)
-                if doubt.standing and look < LOOKS:
-                    unsettled.append((finding, doubt))
+                if outcome := doubt.look(session, timeout, busy):
+                    verdict, finding.size_ratio, note = outcome
+                    if note:
+                        finding.report(verdict, note)
                 else:
-                    finding.size_ratio, note = doubt.outcome()
-                    finding.report("retune" if doubt.standing else "ok", note)
+                    unsettled.append((finding, doubt))
         doubts = unsettled

@@ -13,10 +13,12 @@ from lwstune.measure.launch import default_config
 from lwstune.measure.protocol import YARDSTICK, CodeComparison, Trial
 from lwstune.measure.runner import WorkloadRunner
 from lwstune.measure.session import DeviceSession
+from lwstune.search.statistics import paired_ratio
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Failure, Source, StoredVariant, Tuning
 
 _RUNNERS_UP = 2
+_FIRST_ROUNDS, _FIRST_RISK = 16, 0.05  # of the look at the stored size that says whether it needs more
 
 
 def earlier_workload(workload: Workload, stored: Tuning, source: Source | None) -> Workload | str:
@@ -96,7 +98,7 @@ class Inquiry:
         doubt = None
         # Where no other size can be shown to be right, `tune` would pick none, however fast.
         if not (self.settings.code_only or self.runner.why_unverifiable()):
-            doubt = self.size_still_good(subject, default, risk)
+            doubt = self.size_still_good(subject, default)
         if self.unpaired or not (self.edited or self.settings.code_only):
             self.time_moved(subject)
         return doubt
@@ -148,7 +150,7 @@ class Inquiry:
         old, limits = Trial("baseline", subject.config), self.runner.limits["baseline"]
         if baseline.why_illegal(old.config, limits._replace(required=None) if old.config.parameters else limits):
             old = Trial("baseline", default_config(baseline, limits))
-        standing, ratio = compare(self.sampler.sample, subject, [old], self.settings.limit, risk, must_clear=True)[old]
+        standing, ratio = compare(self.sampler.sample, subject, [old], self.settings.limit, risk)[old]
         self.finding.code_ratio = ratio.estimate
         note = f"today's code takes {ratio.estimate:.2f}x the baseline's time ({ratio.low:.2f} to {ratio.high:.2f})"
         verdicts: dict[str, Verdict] = {
@@ -162,7 +164,7 @@ class Inquiry:
         if self.runner.wall_clock and self.stored.timer == "events" and not self.runner.limits["subject"].is_cpu:
             self.finding.report("inconclusive", "timed by the wall clock, unlike the baseline; is the device in use?")
 
-    def size_still_good(self, subject: Trial, default: Trial, risk: float) -> Doubt | None:
+    def size_still_good(self, subject: Trial, default: Trial) -> Doubt | None:
         others = [
             c
             for c in self.stored.candidates
@@ -180,17 +182,20 @@ class Inquiry:
         rivals = [
             trial for trial, sample in zip(rivals, self.runner.time(rivals), strict=True) if isinstance(sample, int)
         ]
-        results = compare(self.sampler.sample, subject, rivals, self.settings.limit, risk, must_clear=False)
-        winners = []
-        for rival, (standing, ratio) in sorted(results.items(), key=lambda item: item[1].ratio, reverse=True):
-            if standing == "slower" and self.runner.verify(rival):
-                continue  # faster, but wrong
-            self.finding.size_ratio = self.finding.size_ratio or ratio.estimate
-            if standing == "slower":
-                winners.append(rival)
-        if not winners:
+        times = self.sampler.sample([subject, *rivals], _FIRST_ROUNDS) if rivals else {}
+        ratios = {rival: paired_ratio(times[subject], times[rival], _FIRST_RISK) for rival in rivals}
+        # On a CPU one spell can hide a part of a loss.
+        bar = 1 + self.settings.limit / (2 if self.runner.limits["subject"].is_cpu else 1)
+        suspects = []
+        for rival in sorted(rivals, key=ratios.__getitem__, reverse=True):
+            if ratios[rival].high > bar and self.runner.verify(rival):
+                continue  # perhaps faster, but wrong
+            self.finding.size_ratio = self.finding.size_ratio or ratios[rival].estimate
+            if ratios[rival].high > bar:
+                suspects.append(rival)
+        if not suspects:
             return None
-        return Doubt(self.workload, self.stored, winners, median(self.sampler.taken[subject]), self.settings.limit)
+        return Doubt(self.workload, self.stored, suspects, median(times[subject]), self.settings.limit)
 
     def time_moved(self, subject: Trial) -> None:
         stored, finding, limit = self.stored, self.finding, self.settings.limit

@@ -20,20 +20,18 @@ class Comparison(NamedTuple):
     ratio: Ratio
 
 
-def _standing(ratio: Ratio, limit: float, must_clear: bool) -> Standing:
+def _standing(ratio: Ratio, limit: float) -> Standing:
     if ratio.low > 1 + limit:
         return "slower"
     if ratio.high < 1 / (1 + limit):
         return "faster"
-    if ratio.high <= 1 + limit or (not must_clear and ratio.estimate < 1 + limit / 2):
+    if ratio.high <= 1 + limit:
         return "within"
     return "unclear"
 
 
-def _standing_out_of_time(ratio: Ratio, limit: float, must_clear: bool) -> Standing:
+def _standing_out_of_time(ratio: Ratio, limit: float) -> Standing:
     """The estimate decides, if the bounds at least rule out the opposite."""
-    if not must_clear:
-        return "within"
     if ratio.estimate > 1 + limit and ratio.low > 1 + limit / 4:
         return "slower"
     if ratio.estimate <= 1 + limit and ratio.high < 1 + 2 * limit:
@@ -42,7 +40,7 @@ def _standing_out_of_time(ratio: Ratio, limit: float, must_clear: bool) -> Stand
 
 
 def _one_round(
-    sample: Sampler[Key], subject: Key, rivals: Sequence[Key], limit: float, risk: float, must_clear: bool
+    sample: Sampler[Key], subject: Key, rivals: Sequence[Key], limit: float, risk: float
 ) -> dict[Key, Comparison]:
     series: dict[Key, list[int]] = {key: [] for key in (subject, *rivals)}
     results: dict[Key, Comparison] = {}
@@ -54,21 +52,21 @@ def _one_round(
             series[key] += times
         for rival in unclear:
             ratio = paired_ratio(series[subject], series[rival], risk)
-            results[rival] = Comparison(_standing(ratio, limit, must_clear), ratio)
+            results[rival] = Comparison(_standing(ratio, limit), ratio)
         unclear = [rival for rival in unclear if results[rival].standing == "unclear"]
     for rival in unclear:
         ratio = results[rival].ratio
-        results[rival] = Comparison(_standing_out_of_time(ratio, limit, must_clear), ratio)
+        results[rival] = Comparison(_standing_out_of_time(ratio, limit), ratio)
     return results
 
 
 def compare(
-    sample: Sampler[Key], subject: Key, rivals: Sequence[Key], limit: float, risk: float, must_clear: bool
+    sample: Sampler[Key], subject: Key, rivals: Sequence[Key], limit: float, risk: float
 ) -> dict[Key, Comparison]:
     """How `subject` stands against each rival. It is "slower" only if a second round on new samples agrees.
 
-    With `must_clear`, a subject that cannot be shown to be within the limit is "unclear".
+    A subject that cannot be shown to be within the limit is "unclear".
     """
-    results = _one_round(sample, subject, rivals, limit, risk, must_clear)
+    results = _one_round(sample, subject, rivals, limit, risk)
     suspects = [rival for rival, result in results.items() if result.standing == "slower"]
-    return results | _one_round(sample, subject, suspects, limit, risk, must_clear)
+    return results | _one_round(sample, subject, suspects, limit, risk)

@@ -24,9 +24,12 @@ def judge_variant_speed(
     sampler: TrialSampler, variant: Trial, rivals: list[Trial], limit: float, risk: float, finding: Finding
 ) -> None:
     """A rival is the plain kernel at its stored size, or the same variant of the baseline's code."""
-    results = compare(sampler.sample, variant, rivals, limit, risk, must_clear=False)
+    results = compare(sampler.sample, variant, rivals, limit, risk)
     for rival, (standing, ratio) in results.items():
         is_old_code = rival.code == "baseline"
         rivals_name = "the baseline's variant" if is_old_code else "the plain kernel"
         note = f"the stored variant takes {ratio.estimate:.2f}x the time of {rivals_name}"
-        finding.report("ok" if standing != "slower" else "regressed" if is_old_code else "retune", note)
+        if standing == "slower":
+            finding.report("regressed" if is_old_code else "retune", note)
+        else:
+            finding.report("inconclusive" if standing == "unclear" else "ok", note)
