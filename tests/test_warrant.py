@@ -232,6 +232,8 @@ def test_a_recorded_kernel_that_is_not_blind_changes_only_if_declared(cli, app, 
     assert "absent*: matches no kernel" in said
     cli("run", "--summary", "summary.json", *command)
     assert json.loads((tmp_path / "summary.json").read_text())["changed"] == 1
+    in_place = cli("run", "--", *app, "plain", *["(256,), (1,), a"] * 3).err
+    assert "changed 0 of 6" in in_place and "nobody has declared" not in in_place
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,9 @@ static void choose(Served *served, Site *site, Outcome why_not, unsigned *stamp)
         served->saved_ns = choice->outcome == CHANGED ? (int64_t)(race->own_ns - race->leader_ns) : 0;
     } else if (!served->is_warranted && !choice->row) {
         Outcome unjudged = settings.answers ? NOT_JUDGED : choice->outcome;
-        choice->outcome = code->limits.required.axes[0] ? REQUIRED_SIZE : code->verdict.found ? NO_WARRANT : unjudged;
+        bool is_declared = choice->outcome == OTHER_SCALARS || choice->outcome == NOT_CHECKED; // for another launch
+        Outcome unproven = is_declared ? choice->outcome : code->verdict.found ? NO_WARRANT : unjudged;
+        choice->outcome = code->limits.required.axes[0] ? REQUIRED_SIZE : unproven;
     } else if (choice->outcome != CHANGED || (race && race->stage >= SEMIFINAL)) {
         *choice = (Choice){.outcome = why_unchanged(site, why_not)};
     }
