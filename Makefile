@@ -7,7 +7,7 @@ GATE := tuning_db/baseline.toml --baseline tuning_db/baseline.jsonl
 LAYER := $(wildcard tuner/common/* tuner/layer/*/* tuner/agent/*) tuner/layer/flags.txt
 C_FILES := $(filter %.c %.h,$(LAYER)) $(wildcard tests/layer/*.[ch] tests/agent/*.c benchmarks/*.c) examples/plain_app.c
 
-.PHONY: tune test test-layer test-arm test-release test-report test-docs test-drivers test-minimums lint lint-layer check baseline bench wheels device
+.PHONY: tune test test-layer test-boards test-release test-report test-docs test-drivers test-minimums lint lint-layer check baseline bench wheels device
 
 tune: device  ## set up everything, and tune the smoke suite
 	$(BIN)/lwstune tune smoke
@@ -18,8 +18,8 @@ test: device $(VENV)/.dev  ## run the tests on a real OpenCL device
 test-layer: device $(VENV)/.dev  ## the C library under sanitizers, a fuzzer, and qemu for Arm
 	$(BIN)/pytest -q -n 2 tests/check_layer_builds.py
 
-test-arm: device $(VENV)/.dev  ## the Arm library on Debian's arm64 PoCL, under qemu
-	$(BIN)/pytest -q tests/check_arm_board.py
+test-boards: device $(VENV)/.dev  ## --on over real ssh, both ends of the link fuzzed, and Debian's arm64 PoCL under qemu
+	$(BIN)/pytest -q -n 2 --dist worksteal tests/check_arm_board.py tests/check_boards.py tests/check_agent_fuzzing.py
 
 test-report: $(VENV)/.dev  ## the HTML report, in Chromium
 	$(BIN)/pytest -q tests/check_report_in_browser.py
@@ -75,7 +75,7 @@ bench: device $(VENV)/.bench  ## each kernel's share of copy bandwidth
 	$(BIN)/python benchmarks/bandwidth.py
 	$(BIN)/python benchmarks/network_bandwidth.py
 
-wheels: $(VENV)/.wheels  ## the source archive, and wheels for x86-64 and 64-bit Arm Linux, in dist/
+wheels: $(VENV)/.wheels  ## the source archive, and wheels for x86-64 and Arm Linux, in dist/
 	rm -rf dist
 	sh scripts/build-wheels.sh $(BIN)/python dist
 

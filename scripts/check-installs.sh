@@ -59,4 +59,11 @@ ln -s ../arm/lwstune/capture/liblwstune.so drop-in/libOpenCL.so.1
 LWSTUNE_JOURNAL=journal LWSTUNE_RECORD=1000 \
     qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH=drop-in:driver client 1 1 64,4,0 | grep -qx 4
 grep -q '"k"' journal/*.jsonl
+# Every wheel holds an agent for each other machine. With no words, an agent says how it is used.
+venv/bin/python -m zipfile -e "$wheels"/*x86_64.whl x86
+for pair in aarch64:aarch64-linux-gnu arm:arm-linux-gnueabihf; do
+    agent=x86/lwstune/device/machines/${pair#*:}/lwstune-agent
+    chmod +x "$agent"
+    "qemu-${pair%:*}" -L "/usr/${pair#*:}" "$agent" 2>&1 | grep -q "lwstune-agent serve"
+done
 echo "The wheels and the git URL install and work."

@@ -1,4 +1,4 @@
-"""The Arm library on a real Arm driver, under qemu. `make test-arm` runs these; the first time, it downloads one."""
+"""The Arm library and agent on a real Arm driver, under qemu. `make test-boards` runs these, and downloads one."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pytest
 
+from boards import over_ssh
 from lwstune.capture import drop_in
 from lwstune.capture.launches import read_launches
 from lwstune.suite import load_suites
@@ -76,3 +77,56 @@ def test_with_a_plan_for_any_device_it_learns_there_and_the_result_comes_home(fi
     assert cli("import", "--json", "learned").json[0]["added"] == 1
     (row,) = (row for row in cli("list", "--json").json if row["mode"] == "live")
     assert on_board(files.app, **shipped).stderr.startswith(f"user layer saw {row['local_size'][0]}\n" * 10)
+
+
+SUITE = """
+[[workload]]
+op = "pixelwise_mul"
+shape = [2, 13, 27]
+
+[[workload]]
+op = "gemm_reshape_lhs"
+shape = [9, 64]
+
+[[workload]]
+op = "winograd_output"
+shape = [1, 8, 8, 4]
+
+[[workload]]
+source = "k.cl"
+kernel = "k"
+global_size = [64]
+args = [{ dtype = "f32", shape = [64] }, { dtype = "f32", shape = [64] }]
+"""
+OWN = "kernel void k(global const float *a, global float *b) { b[get_global_id(0)] = a[63 - get_global_id(0)]; }"
+
+
+@pytest.fixture
+def over_real_ssh(tmp_path, monkeypatch):
+    """Without binfmt_misc a shell cannot start an Arm program, so the board's `sh` hands what it execs to qemu."""
+    board = over_ssh(tmp_path, monkeypatch)
+    board.tool("uname", "echo Linux aarch64")
+    path = board.tool("sh", f"""exec bash -c 'exec() {{ builtin exec /bin/sh {BOARD[1]} "$@"; }}; eval "$0"' "$2" """)
+    home = os.environ.get("LWSTUNE_ARM_BOARD", ROOT / "build" / "arm-board")
+    # An emulated compile takes seconds, so all sizes share one.
+    board.set(PATH=path, LWSTUNE_ARM_BOARD=home, POCL_CACHE_DIR=f"{home}/pocl-cache", POCL_WORK_GROUP_SPECIALIZATION=0)
+    yield board
+    assert board.is_left_clean()
+
+
+def test_the_arm_agent_tunes_and_checks_over_ssh(over_real_ssh, cli, store, tmp_path):
+    (tmp_path / "k.cl").write_text(OWN)
+    (tmp_path / "suite.toml").write_text(SUITE)
+    there = "suite.toml", "--on", over_real_ssh.on, "--timeout", 120, "--json"
+    assert [row["status"] for row in cli("tune", *there, "--mode", "rapid").json] == ["tuned"] * 4
+    assert all("aarch64" in row.driver and len(row.candidates) > 3 for row in store.tunings(full=True))
+    assert [row["verdict"] for row in cli("check", *there, "--code-only").json] == ["ok"] * 4
+    assert "gemm_reshape_lhs_matrix" in cli("export", "--format", "acl").out
+
+
+def test_run_learns_over_ssh(over_real_ssh, files, cli):
+    over_real_ssh.tool("app", f'LWSTUNE_ALLOWANCE_MS=600000 exec /bin/sh {BOARD[1]} {files.app} "$@"')
+    first = cli("run", "--on", over_real_ssh.on, "--", "app", "1500")
+    assert first.out == subprocess.check_output([files.app_here, "1500"], text=True)
+    (row,) = cli("list", "--json").json
+    assert row["mode"] == "live" and "aarch64" in row["driver"]

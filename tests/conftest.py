@@ -116,3 +116,25 @@ def cli(tmp_path):
         return Ran(done.returncode, done.stdout, done.stderr)
 
     return run
+
+
+@pytest.fixture
+def phone(tmp_path, monkeypatch):
+    """A device behind the STAND-IN for adb, on which no test may leave anything but the agent."""
+    import boards
+
+    board = boards.behind_adb(tmp_path, monkeypatch)
+    yield board
+    assert board.is_left_clean()
+
+
+@pytest.fixture
+def there(phone):
+    """Makes a session on it."""
+
+    def start():
+        session = DeviceSession(on=phone.on)
+        session.use(session.devices()[0])
+        return session
+
+    return start

@@ -31,7 +31,7 @@ static double number(const char *name, double otherwise) {
     return getenv(name) ? atof(getenv(name)) : otherwise;
 }
 
-// tests/test_throttling.py has the same formula, without the noise and the slowing.
+// tests/check_boards.py has the same formula, without the noise and the slowing.
 static double made_up_ns(const size_t *local) {
     static double heat, last_s;
     struct timespec now;

@@ -41,8 +41,8 @@ static void *open_opencl(const char *preferred) {
     return library;
 }
 
-static void load_opencl(const char *preferred) {
-    void *library = open_opencl(preferred);
+void load_opencl(const char *preferred) {
+    void *library = driver.clGetPlatformIDs ? NULL : open_opencl(preferred);
     if (library) {
 #define FUNCTION(returns, name, ...) *(void **)&driver.name = dlsym(library, #name);
 #define WINDOWS_ONLY(name)
@@ -59,9 +59,7 @@ cl_int list_devices(const Command *command, Text *answer) {
     if (!string_of(command)) {
         return MALFORMED;
     }
-    if (!driver.clGetPlatformIDs) {
-        load_opencl(command->bytes);
-    }
+    load_opencl(command->bytes);
     Handle platforms[MOST_PLATFORMS], devices[MOST_DEVICES];
     cl_uint platform_count = 0, count = 0;
     listed_count = 0;

@@ -9,6 +9,8 @@ typedef struct {
 
 extern Device opened;
 
+// Unless it is loaded. `preferred` may be empty.
+void load_opencl(const char *preferred);
 // NULL if there are not so many.
 const Device *listed_device(size_t index);
 Action list_devices, open_device;

@@ -14,10 +14,10 @@ typedef struct {
     cl_int status;
 } Timed;
 
-uint64_t message_start_ns;
+int64_t message_start_ns;
 static Timed batch[LONGEST_BATCH];
 static size_t batch_length;
-static uint64_t batch_start_ns;
+static int64_t batch_start_ns;
 
 // With a trial, which may be SETTING_UP, the launch joins the batch, and a refusal is part of the batch's answer.
 cl_int launch(const Command *command, Text *answer) {
@@ -59,9 +59,9 @@ static cl_int wait_in_turn(void) {
 // The answer is the time that the launches took to enqueue and to end, and for each its status, start and end.
 cl_int await_batch(const Command *command, Text *answer) {
     bool all_at_once = command->words[0];
-    uint64_t stop_after_ns = 1000 * (uint64_t)command->words[1], enqueued_ns = now_ns();
+    int64_t stop_after_ns = MICROSECONDS((uint32_t)command->words[1]), enqueued_ns = now_ns();
     cl_int status = all_at_once ? driver.clFinish(opened.queue) : wait_in_turn();
-    uint64_t ended_ns = now_ns(), walls[] = {enqueued_ns - batch_start_ns, ended_ns - batch_start_ns};
+    int64_t ended_ns = now_ns(), walls[] = {enqueued_ns - batch_start_ns, ended_ns - batch_start_ns};
     text_append(answer, walls, sizeof walls);
     for (size_t i = 0; i < batch_length; i++) {
         int64_t times[3] = {batch[i].status};

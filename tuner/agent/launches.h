@@ -4,6 +4,6 @@
 #include "agent/command.h"
 
 // When the present message began to run.
-extern uint64_t message_start_ns;
+extern int64_t message_start_ns;
 
 Action launch, await_batch, finish_queue;

@@ -15,7 +15,9 @@
 #include <sched.h>
 #endif
 
-#include "agent/progress.h"
+#include "agent/devices.h"
+#include "common/clock.h"
+#include "common/files.h"
 
 #ifdef __ANDROID__
 #define TEMPORARY "/data/local/tmp"
@@ -23,8 +25,8 @@
 #define TEMPORARY "/tmp"
 #endif
 
-enum { SETTING, CORES, MEMORY, BOOT, TEMPERATURES, LOADER, FREE_CORE, FULL_FOLDER };
-enum { LEAST_FREE_BYTES = 1 << 20, MOST_THERMAL_ZONES = 128, SPIN_NS = 50000000 };
+enum { SETTING, CORES, MEMORY, BOOT, TEMPERATURES, LOADER, FREE_CORE, FULL_FOLDER, HAS_LAYERS, CLOCK };
+enum { LEAST_FREE_BYTES = 1 << 20, MOST_THERMAL_ZONES = 128, SPIN_NS = 50000000, MOST_LOADER_BYTES = 8 << 20 };
 
 static const char *setting(const char *name, const char *otherwise) {
     const char *value = getenv(name);
@@ -69,15 +71,28 @@ static long usable_cores(void) {
 // How much of a core this thread gets when it asks for all of one, in percent.
 static int free_share_of_a_core(void) {
     clock_t used = clock();
-    uint64_t start = now_ns(), elapsed = 0;
+    int64_t start = now_ns(), elapsed = 0;
     while (elapsed < SPIN_NS) {
         elapsed = now_ns() - start;
     }
     return (int)(1e11 * (double)(clock() - used) / CLOCKS_PER_SEC / (double)elapsed);
 }
 
-cl_int tell_of_machine(const Command *command, Text *answer) {
+static const char *loader_path(void) {
     Dl_info place;
+    load_opencl("");
+    return dladdr((void *)driver.clGetPlatformIDs, &place) && place.dli_fname ? place.dli_fname : "";
+}
+
+static bool loader_has_layers(void) {
+    static const char word[] = "OPENCL_LAYERS";
+    Text file = {0};
+    bool has = read_file(loader_path(), MOST_LOADER_BYTES, &file) && memmem(file.data, file.length, word, strlen(word));
+    text_free(&file);
+    return has;
+}
+
+cl_int tell_of_machine(const Command *command, Text *answer) {
     switch (command->words[0]) {
     case SETTING:
         text_add(answer, string_of(command) ? setting(command->bytes, "") : "");
@@ -99,7 +114,13 @@ cl_int tell_of_machine(const Command *command, Text *answer) {
         }
         break;
     case LOADER:
-        text_add(answer, dladdr((void *)driver.clGetPlatformIDs, &place) && place.dli_fname ? place.dli_fname : "");
+        text_add(answer, loader_path());
+        break;
+    case HAS_LAYERS:
+        text_add(answer, loader_has_layers() ? "yes" : "");
+        break;
+    case CLOCK:
+        text_format(answer, "%lld", (long long)now_ns());
         break;
     case FREE_CORE:
         text_format(answer, "%d", free_share_of_a_core());
@@ -111,6 +132,14 @@ cl_int tell_of_machine(const Command *command, Text *answer) {
         return MALFORMED;
     }
     return CL_SUCCESS;
+}
+
+// The bytes are a name, a zero, a value and a zero.
+cl_int change_setting(const Command *command, Text *answer) {
+    (void)answer;
+    const char *name = string_of(command);
+    bool has_value = name && strlen(name) + 1 < command->length;
+    return has_value && setenv(name, name + strlen(name) + 1, 1) == 0 ? CL_SUCCESS : MALFORMED;
 }
 
 // Among all users of the machine. It lasts as long as this process. The answer is the folder, or nothing if it is held.

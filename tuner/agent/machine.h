@@ -5,4 +5,4 @@
 
 // Appends the name of a folder that drivers write to, if its disk is full.
 void name_full_folder(Text *name);
-Action tell_of_machine, lock_device;
+Action tell_of_machine, change_setting, lock_device;

@@ -8,13 +8,13 @@
 #include "agent/watchdog.h"
 
 int main(int count, char **words) {
-    if (count >= 4 && strcmp(words[1], "run") == 0) {
-        return run_program(words[2], &words[3]);
+    if (count == 3 && strcmp(words[1], "run") == 0) {
+        return run_program(words[2]);
     }
     if (count < 3 || count > 4 || strcmp(words[1], "serve") != 0) {
         (void)fputs("lwstune starts this program itself, as one of:\n"
                     "  lwstune-agent serve LEASE_SECONDS [FOLDER]\n"
-                    "  lwstune-agent run FOLDER COMMAND...\n",
+                    "  lwstune-agent run FOLDER\n",
                     stderr);
         return 2;
     }

@@ -46,6 +46,7 @@ static const struct {
     {list_files, NOTHING},
     {get_file, NOTHING},
     {put_file, NOTHING},
+    {change_setting, NOTHING},
 };
 
 typedef struct {
@@ -104,7 +105,7 @@ void run_message(const char *message, size_t length, Text *reply) {
     message_start_ns = now_ns();
     mark(SETTING_UP);
     struct {
-        uint64_t busy_ns;
+        int64_t busy_ns;
         int32_t status, trial; // of a command that failed, and whose answer was not wanted
         uint32_t op, unused;
     } ending = {0};

@@ -29,7 +29,27 @@ static void tell(const char *folder, const char *name, int number) {
     text_free(&text);
 }
 
-int run_program(const char *folder, char **command) {
+// Returns only if that fails.
+static void become_program(const char *folder) {
+    Text path = {0}, file = {0};
+    text_format(&path, "%s/command", folder);
+    char **words = read_file(text_string(&path), MOST_BYTES, &file) ? calloc(file.length + 1, sizeof *words) : NULL;
+    char *at = file.data, *end = at + file.length;
+    for (; words && at < end && *at; at += strlen(at) + 1) {
+        putenv(at);
+    }
+    size_t count = 0;
+    while (words && at < end && (at += strlen(at) + 1) < end) {
+        words[count++] = at;
+    }
+    setpgid(0, 0);
+    if (count) {
+        execvp(words[0], words);
+    }
+    free(words);
+}
+
+int run_program(const char *folder) {
     const int signals[] = {SIGCHLD, SIGHUP, SIGTERM};
     for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
         sigaction(signals[i], &(struct sigaction){.sa_handler = wake}, NULL);
@@ -37,9 +57,7 @@ int run_program(const char *folder, char **command) {
     pid_t program = fork();
     if (program <= 0) {
         if (program == 0) {
-            setpgid(0, 0);
-            (void)signal(SIGINT, SIG_DFL);
-            execvp(command[0], command);
+            become_program(folder);
         }
         tell(folder, "errno", errno);
         return NOT_STARTED;

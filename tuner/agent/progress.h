@@ -2,7 +2,8 @@
 #pragma once
 
 #include <stdatomic.h>
-#include <stdint.h>
+
+#include "common/clock.h"
 
 // In place of a trial's index.
 enum { SETTING_UP = -1, RECEIVING = -2, IDLE = -3 };
@@ -16,4 +17,3 @@ typedef struct {
 extern Progress *progress;
 
 void mark(int trial);
-uint64_t now_ns(void);

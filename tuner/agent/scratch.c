@@ -1,17 +1,20 @@
 #include "agent/scratch.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "common/files.h"
 
-enum { OPEN_FOLDERS = 16 };
+enum { OPEN_FOLDERS = 16, NEW_FOR_S = 60 };
 
 static const char *scratch;
 static Text *listing;
@@ -22,7 +25,30 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return 0;
 }
 
+// Those that a power cut has left beside it. One that is new may not be held yet.
+static void remove_abandoned(const char *folder) {
+    const char *slash = strrchr(folder, '/');
+    Text path = {0};
+    text_append(&path, folder, slash ? (size_t)(slash - folder) + 1 : 0);
+    size_t length = path.length;
+    DIR *entries = opendir(text_string(&path));
+    for (const struct dirent *entry = NULL; entries && (entry = readdir(entries));) {
+        struct stat status;
+        text_cut(&path, length);
+        text_add(&path, entry->d_name);
+        if (starts_with(entry->d_name, "run-") && !path.failed && lstat(path.data, &status) == 0 &&
+            llabs((long long)time(NULL) - status.st_mtime) > NEW_FOR_S && !is_held(path.data)) {
+            nftw(path.data, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+        }
+    }
+    if (entries) {
+        closedir(entries);
+    }
+    text_free(&path);
+}
+
 bool make_scratch(const char *folder) {
+    remove_abandoned(folder);
     scratch = mkdir(folder, 0700) == 0 ? folder : NULL;
     return scratch && flock(open(folder, O_RDONLY | O_CLOEXEC), LOCK_EX) == 0;
 }
@@ -51,17 +77,6 @@ static int list_entry(const char *path, const struct stat *status, int type, str
     return 0;
 }
 
-// For each file its size, its inode and its name, and a zero.
-cl_int list_files(const Command *command, Text *answer) {
-    (void)command;
-    listing = answer;
-    if (scratch) {
-        nftw(scratch, list_entry, OPEN_FOLDERS, FTW_PHYS);
-    }
-    listing = NULL;
-    return scratch ? CL_SUCCESS : MALFORMED;
-}
-
 // The bytes start with a name and a zero.
 static bool path_of(const Command *command, Text *path) {
     if (!scratch || !memchr(command->bytes, 0, command->length) || strstr(command->bytes, "..")) {
@@ -69,6 +84,19 @@ static bool path_of(const Command *command, Text *path) {
     }
     text_format(path, "%s/%s", scratch, command->bytes);
     return !path->failed;
+}
+
+// For each file under the named folder its size, its inode and its name, and a zero.
+cl_int list_files(const Command *command, Text *answer) {
+    Text path = {0};
+    listing = path_of(command, &path) ? answer : NULL;
+    cl_int status = listing ? CL_SUCCESS : MALFORMED;
+    if (listing) {
+        nftw(path.data, list_entry, OPEN_FOLDERS, FTW_PHYS);
+    }
+    listing = NULL;
+    text_free(&path);
+    return status;
 }
 
 cl_int get_file(const Command *command, Text *answer) {

@@ -80,14 +80,14 @@ static bool read_log(int log) {
 
 static Outcome check_progress(void) {
     static unsigned seen;
-    static uint64_t since_ms, beat_ms;
-    uint64_t now_ms = now_ns() / 1000000;
+    static int64_t since_ms, beat_ms;
+    int64_t now_ms = now_ns() / 1000000;
     int trial = progress->trial; // before the steps, which change first
     if (progress->steps != seen || !since_ms) {
         seen = progress->steps;
         since_ms = now_ms;
     }
-    uint64_t limit_ms = trial >= 0 ? progress->trial_limit_ms : trial == SETTING_UP ? SETUP_LIMIT_MS : 1000 * lease_s;
+    int64_t limit_ms = trial >= 0 ? progress->trial_limit_ms : trial == SETTING_UP ? SETUP_LIMIT_MS : 1000LL * lease_s;
     if (limit_ms && now_ms - since_ms > limit_ms) {
         return trial >= SETTING_UP ? TIMED_OUT : HOST_IS_GONE;
     }

@@ -38,11 +38,12 @@ def home_for(database: str, spare: Path) -> Path:
 
 
 class Attendant:
-    def __init__(self, journal: Path, database: str, program: str, learns: bool) -> None:
+    def __init__(self, journal: Path, database: str, program: str, learns: bool, on: str = "") -> None:
+        self._on = on
         self._journal, self._database, self._program, self._learns = journal, database, program, learns
-        self._home = home_for(database, journal / "home")
+        self._home = home_for(database + on, journal / "home")
         self._answers = self._home / f"answers-{release()}"
-        self._has_spare_processors = len(os.sched_getaffinity(0)) > 4
+        self._has_spare_processors = bool(on) or len(os.sched_getaffinity(0)) > 4
         self._judge: subprocess.Popen[bytes] | None = None
         self._stored: dict[Path, int] = {}  # with the time of the version that was
         self._done = threading.Event()
@@ -98,7 +99,7 @@ class Attendant:
     def _call_judge(self, *words: str) -> None:
         if self._judge is None or self._judge.poll() is not None:
             self._judge = subprocess.Popen(
-                [sys.executable, "-P", "-m", "lwstune.capture.judge", self._journal, self._answers, *words],
+                [sys.executable, "-P", "-m", "lwstune.capture.judge", self._journal, self._answers, self._on, *words],
                 env=native.without_library(),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,

@@ -18,7 +18,7 @@ import msgspec
 
 from lwstune.capture import ledger
 from lwstune.capture.sources import read_source
-from lwstune.errors import InputError
+from lwstune.errors import CannotRun, InputError
 from lwstune.opencl import verdicts
 from lwstune.source.analysis import analyse as analyse_kernel
 from lwstune.source.facts import Analysis, Parameter
@@ -61,9 +61,13 @@ def _sources_in_question(journal: Path) -> Iterator[str]:
             yield _source(journal, question.code, question.options)
 
 
-def _verdict(journal: Path, question: Question) -> Analysis:
+def _verdict(journal: Path, question: Question, on: str) -> Analysis:
     def analyse() -> Analysis:
         source = _source(journal, question.code, question.options)
+        if on:
+            from lwstune.measure.compiling import analyse_there
+
+            return analyse_there(on, question.subject, source)
         if context := verdicts.context_to_ask(question.subject, source):
             from lwstune.opencl.programs import ask_ahead
 
@@ -72,7 +76,7 @@ def _verdict(journal: Path, question: Question) -> Analysis:
 
     try:
         verdict = verdicts.judged(question.subject, analyse)
-    except InputError as error:
+    except (InputError, CannotRun) as error:
         verdict = Analysis(group_blind=False, judged=False, reason=str(error))
     if verdict.parameters is not None and len(verdict.parameters) == question.arguments:
         return verdict
@@ -91,11 +95,11 @@ def _taken_questions(journal: Path) -> Iterator[Path]:
             time.sleep(_POLL_S)
 
 
-def answer_questions(journal: Path, answers: Path) -> None:
+def answer_questions(journal: Path, answers: Path, on: str) -> None:
     reported = 0
     for path in _taken_questions(journal):
         question = read_question(path)
-        verdict = _verdict(journal, question)
+        verdict = _verdict(journal, question, on)
         # Before the answer, which the program may not outlast. A doubt may pass, so its answer is for this run only.
         lasts = verdicts.remembered(question.subject) is not None
         path.rename(journal / ("judged" if lasts else "doubted") / path.name)
@@ -106,7 +110,7 @@ def answer_questions(journal: Path, answers: Path) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[3:]:  # it was started before the first question, on a processor that the program does not need
+    if sys.argv[4:]:  # it was started before the first question, on a processor that the program does not need
         analyse_kernel("kernel void k() {}", (), "k")
         import_module("lwstune.opencl.programs")
-    answer_questions(Path(sys.argv[1]), Path(sys.argv[2]))
+    answer_questions(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3])

@@ -29,8 +29,12 @@ class Ledger(NamedTuple):
 _ENTRIES = struct.Struct(f"={len(Ledger._fields)}q")
 
 
+def started_at(monotonic_ns: int) -> bytes:
+    return _ENTRIES.pack(*Ledger(monotonic_ns)) + bytes(2 * _NUMBER.size)
+
+
 def start(journal: Path) -> None:
-    (journal / "ledger").write_bytes(_ENTRIES.pack(*Ledger(time.monotonic_ns())) + bytes(2 * _NUMBER.size))
+    (journal / "ledger").write_bytes(started_at(time.monotonic_ns()))
 
 
 def read(journal: Path) -> Ledger:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from lwstune.capture import drop_in
+from lwstune.capture import drop_in, process
 from lwstune.errors import CannotRun, LwstuneError
 
 LIBRARY = Path(__file__).absolute().with_name("liblwstune.so")
@@ -66,6 +66,15 @@ def with_library(journal: Path, settings: Mapping[str, str], command: Sequence[s
     if any((user_cache() / "pyopencl").glob("pyopencl-compiler-cache-*/*/binary")):
         environment["PYOPENCL_NO_CACHE"] = "1"
     return environment
+
+
+def wait_for(command: Sequence[str], journal: Path, settings: Mapping[str, str], on: str) -> int:
+    """Runs a program under the library, here or `on` a TARGET. Returns its exit status, negative for a signal."""
+    if on:
+        from lwstune.capture import remote
+
+        return remote.wait_for(on, command, journal, settings)
+    return process.wait_for(command, with_library(journal, settings, command))
 
 
 def why_no_launches(was_seen: bool) -> str:

@@ -14,7 +14,7 @@ from typing import NoReturn
 from lwstune.errors import InputError
 from lwstune.textfile import decode
 
-_PASSED_ON = (
+PASSED_ON = (
     signal.SIGINT,
     signal.SIGQUIT,
     signal.SIGTERM,
@@ -26,8 +26,8 @@ _PASSED_ON = (
 _PR_SET_PDEATHSIG = 1
 
 
-def require_program(command: Sequence[str]) -> None:
-    if shutil.which(command[0]) is None:
+def require_program(command: Sequence[str], on: str = "") -> None:
+    if not on and shutil.which(command[0]) is None:
         raise InputError(f"{command[0]}: no such program; give the whole command after --, as in `-- python app.py`")
 
 
@@ -50,7 +50,7 @@ class _GroupWatch:
     def _start() -> subprocess.Popen[bytes] | None:
         def prepare() -> None:
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-            for number in _PASSED_ON:
+            for number in PASSED_ON:
                 signal.signal(number, signal.SIG_DFL)
 
         cat = shutil.which("cat", path=os.defpath) or shutil.which("cat")
@@ -100,7 +100,7 @@ def _wait_for(command: Sequence[str], environment: Mapping[str, str], watch: _Gr
             if not (watch.group_got(number) and os.getpgid(process.pid) == os.getpgrp()):
                 process.send_signal(number)
 
-    previous = {number: signal.signal(number, pass_on) for number in _PASSED_ON}
+    previous = {number: signal.signal(number, pass_on) for number in PASSED_ON}
     try:
         return process.wait()
     finally:

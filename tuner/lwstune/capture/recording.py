@@ -39,6 +39,7 @@ class Options:
     learn_into: str = ""  # a database, for the sizes of launches that recur
     allowance_s: float = 0  # for that
     seconds: float = inf  # for reading the launches' sources, once the program has ended
+    on: str = ""  # the TARGET that the program is on
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Recording:
 def record(command: Sequence[str], folder: Path, options: Options, notify: Notify) -> Recording:
     if (folder / SUITE_NAME).exists() and not options.overwrite:
         raise InputError(f"{folder / SUITE_NAME} exists, and may hold your edits; name another folder, or pass --force")
-    process.require_program(command)
+    process.require_program(command, options.on)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         scratch = tempfile.TemporaryDirectory(dir=folder.absolute(), prefix=".recording-", ignore_cleanup_errors=True)
@@ -93,8 +94,8 @@ def record(command: Sequence[str], folder: Path, options: Options, notify: Notif
         save_files(entries, folder, options.overwrite)
         refused_binary = options.rebuild and journal.refused_binary(Path(name))
     times = [entry.recorded.ns for entry in entries]
-    if entries and (not total or (len(entries) > 1 and events_lie(launches.recorded))):
-        times = replayed_times(folder, entries, notify, ended_at + options.seconds)
+    if entries and (not total or (len(entries) > 1 and events_lie(launches.recorded, options.on))):
+        times = replayed_times(folder, entries, notify, ended_at + options.seconds, options.on)
         total = sum(times)
         launches.skipped_ns.clear()
     for entry, ns in zip(entries, times, strict=True):
@@ -133,11 +134,11 @@ def _run(command: Sequence[str], scratch: Path, options: Options) -> int:
         {"LWSTUNE_REBUILD": "1"} if options.rebuild else {}
     )
     if not options.learn_into:
-        return process.wait_for(command, native.with_library(scratch, settings, command))
-    attendant = Attendant(scratch, options.learn_into, process.name_of(command), learns=True)
+        return native.wait_for(command, scratch, settings, options.on)
+    attendant = Attendant(scratch, options.learn_into, process.name_of(command), learns=True, on=options.on)
     settings |= attendant.settings | {"LWSTUNE_ALLOWANCE_MS": str(int(min(options.allowance_s, 1e6) * 1000))}
     with attendant.attending():
-        return process.wait_for(command, native.with_library(scratch, settings, command))
+        return native.wait_for(command, scratch, settings, options.on)
 
 
 def _entries(launches: Launches, scratch: Path, options: Options, deadline: float) -> list[Entry]:
@@ -151,7 +152,7 @@ def _entries(launches: Launches, scratch: Path, options: Options, deadline: floa
             if entries and time.monotonic() > deadline:
                 raise InputError("the budget left no time for it; give a larger --total-budget")
             source = source_of(scratch, launch.code, launch.options)
-            analysis = examine(source, launch, recorded.devices[0])
+            analysis = examine(source, launch, recorded.devices[0], options.on)
             table, memories = as_table(recorded, analysis, scratch / "data")
             needed = arrays | {array_file(memory): memory.nbytes for memory in memories}
             if sum(needed.values()) > options.max_bytes:

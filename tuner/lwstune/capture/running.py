@@ -31,6 +31,7 @@ class Options(NamedTuple):
     learn: bool = True
     keep_own_sizes: bool = False
     rebuild: bool = False
+    on: str = ""  # the TARGET that the program is on
 
 
 class Run(NamedTuple):
@@ -129,7 +130,7 @@ def _settings(database: str, plan: Path | None, options: Options) -> dict[str, s
 
 
 def run(command: Sequence[str], database: str, options: Options, notify: Callable[[str], None]) -> Run:
-    process.require_program(command)
+    process.require_program(command, options.on)
     with tempfile.TemporaryDirectory(prefix="lwstune-run-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         home = home_for(database, folder)
@@ -138,14 +139,15 @@ def run(command: Sequence[str], database: str, options: Options, notify: Callabl
             notify(f"lwstune: {problem}. No stored size is used.")
         elif plan is None and not options.learn:
             notify(f"lwstune: nothing has been tuned into {database} yet, so the program's own sizes are used.")
-        attendant = Attendant(folder, database, process.name_of(command), options.learn)
-        environment = native.with_library(folder, _settings(database, plan, options) | attendant.settings, command)
+        attendant = Attendant(folder, database, process.name_of(command), options.learn, options.on)
+        settings = _settings(database, plan, options) | attendant.settings
         pace = Pace(folder)
         with attendant.attending(), pace.watching():
-            status = process.wait_for(command, environment)
+            status = native.wait_for(command, folder, settings, options.on)
         summary = read_summary(folder)
         if options.learn and summary.parts and not (problem or attendant.problem):
-            timed = replace(summary.run, seconds=pace.points[-1][0], pace=tuple(pace.points))
+            points = () if options.on else tuple(pace.points)  # a device's counters come home only at the end
+            timed = replace(summary.run, seconds=pace.points[-1][0], pace=points)
             _remember(process.name_of(command), summary._replace(run=timed), database, home)
         if attendant.problem and not problem:
             notify(f"lwstune: {attendant.problem}. What was learned is kept in the cache for the next run.")

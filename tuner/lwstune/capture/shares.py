@@ -15,10 +15,10 @@ from lwstune.measure.session import ChildLost, DeviceSession
 from lwstune.suite import load_entry
 
 
-def events_lie(launches: Sequence[Recorded]) -> bool:
+def events_lie(launches: Sequence[Recorded], on: str) -> bool:
     """Whether any device that they ran on gives event times that cannot be believed, as rusticl does."""
     used = {device for recorded in launches for device in recorded.devices}
-    with DeviceSession() as session, suppress(LwstuneError, ChildLost):
+    with DeviceSession(on=on) as session, suppress(LwstuneError, ChildLost):
         for device in session.devices():
             if device.id in used:
                 session.use(device)
@@ -27,10 +27,10 @@ def events_lie(launches: Sequence[Recorded]) -> bool:
     return False
 
 
-def replayed_times(folder: Path, entries: Sequence[Entry], notify: Notify, deadline: float) -> list[float]:
+def replayed_times(folder: Path, entries: Sequence[Entry], notify: Notify, deadline: float, on: str) -> list[float]:
     """One launch's time in ns, times their number. 0 where it cannot be replayed; `tune` will say why."""
     times = [0.0] * len(entries)
-    with DeviceSession() as session, suppress(LwstuneError, TimeoutError), session.until(deadline):
+    with DeviceSession(on=on) as session, suppress(LwstuneError, TimeoutError), session.until(deadline):
         devices = session.devices()
         for index, (recorded, _, _, table, _) in enumerate(entries):
             device = next((d for d in devices if d.id in recorded.devices), None) or choose(devices, None)

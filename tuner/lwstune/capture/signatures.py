@@ -3,22 +3,16 @@
 from dataclasses import replace
 from typing import cast
 
-import pyopencl as cl
-
-from lwstune.errors import BuildError
+from lwstune.measure.compiling import analyse_there, parameters_there
 from lwstune.opencl import verdicts
-from lwstune.opencl.programs import compile_context, parameters
 from lwstune.source.facts import Analysis, Field, Kind, Layout, Parameter
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Launch
 
 
-def _from_driver(context: cl.Context, source: str, launch: Launch) -> list[Parameter]:
+def _from_driver(subject: verdicts.Subject, source: str, on: str) -> list[Parameter]:
     """Empty where the driver keeps no signatures. It knows no typedef or struct."""
-    try:
-        found = parameters(compile_context(context).kernel(source, launch.options, launch.kernel)) or []
-    except BuildError:
-        return []
+    found = parameters_there(on, subject, source) or []
     layouts = [p.dtype and Layout(p.dtype.size * p.lanes, (Field(0, p.dtype.name, p.lanes),)) for p in found]
     return [
         Parameter(p.name, cast(Kind, p.kind), p.type_name, layout) for p, layout in zip(found, layouts, strict=True)
@@ -33,13 +27,12 @@ def _is_typed(analysis: Analysis) -> bool:
     return analysis.parameters is not None and not any(map(_lacks_type, analysis.parameters))
 
 
-def examine(source: str, launch: Launch, device: DeviceId) -> Analysis:
+def examine(source: str, launch: Launch, device: DeviceId, on: str) -> Analysis:
     """Its parameters are None unless there is one for each argument."""
     subject = verdicts.Subject(launch.kernel, launch.code, launch.options, device)
-    analysis = verdicts.judged(subject, lambda: verdicts.analyse_here(subject, source))
+    analysis = verdicts.judged(subject, lambda: analyse_there(on, subject, source))
     # Some drivers know a binary's signature.
-    context = None if _is_typed(analysis) else verdicts.context_on(device)
-    if context and (reported := _from_driver(context, source, launch)):
+    if not _is_typed(analysis) and (reported := _from_driver(subject, source, on)):
         pairs = zip(analysis.parameters or reported, reported, strict=False)
         analysis = replace(analysis, parameters=tuple(other if _lacks_type(one) else one for one, other in pairs))
     fits = analysis.parameters is not None and len(analysis.parameters) == len(launch.arguments)

@@ -1,6 +1,8 @@
 """`check`."""
 
 import sys
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,23 +56,24 @@ def _report(findings: list["Finding"], as_json: bool, junit: Path | None, markdo
 @options.timeout
 @options.database
 @options.device
+@options.on_each
 @options.as_json
 def check(suites: tuple[str, ...], baseline: Path | None, db: str | None, device: str | None, **settings: Any) -> None:
     """Fail if the kernels of SUITES got slower or wrong, or their stored sizes went bad.
 
     It runs the kernel source held in the baseline. Exits 1 on a finding, and 3 if it could not judge.
     """
-    from lwstune.measure.session import DeviceSession
+    from lwstune.measure.session import DeviceSession, devices_on
 
-    update, as_json, junit, markdown = map(settings.pop, ("update", "as_json", "junit", "markdown"))
-    with DeviceSession() as session:  # first, so that its imports overlap ours
+    update, as_json, junit, markdown, targets = map(settings.pop, ("update", "as_json", "junit", "markdown", "targets"))
+    with DeviceSession(on=targets[0]) as session:  # first: drivers are slow to load
         from lwstune.check import gate
         from lwstune.check.baselines import open_baselines
         from lwstune.check.update import update_file
         from lwstune.cli.results import report_outcomes
         from lwstune.measure.devices import choose
         from lwstune.suite import load_suites
-        from lwstune.tuning.jobs import Options
+        from lwstune.tuning.jobs import Options, Outcome
         from lwstune.tuning.placement import Placement, tune_at
 
         workloads, mode = load_suites(suites), settings.pop("mode")
@@ -78,21 +81,26 @@ def check(suites: tuple[str, ...], baseline: Path | None, db: str | None, device
             raise InputError("--specialize: goes with --update; a stored variant is checked without it")
         inputs = [("the database", database_path(db)), *(("an input", file) for w in workloads for file in w.files)]
         refuse_overwriting({"--baseline": baseline, "--junit": junit, "--markdown": markdown}, inputs)
-        chosen = choose(session.devices(), device)
+        chosen = [choose(session.devices(), device), *(devices_on(on, device)[0] for on in targets[1:])]
         if update:
             tuning = Options(
                 mode, timeout=settings["timeout"], force=True, unchangeable_too=True, specialize=specialize
             )
             if baseline:
-                outcomes = update_file(baseline, session, chosen, workloads, tuning, output.notify)
+                updates = (update_file(baseline, session, each, workloads, tuning, output.notify) for each in chosen)
+                outcomes: Iterable[Outcome] = chain.from_iterable(updates)
             else:
-                outcomes = tune_at(Placement(db, device), session, workloads, tuning, output.notify)
-            done = report_outcomes(outcomes, workloads, len(workloads), as_json)
+                outcomes = tune_at(
+                    Placement(db, device, also_on=targets[1:]), session, workloads, tuning, output.notify
+                )
+            done = report_outcomes(outcomes, workloads, None if targets[1:] else len(workloads), as_json)
             sys.exit(any(outcome.status == "failed" for outcome in done))
         with open_baselines(baseline, db) as store:
-            output.notify(f"Checking on {chosen.id} against {store.path}")
             judging = gate.Settings(settings.pop("limit") / 100, **settings)
-            stream = gate.check(session, chosen, store, workloads, judging, output.notify)
-            findings = list(output.with_progress(stream, len(workloads), lambda f: [f"{f.name}: {f.verdict}"]))
+            findings: list[Finding] = []
+            for each in chosen:
+                output.notify(f"Checking on {each.where} against {store.path}")
+                stream = gate.check(session, each, store, workloads, judging, output.notify)
+                findings += output.with_progress(stream, len(workloads), lambda f: [f"{f.name}: {f.verdict}"])
     _report(findings, as_json, junit, markdown)
     sys.exit(gate.exit_status(findings))

@@ -27,14 +27,10 @@ def scheduler(address: str) -> None:
     show_default=True,
     help="Where to listen. A scheduler on another machine must reach it.",
 )
-def worker(address: str, device: str | None, host: str) -> None:
-    """Start a Dask worker for each device of this machine, and join the scheduler at ADDRESS."""
-    from lwstune.measure.devices import choose
-    from lwstune.measure.session import DeviceSession
+@options.on_each
+def worker(address: str, device: str | None, host: str, targets: tuple[str, ...]) -> None:
+    """Start a Dask worker for each device of this machine, or of those named, and join the scheduler at ADDRESS."""
+    from lwstune.measure.session import devices_on
     from lwstune.tuning.worker import serve_workers
 
-    with DeviceSession() as session:
-        found = session.devices()
-    everything = device in (None, "all")
-    chosen = choose(found, None if everything else device)
-    serve_workers(address, found if everything else [chosen], host, output.notify)
+    serve_workers(address, [each for on in targets for each in devices_on(on, device or "all")], host, output.notify)

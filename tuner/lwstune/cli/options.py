@@ -28,6 +28,15 @@ class _Text(click.ParamType):  # type: ignore[type-arg]
         return str(value)
 
 
+class _Target(click.ParamType):  # type: ignore[type-arg]
+    name = "target"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        from lwstune.device.targets import check_target
+
+        return check_target(value)
+
+
 class _File(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return super().convert(TEXT.convert(value, param, ctx), param, ctx)
@@ -44,6 +53,16 @@ device = click.option(
     type=TEXT,
     metavar="NAME",
     help="An index or part of a name. Default: PYOPENCL_CTX, else the first GPU, else a CPU.",
+)
+_ON_HELP = "On another machine: ssh:[USER@]HOST or adb:[SERIAL]."
+on = click.option("--on", type=_Target(), callback=lambda _, __, given: given or "", help=_ON_HELP)
+on_each = click.option(  # with none, it gives the one that stands for this machine
+    "--on",
+    "targets",
+    type=_Target(),
+    multiple=True,
+    callback=lambda _, __, given: tuple(dict.fromkeys(given)) or ("",),
+    help=f"{_ON_HELP} May be repeated.",
 )
 stored_device = click.option(
     "--device", type=TEXT, metavar="NAME", help="Only this device: part of a stored name, or the index of a local one."

@@ -45,6 +45,10 @@ _override = click.option(
 )
 
 
+def _on_option(on: str) -> list[str]:
+    return ["--on", on] if on else []
+
+
 def _record(command: tuple[str, ...], folder: Path, max_size: float, **choices: Any) -> "Recording":
     from lwstune.capture import recording
 
@@ -56,7 +60,7 @@ def _record(command: tuple[str, ...], folder: Path, max_size: float, **choices: 
     return result
 
 
-def _tune(recording: "Recording", name: str, folder: Path, db: str | None, search: "Options") -> None:
+def _tune(recording: "Recording", name: str, folder: Path, db: str | None, search: "Options", on: str) -> None:
     """On each device that the program used."""
     from lwstune.capture.recording import workloads_by_device
     from lwstune.cli.results import part_of, report_outcomes, report_program
@@ -64,7 +68,7 @@ def _tune(recording: "Recording", name: str, folder: Path, db: str | None, searc
     from lwstune.report.variants import could_gain
     from lwstune.tuning.placement import Placement, tune_at
 
-    with DeviceSession() as session, redirect_stdout(sys.stderr):
+    with DeviceSession(on=on) as session, redirect_stdout(sys.stderr):
         devices = [device.id for device in session.devices()]
         for index, workloads in workloads_by_device(recording, folder, devices).items():
             with closing(tune_at(Placement(db, str(index)), session, workloads, search, output.notify)) as outcomes:
@@ -105,6 +109,7 @@ def _tune_nothing(recording: "Recording", name: str, db: str | None) -> None:
 @_rebuild
 @_override
 @options.database
+@options.on
 @_command
 def optimize(
     max_size: float, rebuild: bool, overrides: tuple[str, ...], db: str | None, command: tuple[str, ...], **search: Any
@@ -118,17 +123,18 @@ def optimize(
     from lwstune.tuning.jobs import Options
 
     refuse_unusable(db)
+    on = search.pop("on")
     seconds = search["total_budget"] / 2  # the rest is for tuning
     learns = search["mode"] != "exhaustive"  # learning tries few sizes
     learning = {"learn_into": database_path(db), "allowance_s": seconds / 2} if learns else {}
     with TemporaryDirectory(prefix="lwstune-optimize-") as name:
         result = _record(
-            command, Path(name), max_size, rebuild=rebuild, overrides=overrides, seconds=seconds, **learning
+            command, Path(name), max_size, rebuild=rebuild, overrides=overrides, seconds=seconds, on=on, **learning
         )
         program = process.name_of(command)
         if any(entry.can_change for entry in result.entries):
-            _tune(result, program, Path(name), db, Options(**search, started=result.ended_at, trust_learned=learns))
-            line = shlex.join(["lwstune", "run", *(["--db", db] if db else []), "--", *command])
+            _tune(result, program, Path(name), db, Options(**search, started=result.ended_at, trust_learned=learns), on)
+            line = shlex.join(["lwstune", "run", *(["--db", db] if db else []), *_on_option(on), "--", *command])
             output.notify_if_possible(f"To run it with these sizes: {line}")
         elif result.entries or result.unrecorded:
             _tune_nothing(result, program, db)
@@ -143,18 +149,25 @@ def optimize(
 @_rebuild
 @_override
 @click.option("--force", is_flag=True, help="Replace the folder's suite.toml and sources.")
+@options.on
 @_command
 def record(
-    folder: Path, max_size: float, rebuild: bool, overrides: tuple[str, ...], force: bool, command: tuple[str, ...]
+    folder: Path,
+    max_size: float,
+    rebuild: bool,
+    overrides: tuple[str, ...],
+    force: bool,
+    on: str,
+    command: tuple[str, ...],
 ) -> None:
     """Run any OpenCL program and write its launches as a suite.
 
     \b
     lwstune record -o DIR -- ./app
     """
-    result = _record(command, folder, max_size, overwrite=force, rebuild=rebuild, overrides=overrides)
+    result = _record(command, folder, max_size, overwrite=force, rebuild=rebuild, overrides=overrides, on=on)
     if result.entries:
-        output.notify_if_possible(f"Next: lwstune tune {shlex.quote(str(folder / 'suite.toml'))}")
+        output.notify_if_possible(f"Next: lwstune tune {shlex.join([str(folder / 'suite.toml'), *_on_option(on)])}")
     process.end_like(result.exit_status)
 
 
@@ -164,9 +177,16 @@ def record(
 @click.option("--no-learn", is_flag=True, help="Use only the sizes that are stored.")
 @_rebuild
 @options.database
+@options.on
 @_command
 def run(
-    file: Path | None, keep_own_sizes: bool, no_learn: bool, rebuild: bool, db: str | None, command: tuple[str, ...]
+    file: Path | None,
+    keep_own_sizes: bool,
+    no_learn: bool,
+    rebuild: bool,
+    db: str | None,
+    on: str,
+    command: tuple[str, ...],
 ) -> None:
     """Run any OpenCL program, and make it faster while it runs.
 
@@ -180,7 +200,7 @@ def run(
     with ExitStack() as stack:
         stream = stack.enter_context(replace_text(file)) if file else None  # a bad path is refused before the run
         result = running.run(
-            command, database, running.Options(not no_learn, keep_own_sizes, rebuild), output.notify_if_possible
+            command, database, running.Options(not no_learn, keep_own_sizes, rebuild, on), output.notify_if_possible
         )
         if stream:
             print(json.dumps(result.summary.totals), file=stream)

@@ -15,33 +15,38 @@ from lwstune.errors import InputError
 @options.as_json
 @click.option("--probe", is_flag=True, help="Also prove that the chosen device launches a kernel.")
 @options.device
-def devices(as_json: bool, probe: bool, device: str | None) -> None:
+@options.on_each
+def devices(as_json: bool, probe: bool, device: str | None, targets: tuple[str, ...]) -> None:
     """List the OpenCL devices. A star marks the one that commands use."""
     from lwstune.measure.devices import choose
     from lwstune.measure.session import DeviceSession
 
-    with DeviceSession() as session:
-        found = session.devices()
-        chosen = choose(found, device)
-        if probe:
-            session.use(chosen)
-            session.probe()
+    listed = []
+    for on in targets:
+        with DeviceSession(on=on) as session:
+            found = session.devices()
+            chosen = choose(found, device)
+            if probe:
+                session.use(chosen)
+                session.probe()
+        listed += [(index, info, info is chosen) for index, info in enumerate(found)]
     if as_json:
         output.print_json(
-            {"index": index, "name": info.name, "type": info.type_name, "default": info is chosen, **info.id._asdict()}
-            for index, info in enumerate(found)
+            {"index": index, "name": info.name, "type": info.type_name, "default": is_chosen, **info.id._asdict()}
+            | ({"on": info.on} if info.on else {})
+            for index, info, is_chosen in listed
         )
         return
     rows = [
         [
-            f"{index}{'*' * (info is chosen)}",
+            f"{info.on} {index}{'*' * is_chosen}".lstrip(),
             info.name,
             info.type_name,
             info.platform.name,
             info.driver_version,
             str(info.max_compute_units),
         ]
-        for index, info in enumerate(found)
+        for index, info, is_chosen in listed
     ]
     output.print_table(["", "name", "type", "platform", "driver", "compute units"], rows, left=5)
 
@@ -85,19 +90,20 @@ def devices(as_json: bool, probe: bool, device: str | None) -> None:
 )
 @options.database
 @options.device
+@options.on_each
 @options.as_json
 def tune(suites: tuple[str, ...], scheduler: str | None, device: str | None, as_json: bool, **given: Any) -> None:
     """Find and store the fastest local sizes.
 
     SUITES are TOML files or bundled suites: smoke, resnet50, vgg16, mobilenet_v3, bert_base, inception_v3,
-    mobilenet_v3_quantized. `--device all` tunes every device of this machine.
+    mobilenet_v3_quantized. `--device all` tunes every device of the machine. Several `--on` run side by side.
     """
     from lwstune.measure.session import DeviceSession
 
-    started = time.monotonic()
-    if scheduler and device:
-        raise InputError("--device: a fleet's devices are chosen by `lwstune worker --device`; leave it out here")
-    with nullcontext() if scheduler else DeviceSession() as session:  # first, so that its imports overlap ours
+    started, targets = time.monotonic(), given.pop("targets")
+    if scheduler and (flag := "--device" if device else "--on" if any(targets) else ""):
+        raise InputError(f"{flag}: a fleet's devices are chosen by `lwstune worker {flag}`; leave it out here")
+    with nullcontext() if scheduler else DeviceSession(on=targets[0]) as session:  # first: drivers are slow to load
         from lwstune.cli.results import report_outcomes, report_programs
         from lwstune.suite import bundled_suites, load_suites
         from lwstune.suite.command_line import load_operator
@@ -110,7 +116,7 @@ def tune(suites: tuple[str, ...], scheduler: str | None, device: str | None, as_
             bundled = ", ".join(bundled_suites())
             raise InputError(f"nothing to tune; name a suite file, give --op and --shape, or use one of {bundled}")
         chosen = narrow(workloads, given.pop("kernels"), given.pop("min_share") / 100)
-        where = Placement(given.pop("db"), device, scheduler, given.pop("wait"))
+        where = Placement(given.pop("db"), device, scheduler, given.pop("wait"), targets[1:])
         with closing(tune_at(where, session, chosen, Options(**given, started=started), output.notify)) as outcomes:
             done = report_outcomes(outcomes, chosen, len(chosen) if where.on_one_device else None, as_json)
     for line in report_programs(where.database, workloads, done):

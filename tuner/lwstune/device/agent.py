@@ -74,6 +74,7 @@ class Answer:
 
 class Agent:
     """`on` is a TARGET, or empty for this machine. With a `folder`, it makes one there that lasts as long as it does.
+    `settings` are added to its environment.
 
     Each wait raises ChildLost for what a kernel may have done, and CannotRun for what none has, such as a lost link.
     """
@@ -94,6 +95,8 @@ class Agent:
         self._link, self.place = targets.start(on, folder, settings or {})
         self._boot = self.fact(Fact.BOOT)
         if on:
+            for name, value in (settings or {}).items():
+                self.do(Op.SETTING, data=f"{name}\0{value}\0".encode())
             threading.Thread(target=self._keep_lease, daemon=True).start()
 
     def __enter__(self) -> Self:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import shlex
 import shutil
+import signal
 import sys
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -131,6 +132,11 @@ def _unreachable(on: str, said: str, what: str = "no link to the device") -> Can
     by_hand = shlex.join([kind, name, "true"] if kind == "ssh" else [kind, *["-s", name] * bool(name), "shell", "true"])
     cure = next((cure for words, cure in _CURES.items() if words in said), f"check that `{by_hand}` works")
     return CannotRun(f"{on}: {what}{f' ({said})' * bool(said)}; {cure}")
+
+
+def linux_signal(number: int) -> int:
+    """The device's number for one of this machine's signals. These two differ on macOS."""
+    return {signal.SIGUSR1: 10, signal.SIGUSR2: 12}.get(signal.Signals(number), number)
 
 
 def _pyopencl_folder() -> Path:

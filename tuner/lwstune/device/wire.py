@@ -48,13 +48,14 @@ Op = IntEnum(
         "LAUNCH",  # kernel, trial + 2 if it is timed, dimensions, and three each of global size, local size and offset
         "WAIT",  # for all at once, the message's microseconds after which the rest of it is skipped
         "FINISH",
-        "LIST",  # the files of the agent's folder
+        "LIST",  # ; a folder within the agent's
         "GET",  # offset, size; a name
         "PUT",  # ; a name, a zero, and the contents
+        "SETTING",  # ; a name, a zero and a value, for its environment
     ],
     start=0,
 )
-Fact = IntEnum("Fact", "SETTING CORES MEMORY BOOT TEMPERATURES LOADER FREE_CORE FULL_FOLDER", start=0)
+Fact = IntEnum("Fact", "SETTING CORES MEMORY BOOT TEMPERATURES LOADER FREE_CORE FULL_FOLDER HAS_LAYERS CLOCK", start=0)
 Subject = IntEnum("Subject", "PLATFORM DEVICE PROGRAM BUILD KERNEL GROUP ARGUMENT IMAGE", start=0)
 
 

@@ -8,9 +8,10 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import NamedTuple
 
-from lwstune.capture import native
+from lwstune.capture import native, remote
 from lwstune.capture.summary import read_summary
 from lwstune.device.agent import Agent, ChildLost
+from lwstune.device.folder import DeviceFolder
 from lwstune.doctor.trials import TRIALS
 from lwstune.errors import CannotRun, LwstuneError
 from lwstune.measure.device_queue import DeviceQueue
@@ -19,6 +20,7 @@ from lwstune.measure.hardware import start_listing
 from lwstune.measure.launch import Refused
 
 _TRIALS_S, _LAYER_S = 45, 10
+_JOURNAL_BYTES = 1 << 26
 _REMOTE_PATIENCE = 6  # times as long, as a board compiles slowly
 
 
@@ -44,26 +46,37 @@ def _layer(device: DeviceInfo) -> Result:
     from lwstune.store import plan_file
 
     with tempfile.TemporaryDirectory() as name:
-        (empty := Path(name) / "plan").write_bytes(plan_file.encode([]))
         try:
-            environment = native.with_library(Path(name), {"LWSTUNE_PLAN": str(empty)})
+            if device.on:
+                with DeviceFolder(device.on, _JOURNAL_BYTES) as folder:
+                    settings = remote.load_library(folder) | {"LWSTUNE_PLAN": f"{folder.path}/plan"}
+                    folder.put("plan", plan_file.encode([]))
+                    folder.flush()
+                    stand_in = f"{folder.path}/lib/libOpenCL.so" if "LD_LIBRARY_PATH" in settings else ""
+                    (launch,) = _run(device, ["launch"], _LAYER_S, settings, stand_in)
+                    remote.fetch_journal(folder, Path(name))
+            else:
+                (empty := Path(name) / "plan").write_bytes(plan_file.encode([]))
+                settings = native.with_library(Path(name), {"LWSTUNE_PLAN": str(empty)})
+                (launch,) = _run(device, ["launch"], _LAYER_S, settings)
         except LwstuneError as error:
             return Result("layer", False, str(error))
-        (launch,) = _run(device, ["launch"], _LAYER_S, environment)
         seen = read_summary(Path(name)).totals["launches"]
     if not launch.works:
         return Result("layer", False, f"a launch under it failed: {launch.detail}")
     return Result("layer", seen == 1, f"it saw {seen} of 1 launches")
 
 
-def _run(device: DeviceInfo, trials: Sequence[str], seconds: float, settings: Mapping[str, str]) -> Iterator[Result]:
+def _run(
+    device: DeviceInfo, trials: Sequence[str], seconds: float, settings: Mapping[str, str], loader: str = ""
+) -> Iterator[Result]:
     """A trial that costs the agent is the only one to fail, unless it has used up the time."""
     seconds *= _REMOTE_PATIENCE if device.on else 1
     left, deadline = list(trials), time.monotonic() + seconds
     while left:
         with Agent(device.on, settings=settings) as agent:
             agent.deadline, queue = deadline, None
-            start_listing(agent)
+            start_listing(agent, loader)
             while left:
                 trial = left.pop(0)
                 try:

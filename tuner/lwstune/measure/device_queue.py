@@ -31,13 +31,23 @@ def open_driver(agent: Agent, device: DeviceInfo, only_builds: bool = False) -> 
     return Driver(agent, device.address, setting("PYOPENCL_BUILD_OPTIONS", device), only_builds)
 
 
+def compiler_of(driver: Driver) -> Compiler:
+    def kernel_names(source: str, options: tuple[str, ...]) -> list[str] | None:
+        try:
+            return driver.kernel_names(source, options)
+        except BuildError:
+            return None
+
+    return Compiler(kernel_names)
+
+
 class DeviceQueue:
     def __init__(self, agent: Agent, device: DeviceInfo) -> None:
         self.device, self.driver = device, open_driver(agent, device)
         self.is_cpu = bool(device.type & CPU_DEVICE_TYPE)
         self._checksum, self._spin, self.yardstick = map(self._harness, ("checksum", "spin", "yardstick"))
         self._sums = self.driver.buffer(CHECKSUM_BYTES)
-        self._compiler = Compiler(self._kernel_names)
+        self._compiler = compiler_of(self.driver)
         self._owned: list[int] = []  # by the present workload
         self._in_use: dict[int, int] = {}  # buffers, with their sizes
         self._spare: dict[int, int] = {}
@@ -49,12 +59,6 @@ class DeviceQueue:
     def template(self, workload: Workload) -> Template:
         target = device_target(self.device)
         return variant_template(workload.source, workload.options, workload.kernel, target, self._compiler)
-
-    def _kernel_names(self, source: str, options: tuple[str, ...]) -> list[str] | None:
-        try:
-            return self.driver.kernel_names(source, options)
-        except BuildError:
-            return None
 
     def start_workload(self, trusted: bool) -> None:
         """Frees what the last one made. Its buffers are handed on, since first touching new memory is slow on a CPU.

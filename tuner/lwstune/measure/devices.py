@@ -58,6 +58,11 @@ class DeviceInfo(NamedTuple):
         return identify(self)
 
     @property
+    def where(self) -> str:
+        """As a message names it."""
+        return f"{self.id} at {self.on}" if self.on else str(self.id)
+
+    @property
     def type_name(self) -> str:
         return "GPU" if self.type & GPU_DEVICE_TYPE else "CPU" if self.type & CPU_DEVICE_TYPE else "accelerator"
 

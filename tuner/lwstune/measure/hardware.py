@@ -1,5 +1,6 @@
 """Asking an agent about its devices, and naming the hardware behind each, alike for all its drivers."""
 
+import os
 import struct
 from collections import Counter
 from collections.abc import Mapping
@@ -41,9 +42,11 @@ _TOPOLOGY_IS_PCIE = 1
 _MOST_DEVICES, _LARGEST = 256, 1 << 48
 
 
-def start_listing(agent: Agent) -> Answer:
+def start_listing(agent: Agent, loader: str = "") -> Answer:
     """Loads the drivers, which may take a second. Every other command needs that done."""
-    return agent.ask(Op.DEVICES, data=(b"" if agent.on else pyopencls_loader().encode()) + b"\0", most=_MOST_DEVICES)
+    return agent.ask(
+        Op.DEVICES, data=os.fsencode(loader if agent.on else pyopencls_loader()) + b"\0", most=_MOST_DEVICES
+    )
 
 
 def list_devices(agent: Agent, listing: Answer) -> list[DeviceInfo]:

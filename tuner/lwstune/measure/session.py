@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from threading import Thread
 from typing import Self, TypeVar
@@ -13,8 +13,9 @@ from lwstune.device.link import POLL_S
 from lwstune.device.wire import Fact
 from lwstune.errors import CannotRun
 from lwstune.measure.device_queue import DeviceQueue
-from lwstune.measure.devices import NO_DEVICE_THERE, DeviceInfo
+from lwstune.measure.devices import NO_DEVICE_THERE, DeviceInfo, choose
 from lwstune.measure.hardware import list_devices, start_listing
+from lwstune.measure.launch import Refused
 from lwstune.measure.protocol import Verifier
 from lwstune.measure.signature import check_arguments
 from lwstune.source.access_pattern import as_built_on, stages_on
@@ -24,7 +25,7 @@ from lwstune.source.variants import Template
 from lwstune.workload.config import Config, Parameters, build_options
 from lwstune.workload.problem import Workload
 
-__all__ = ["LOOK_AHEAD", "ChildLost", "DeviceSession", "VerifyRaised"]
+__all__ = ["LOOK_AHEAD", "ChildLost", "DeviceSession", "VerifyRaised", "devices_on"]
 
 LOOK_AHEAD = 100  # workloads
 _PROGRAMS_AHEAD = 10  # well under what the agent keeps
@@ -59,8 +60,7 @@ class DeviceSession:
         self.device: DeviceInfo | None = None
         self.loads = 0  # workloads that the present agent has been given
         self.loaded: object = None  # the last of them
-        self.cooling_s = math.inf  # how long a wait for the device to recover its speed is worth
-        self.first_temperature: float | None = None
+        self.cooling: tuple[float, float | None] | None = None  # the longest wait for it, and the first temperature
         self._start()
 
     def __enter__(self) -> Self:
@@ -111,6 +111,7 @@ class DeviceSession:
     def use(self, device: DeviceInfo) -> None:
         if device != self.device:
             self._notes.clear()
+            self.cooling = None
             if self._queue or device.on != self._on:
                 self.close()
         self.device, self._on = device, device.on
@@ -131,13 +132,16 @@ class DeviceSession:
         self._queue = queue
 
     def fact(self, fact: int) -> str:
-        """About the device's machine."""
-        with self._attending() as (agent, _):
+        """About the device's machine. Empty if that cannot be told now."""
+        with suppress(ChildLost, TimeoutError), self._attending() as (agent, _):
             return agent.fact(fact).text()
+        return ""
 
     def temperature(self) -> float | None:
         """Of the machine's hottest part, in degrees Celsius, where that can be read."""
-        readings = [int(word) / 1000 for word in self.fact(Fact.TEMPERATURES).split() if word[:9].isdecimal()]
+        readings = [
+            int(word) / 1000 for word in self.fact(Fact.TEMPERATURES).split() if word.isdecimal() and len(word) < 9
+        ]
         return max((degrees for degrees in readings if 10 < degrees < 150), default=None)
 
     def why_events_lie(self) -> str:
@@ -216,7 +220,10 @@ class DeviceSession:
         self.probe()
         with self._attending(timeout, deadline):
             assert self._queue is not None
-            return work(self._queue)
+            try:
+                return work(self._queue)
+            except Refused as refusal:  # of a launch that ran before, so the context is no longer what it was
+                raise ChildLost("crashed", f"the driver failed: {refusal}") from None
 
     def afresh(
         self, work: Callable[[DeviceQueue], Result], timeout: float = math.inf, deadline: float = math.inf
@@ -248,3 +255,11 @@ class DeviceSession:
         except (ChildLost, CannotRun, TimeoutError, KeyboardInterrupt, VerifyRaised):
             self.close()
             raise
+
+
+def devices_on(on: str, wanted: str | None) -> list[DeviceInfo]:
+    """The one that --device names on that machine, or "all"."""
+    with DeviceSession(on=on) as session:
+        found = session.devices()
+    chosen = choose(found, None if wanted == "all" else wanted)
+    return found if wanted == "all" else [chosen]

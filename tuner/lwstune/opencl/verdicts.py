@@ -77,11 +77,15 @@ def context_on(wanted: DeviceId) -> "cl.Context | None":
     return None
 
 
-def context_to_ask(subject: Subject, source: str) -> "cl.Context | None":
+def needs_device(subject: Subject, source: str) -> bool:
     """Only the device knows its own macros. Opening it takes long, so it is asked only if the verdict needs that."""
     verdict = analyse(source, subject.options, subject.kernel)
     is_sure = verdict.judged and not verdict.premises and (verdict.group_blind or verdict.deciding is not None)
-    return None if is_sure or binary_of(source) is not None or not subject.device else context_on(subject.device)
+    return not is_sure and binary_of(source) is None
+
+
+def context_to_ask(subject: Subject, source: str) -> "cl.Context | None":
+    return context_on(subject.device) if needs_device(subject, source) and subject.device else None
 
 
 def analyse_here(subject: Subject, source: str) -> Analysis:

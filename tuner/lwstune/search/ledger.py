@@ -28,13 +28,17 @@ def timing_until(
 
 
 class Ledger:
-    def __init__(self, measure: Measure, clock: Callable[[], float], seed: int) -> None:
-        self._measure, self.clock = measure, clock
+    def __init__(self, measure: Measure, clock: Callable[[], float], seed: int, idle: Callable[[], float]) -> None:
+        self._measure, self.clock, self._idle = measure, clock, idle
         self._shuffler = random.Random(seed)
         self.samples: dict[Config, list[int]] = {}
         self.final_samples: dict[Config, list[int]] = {}
         self.failures: dict[Config, Failure] = {}
         self.verified: set[Config] = set()
+
+    def work_clock(self) -> float:
+        """It stands still while we wait for a link, or for a device to cool. Budgets are by `clock`, effort by this."""
+        return self.clock() - self._idle()
 
     def rounds(
         self, configs: Sequence[Config], count: int, until: float, final: bool = False

@@ -66,21 +66,23 @@ def search(
     budget: float = inf,
     clock: Callable[[], float] = time.monotonic,
     seed: int = 0,
+    idle: Callable[[], float] = lambda: 0.0,
 ) -> Result:
-    return _Search(problem, Ledger(measure, clock, seed), mode, budget).run()
+    """`idle` tells how many of the clock's seconds the device did not work."""
+    return _Search(problem, Ledger(measure, clock, seed, idle), mode, budget).run()
 
 
 class _Search:
     def __init__(self, problem: Problem, ledger: Ledger, mode: Mode, budget: float) -> None:
         self.problem, self.ledger, self.mode, self.budget = problem, ledger, mode, budget
-        self.start = ledger.clock()
+        self.start, self.work_start = ledger.clock(), ledger.work_clock()
         self.times: dict[Config, float] = {}  # each on the scale of the first, whatever the device's speed did
         self.anchor = problem.default
         self.cut_short = False
 
     @property
     def spent(self) -> float:
-        return self.ledger.clock() - self.start
+        return self.ledger.work_clock() - self.work_start
 
     def by(self, share: float) -> float:
         return self.start + share * self.budget
@@ -129,7 +131,8 @@ class _Search:
         self.times = {config: ns for config, ns in times.items() if config in kept}
         self.anchor, seconds = ranked[0], self.spent
         self.problem = replace(self.problem, configs=self.problem.configs_of(ranked[0].build))
-        self.start, self.budget = self.start + seconds, max(self.budget - seconds, 0.0)
+        now, self.work_start = self.ledger.clock(), self.work_start + seconds
+        self.start, self.budget = now, max(self.start + self.budget - now, 0.0)
         return seconds
 
     def waves(self) -> Iterator[list[Config]]:
@@ -186,12 +189,12 @@ class _Search:
     def screen(self, wave: list[Config]) -> None:
         """Time new configs beside the anchor, so that a change in the device's speed cancels out."""
         until = self.by(_SCREENING_SHARE)
-        began = self.ledger.clock()
+        began = self.ledger.work_clock()
         first = {config: times[0] for config, times in self.ledger.rounds(wave, 1, until).items()}
         self.cut_short = any(config not in self.ledger.samples for config in wave)
         if not first or not self.standings():
             return
-        first |= self.look_again(first, self.ledger.clock() - began, until)
+        first |= self.look_again(first, self.ledger.work_clock() - began, until)
         leader = self.standings()[0]
         if self.anchor in self.ledger.failures:
             self.anchor = leader
@@ -202,7 +205,7 @@ class _Search:
         if not hopeful:
             return
         entrants = list(dict.fromkeys([self.anchor, leader, *hopeful]))
-        count = self.round_count(entrants, 0.2 * (self.ledger.clock() - began), 1 if pace > 5e7 else 3, 15)
+        count = self.round_count(entrants, 0.2 * (self.ledger.work_clock() - began), 1 if pace > 5e7 else 3, 15)
         series = self.ledger.rounds(entrants, count, until)
         if self.anchor in series:
             beside = series[self.anchor]
@@ -267,7 +270,7 @@ class _Search:
         series = self.ledger.final_samples
         first = self.round_count(entrants, seconds / 2, 10, 40)
         rule = DoubleUntilClear(first, least_rounds=2 * first, most_rounds=6 * first, patience_s=1.5 * seconds)
-        for count in rule.looks(self.ledger.clock):
+        for count in rule.looks(self.ledger.work_clock):
             new = self.ledger.rounds(entrants, count, self.by(_FINAL_SHARE), final=True)
             self.require_default()
             entrants = [config for config in entrants if config not in self.ledger.failures]

@@ -73,16 +73,23 @@ def search_variants(
     mode: ModeName,
     budget: float = inf,
     clock: Callable[[], float] = time.monotonic,
+    idle: Callable[[], float] = lambda: 0.0,
 ) -> VariantResult:
-    return _VariantSearch(problem, measure, _SIZES_FOR_EACH_RECIPE[mode], clock() + budget, clock).run()
+    return _VariantSearch(problem, measure, _SIZES_FOR_EACH_RECIPE[mode], clock() + budget, clock, idle).run()
 
 
 class _VariantSearch:
     def __init__(
-        self, problem: VariantProblem, measure: VariantMeasure, mode: Mode, deadline: float, clock: Callable[[], float]
+        self,
+        problem: VariantProblem,
+        measure: VariantMeasure,
+        mode: Mode,
+        deadline: float,
+        clock: Callable[[], float],
+        idle: Callable[[], float],
     ) -> None:
         self.problem, self.measure, self.mode = problem, measure, mode
-        self.deadline, self.clock = deadline, clock
+        self.deadline, self.clock, self.idle = deadline, clock, idle
         self.plain = Best(problem.plain, 1, 1)
         self.tried: dict[Recipe, Best | None] = {Recipe(): self.plain}  # None: it failed, or time ran out
         self.candidates: list[Candidate] = []
@@ -158,24 +165,26 @@ class _VariantSearch:
         return self.tried[recipe]
 
     def search_sizes(self, recipe: Recipe) -> Best | None:
-        began = self.clock()
+        began = self.clock() - self.idle()
         if began >= self.deadline:
             raise TimeoutError
         limits = self.measure.build(recipe)
         if isinstance(limits, Failure):
             self.reject(Config(specialization=recipe.specialization), limits)
             return None
-        built = self.clock()
+        built = self.clock() - self.idle()
         problem = self.size_problem(recipe, limits)
         first = problem.seeds[0]
-        launching = self.clock()
+        launching = self.clock() - self.idle()
         samples = self.measure.time([first], max(self.deadline - launching, 0))  # some drivers compile only now
         ran_ns = sum(sample for sample in samples if isinstance(sample, int))
-        build_ns = max(round((built - began + self.clock() - launching) * 1e9) - ran_ns, 0)
+        build_ns = max(round((built - began + self.clock() - self.idle() - launching) * 1e9) - ran_ns, 0)
         if failure := self.measure.verify(first):
             self.reject(first, failure)
             return None
-        result = search(problem, self.measure, self.mode, max(self.deadline - self.clock(), 0), self.clock)
+        result = search(
+            problem, self.measure, self.mode, max(self.deadline - self.clock(), 0), self.clock, idle=self.idle
+        )
         own = [candidate for candidate in result.candidates if candidate.specialization]
         self.candidates += own
         self.cut_short |= result.cut_short

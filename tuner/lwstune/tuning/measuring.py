@@ -141,7 +141,8 @@ def _search(
     elif exploration:
         problem = replace(problem, exploration=exploration, configs_of=partial(configs_of, workload, runner))
     mode = mode_for(job.options.mode, workload.global_size)
-    result = search(problem, Bridge(runner, deadline), mode, max(deadline - time.monotonic(), 0))
+    bridge = Bridge(runner, deadline)
+    result = search(problem, bridge, mode, max(deadline - time.monotonic(), 0), idle=bridge.idle)
     if may_race and problem.configs and _differing(runner.failures.values()):
         return _search(job, runner, compiled, deadline, exploration)  # the race is real, so the winner was only lucky
     return result

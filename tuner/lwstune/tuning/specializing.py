@@ -72,7 +72,8 @@ def _specialize(
         result: VariantResult
         while True:
             with suppress(SamplesVoid):
-                result = search_variants(problem, _Variants(runner, until), options.mode, until - time.monotonic())
+                bridge = _Variants(runner, until)
+                result = search_variants(problem, bridge, options.mode, until - time.monotonic(), idle=bridge.idle)
                 break
         if others and result.winner:
             best = over_all_values(session, others, plain, result.winner, options, deadline)

@@ -35,7 +35,7 @@ def resource_name(device: DeviceId) -> str:
 
 
 class DeviceRunner(WorkerPlugin):
-    """A worker plugin that holds the device's child process from task to task."""
+    """A worker plugin that holds the device's agent from task to task."""
 
     name = PLUGIN
 
@@ -44,7 +44,7 @@ class DeviceRunner(WorkerPlugin):
         self._session: DeviceSession | None = None
 
     def run(self, job: Job, keep: Keep) -> Tuning | str:
-        self._session = self._session or DeviceSession()
+        self._session = self._session or DeviceSession(on=self.device.on)
         self._session.use(self.device)
         with exclusive(self.device, self._notify):
             return attempt(self._session, self.device, job, keep=keep)
