@@ -7,9 +7,13 @@ GATE := tuning_db/baseline.toml --baseline tuning_db/baseline.jsonl
 LAYER := $(wildcard tuner/common/* tuner/layer/*/* tuner/agent/*) tuner/layer/flags.txt
 C_FILES := $(filter %.c %.h,$(LAYER)) $(wildcard tests/layer/*.[ch] tests/agent/*.c benchmarks/*.c) examples/plain_app.c
 
-.PHONY: tune test test-layer test-boards test-release test-report test-docs test-drivers test-minimums lint lint-layer check baseline bench wheels device
+.PHONY: demo tune test test-layer test-boards test-release test-report test-docs test-drivers test-minimums lint lint-layer check baseline bench wheels device
 
-tune: device  ## set up everything, and tune the smoke suite
+demo: device  ## speed up the C example
+	$(CC) -O2 examples/plain_app.c -lOpenCL -o plain_app
+	$(BIN)/lwstune run -- ./plain_app 4000
+
+tune: device  ## tune the smoke suite
 	$(BIN)/lwstune tune smoke
 
 test: device $(VENV)/.dev  ## run the tests on a real OpenCL device

@@ -1,4 +1,4 @@
-"""Runs the examples in README.md and docs/, and follows their links: `pytest -n 2 tests/check_docs.py`.
+"""Runs the examples in the manual, and follows their links: `pytest -n 2 tests/check_docs.py`.
 
 Each page runs from top to bottom in a process, a folder and a home of its own. A block's language says what is done
 with it, and a block with none holds shell commands:
@@ -12,7 +12,7 @@ with it, and a block with none holds shell commands:
     text, json  shown only
 
 A block whose first line is a comment with a file's name, such as `// blur.cl`, is saved under that name.
-`doc_givens.py` supplies what a page leaves to its reader.
+`doc_givens.py` supplies what a page leaves to its reader. Every target of `--on` is this machine, as in `boards.py`.
 """
 
 import os
@@ -30,10 +30,11 @@ import click
 import pytest
 from markdown_it import MarkdownIt
 
+from boards import behind_adb, over_ssh
 from lwstune.cli import main as lwstune
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # Sample output and diagrams in a block that has no language.
 NOT_COMMANDS = re.compile(r"\Alwstune: | -> ")
@@ -171,16 +172,21 @@ def blocks(page):
 
 
 @pytest.fixture
-def run_page(tmp_path, tmp_path_factory):
+def run_page(tmp_path, tmp_path_factory, monkeypatch):
     def run(page, root=ROOT):
         folder, home = tmp_path / "clone", tmp_path / "home"
         for name in ("examples", "tuning_db"):
             shutil.copytree(root / name, folder / name)
         home.mkdir()
+        builds = tmp_path_factory.getbasetemp() / "builds"
+        over_ssh(tmp_path, monkeypatch).set(POCL_CACHE_DIR=builds)
+        behind_adb(tmp_path, monkeypatch).set(POCL_CACHE_DIR=builds)
+        (tmp_path / "board" / "home").mkdir()
+        (tmp_path / "board" / "home" / "app").symlink_to(folder / "app")
         environment = {f"XDG_{kind}_HOME": str(home / kind) for kind in ("CACHE", "CONFIG", "DATA")} | {
             "HOME": str(home),
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-            "POCL_CACHE_DIR": str(tmp_path_factory.getbasetemp() / "builds"),
+            "POCL_CACHE_DIR": str(builds),
         }
         return subprocess.run(
             [sys.executable, __file__, page],

@@ -80,11 +80,16 @@ def acl_file():
     return {}
 
 
+def operators_and_acl_file():
+    return operators() | acl_file()
+
+
+# tests/release/against_0_2.py runs that release's pages, some of which are gone from today's manual.
 GIVENS = {
     "README.md": blur,
     "from-kernel-tuner.md": product_and_reduction,
     "group-blind.md": arrays,
-    "operators.md": operators,
+    "operators.md": operators_and_acl_file,
     "parameters.md": parameters,
     "runtime.md": transpose,
     "sharing.md": acl_file,

@@ -1,4 +1,4 @@
-"""The vectors of docs/keys.md, which the native layer must reproduce too."""
+"""The vectors of workload/key.py, which the native layer must reproduce too."""
 
 import json
 from hashlib import sha256

@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// The first half of a SHA-256: what docs/keys.md calls a digest.
+// The first half of a SHA-256: what lwstune/workload/key.py calls a digest.
 typedef struct {
     uint8_t bytes[16];
 } Digest;

@@ -1,4 +1,4 @@
-// What an argument adds to a launch's key. docs/keys.md gives the text form.
+// What an argument adds to a launch's key. lwstune/workload/key.py gives the text form.
 #pragma once
 
 #include "common/opencl.h"

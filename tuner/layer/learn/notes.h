@@ -1,4 +1,10 @@
-// Keeping what was learned of each site in a file of its own, in LWSTUNE_LEARN. docs/plans.md lays them out.
+// Keeping what was learned of each site in a file of its own, in LWSTUNE_LEARN.
+//
+//   sites/*/*.json             a finished site, as one object: see lwstune/capture/learned.py
+//   sites/*/*.part, *.varying  an unfinished site, and the integers that keep changing
+//   sources/                   the source of each kernel that was tried, named by its hash
+//   crashes/                   the sizes that are on trial now, and those that a process died with
+//
 // Call these with the lock held.
 #pragma once
 

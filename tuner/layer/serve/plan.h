@@ -1,4 +1,25 @@
-// The plan file, as docs/plans.md lays it out. After `plan_parse`, every index and offset in it is in range.
+// The plan file. After `plan_parse`, every index and offset in it is in range.
+//
+// Numbers are unsigned, little-endian and 32 bits wide unless said otherwise. The header is the bytes LWSTPLAN, the
+// version, zlib's CRC-32 of all that follows it, the file's length and the number of sections. Each section then has a
+// tag of 4 letters, an offset (a multiple of 4) and a length. A reader skips an unknown section whose tag starts in
+// lower case, and refuses a plan with any other, so optional sections need no new version.
+//
+//   STRS  UTF-8 strings that end in a zero byte. A string elsewhere is an offset into these
+//   DEVS  PlanDevice
+//   KERN  PlanKernel, sorted by name. `options` is the key's JSON list without its brackets. `kinds` has a letter for
+//         each argument: s for a scalar, l for local memory, o for any other
+//   ROWS  PlanRow, sorted by key within a kernel. lwstune/workload/key.py defines the key and the code
+//   CHEK  PlanCheck        PINS  PlanPin        BNDS  PlanBound        vars  PlanVariant
+//   WARR  PlanVerdict. `access` has a character for each argument: - if it is never touched, . if it is only read, and
+//         * if it is written. A letter means that each work-item touches only elements of its own, in upper case if it
+//         writes them. Two arguments with the same letter may start at the same byte
+//
+// A verdict holds on its own device and driver and, if the kernel is blind, wherever the compiler meets its premise.
+// A row applies if its key, device and pins match, its size is legal, and it has a warrant. Every row has one if the
+// kernel is blind and cannot race in this launch. Otherwise the launch must have the row's driver and sharing, and the
+// row needs ROW_REORDERED if the kernel is blind, and ROW_DECLARED if not. The first such row of the running driver is
+// used, or else the one with the least fallback rank. tests/fixtures/choice-vectors.jsonl has examples.
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-"""Turning what the library has learned, which it keeps in a folder, into rows. docs/plans.md lays the folder out."""
+"""Turning what the library has learned, which it keeps in a folder, into rows. The layout is in learn/notes.h."""
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime

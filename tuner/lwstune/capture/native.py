@@ -1,4 +1,10 @@
-"""Starting a program so that the C library sees its OpenCL calls."""
+"""Starting a program so that the C library sees its OpenCL calls.
+
+A layer changes no library that a program loads, so a stand-in for the loader is added only if one without layers is
+found where the program would look. It has the vendor functions of that one loader: a plug-in that needs those of a
+second does not find them, unless LWSTUNE_OPENCL names it. Of a process that uses both a loader and a driver that is its
+own libOpenCL.so, only the first that it calls is seen.
+"""
 
 import os
 import sys
@@ -82,5 +88,5 @@ def why_no_launches(was_seen: bool) -> str:
         return "the program used OpenCL, but launched no kernel"
     return (
         "the program was not seen to use OpenCL. If it has a libOpenCL of its own, give that file's path in "
-        "LWSTUNE_OPENCL. It may also clear its environment, or run in a container; docs/loading.md has the cures"
+        "LWSTUNE_OPENCL. It may also clear its environment, or run in a container; docs/programs.md has the cures"
     )

@@ -138,7 +138,12 @@ class Kernel:
         global_offset: Sequence[int] | None = None,
         **keywords: Unpack[TuneKeywords],
     ) -> TunedHit:
-        """Find and store the best size, working on copies in a child process. Raises if that fails."""
+        """Find and store the best size, working on copies in a child process. Raises if that fails.
+
+        `verify` is called whenever an output is not identical to the default's. If it also accepts one for which part
+        of the work was left out, the default stays. An element that a setting does not write keeps the value that was
+        passed in, so the program must prepare that buffer in the same way before each launch.
+        """
         from lwstune.kernel.tuning import tune_call  # a program that only launches does not pay for its imports
 
         if unknown := keywords.keys() - TuneKeywords.__optional_keys__:

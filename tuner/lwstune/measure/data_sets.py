@@ -2,6 +2,15 @@
 
 A user's buffers may hide a wrong launch: they may be zeros, or already hold the answer. Test data replace whatever
 the analysis has shown cannot steer an address or a loop, so indices, offsets and counts always stay as they were given.
+
+- A buffer that is only written is filled with unlikely values, so that a skipped write shows.
+- One that is read gets positive values, and then both signs and many magnitudes. If it decides a branch, also huge
+  values, NaN and infinity; but not beside a buffer that steers, as it may be a mask that hides invalid indices.
+- A float that does not steer is also tried at an ordinary value and, if it decides a branch, at 0, 1 and below 0.
+- An integer that varies is tried at up to 16 of its other values.
+
+A group-blind kernel gets fewer: outputs are overwritten, and blank inputs and floats of 0 are replaced. Test data that
+upset the kernel even at today's size are dropped.
 """
 
 from collections.abc import Collection, Iterator

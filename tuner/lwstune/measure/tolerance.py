@@ -1,4 +1,8 @@
-"""Comparing two buffers element by element, each number by its own type and its own size."""
+"""Comparing two buffers element by element, each number by its own type and its own size.
+
+A result near zero may be what is left after larger terms cancelled, and it carries their errors. So a relative
+tolerance is of the element's size plus a small size that is typical of its buffer, which huge values cannot widen.
+"""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,22 @@
-"""The tables, as migrations. docs/database.md describes them. A released migration never changes."""
+"""The tables, as migrations.
+
+`tunings` has a row for each search, with a column for each field of workload.results.Tuning. A size takes three
+columns, such as `local_x`, `local_y` and `local_z`, and other lists are JSON. Only the fields marked as notes are ever
+updated. A new field needs a column from a migration, a higher FORMAT_VERSION, and a fixture in tests/fixtures.
+
+    effort        10, 20 or 30 for rapid, normal or exhaustive. If cut short, 5 more than the last mode it had time for
+    yardstick_ns  the time of a plain copy of `bytes_moved`
+    standing      0 for history, 1 for served, 2 for current. Like `wanted_at`, `pinned` and `alias`, it is worked out
+                  whenever rows are written, so that a lookup never has to read history
+
+    devices         platform, model and compute units
+    candidates      each size and setting that was tried, with its status and its samples in ns
+    sources         the text of each code, with its headers
+    programs        what was last seen of each program; `record` is its line in an export
+    proven_kernels  group-blind kernels that a program was seen to launch, tuned or not, for plans
+    unfinished      the candidates of a search of parameters that has not ended. They are never served or exported
+    acl_rows        the rows imported from ACL
+"""
 
 import json
 import sqlite3

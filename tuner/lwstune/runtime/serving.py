@@ -1,7 +1,14 @@
-"""The one rule that says which stored row is served. docs/database.md gives it in words.
+"""The one rule that says which stored row is served.
 
 The store applies `settle` when it writes, and keeps the result in each row's `standing`. Every reader then
 chooses among the rows that stand with `in_serving_order`.
+
+1. A row is never served if it has no warrant, if its size is illegal for its launch, or if it was withdrawn.
+2. Of the rows that share a key, a config_id, a device, a driver and the conditions of their check, the one from the
+   most thorough search is served, and among equals the newest. The others are history.
+3. A program gets a served row for its own code and driver. If there is none, it gets a proven row of the driver that
+   was tuned last, as `stale`.
+4. A reader that knows only a config_id gets the current row: the served one that `tune` was last asked for.
 """
 
 from collections import defaultdict

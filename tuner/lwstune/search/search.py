@@ -1,4 +1,9 @@
-"""The search: screen many configs, race the best, and let a final round on fresh samples decide."""
+"""The search: screen many configs, race the best, and let a final round on fresh samples decide.
+
+The first batch has the likely winners: stored sizes, ACL's, those of similar launches, and what suits the device. A
+model of the times picks the later ones. Each batch is timed with a config that was timed before, so that a change in
+the device's speed cancels out. Only the final round's times are reported, so a lucky early sample inflates no gain.
+"""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence

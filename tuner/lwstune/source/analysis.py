@@ -1,4 +1,9 @@
-"""Whether a kernel is group-blind, and what its parameters are. docs/group-blind.md gives the rules."""
+"""Whether a kernel is group-blind, and what its parameters are.
+
+docs/trust.md gives the rules. What cannot be judged counts as not blind. Every driver defines macros of its own, with
+any name, so a branch on an unset macro that could change the kernel is put to the device's compiler. A verdict keeps
+the answers that it rests on. A condition with __LINE__, token pasting or __has_builtin cannot be asked in advance.
+"""
 
 from functools import lru_cache
 from threading import Lock

@@ -1,7 +1,11 @@
-"""Whether a work-item can write what another reads or writes. docs/group-blind.md gives the rules.
+"""Whether a work-item can write what another reads or writes.
 
 An index is read as a number with mixed radices. If each digit stays below the next one's stride, and some digits are
 the work-item's ids, then no two work-items meet.
+
+    if (x < w) out[y * w + x] = in[y * w + x];   cannot race, even if `in` and `out` are one buffer
+    out[y * w + x] = in[x];                      cannot race while the global size along x is at most w, on two buffers
+    out[(x / w) * pitch + x % w] = 1;            may race: a quotient or a remainder of an id is not followed
 """
 
 from collections.abc import Iterator, Sequence

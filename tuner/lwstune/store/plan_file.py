@@ -1,4 +1,4 @@
-"""A plan as bytes, in the flat form that the C library reads. docs/plans.md lays it out."""
+"""A plan as bytes, in the flat form that the C library reads. tuner/layer/serve/plan.h lays it out."""
 
 import struct
 import zlib

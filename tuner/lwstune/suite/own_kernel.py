@@ -1,4 +1,9 @@
-"""Suite entries that bring their own kernel."""
+"""Suite entries that bring their own kernel.
+
+The source shows the types behind typedefs and structs. A `u8` buffer given for floats is compared as floats, unless it
+has a range or a fill other than 0, and the floats and padding of a struct are no part of the key. Neither holds for a
+declaration under an #ifdef of a name that the options do not set, as it may differ between devices.
+"""
 
 from dataclasses import replace
 from functools import cache

@@ -1,4 +1,33 @@
-"""The one key that says two launches are the same problem. docs/keys.md specifies it byte by byte."""
+"""The one key that says two launches are the same problem.
+
+The C library computes the same keys, and tests/fixtures/key-vectors.json holds the two together. A digest is the first
+32 lower-case hexadecimal digits of a SHA-256.
+
+The launch is the digest of a JSON array with no white space, in ASCII, escaped as `json.dumps` does it:
+
+    ["blur",["-DR=2"],[1920,1080],["buffer 8294400","scalar 4"],[16,8],null]
+
+These are the kernel's name, the options, the global size, the arguments, the program's own local size and the global
+offset. A missing size is null, and so is an offset of all zeros.
+
+- Options keep their order, one to a string. `-D X` is written `-DX`, and `-U X` is `-UX`. Those that start with `-I`
+  are left out, since the code covers the headers. Some from PYOPENCL_BUILD_OPTIONS and then, on PoCL,
+  POCL_EXTRA_BUILD_FLAGS are appended: a -D or -U whose name occurs in the source or an earlier option, and -cl-std if
+  the source contains `_VERSION` or `__opencl_c`. A suite's entry has only the options that it states.
+- An argument is `buffer 4096`, `scalar 4` or `local 1024`, in bytes; `null`; `local 0 +4 [2, 2]`, with the bytes for
+  each work-item and the halo; `image 640x480 rgba unorm_int8`; or `sampler 0 clamp_to_edge linear`, with 1 in place
+  of 0 for normalized coordinates.
+- A launch with parameters, restrictions or expressions of the local size has a seventh value, which space.py
+  describes. The first six are then the default setting's, but the options leave the parameters out, and a buffer whose
+  shape uses one has its largest size.
+
+The code is the digest of the source in UTF-8, with no byte order mark, with CRLF read as LF, and with each included
+file in the place of its #include. For a linked program it is the digest of one line for each unit: the unit's code, a
+space, and its options as a JSON list.
+
+The scalars are pairs of an argument's position and its value. The value of a vector, or of a struct whose members have
+one type, is a list of its components; that of another struct, a list of its bytes. A float or padding is null there.
+"""
 
 import json
 from collections.abc import Hashable, Mapping

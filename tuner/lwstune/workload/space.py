@@ -1,4 +1,14 @@
-"""A Space: the Configs that a kernel's author allows, and the sizes that follow from each."""
+"""A Space: the Configs that a kernel's author allows, and the sizes that follow from each.
+
+In a launch's key, a space is a string that holds this JSON, with no white space. The C library never computes one.
+
+    {"parameters":[["TILE",[8,16]]],"default":[["TILE",16]],"restrictions":["TILE > 4"],
+     "global_size":["round_up(1000, TILE)"],"local_size":["TILE"],"arguments":[[3,"TILE * 4"]]}
+
+Parameters, values and restrictions are sorted, with integers before words. `local_size` is null unless it uses a
+parameter. `arguments` pairs a position with the expression for a scalar's value or a memory's bytes. In an expression,
+a suite's shapes and every part with no names are worked out, and the rest is as `ast.unparse` writes it.
+"""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
