@@ -63,6 +63,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="part of a case's name")
     parser.add_argument("--mode", default="normal", help="as for `lwstune tune`")
     parser.add_argument("--held-out", action="store_true", help="take the shapes of two other networks instead")
+    parser.add_argument("--db", type=Path, help="keep the tunings here, so that another run only measures")
     settings = parser.parse_args()
     warnings.simplefilter("ignore", cl.CompilerWarning)
     mib = settings.mib or default_mib()
@@ -75,7 +76,8 @@ def main() -> None:
                 cases.setdefault((group, name), batched(form, mib))
     with tempfile.TemporaryDirectory() as folder:
         suite = rig.write_suite(Path(folder) / "suite.toml", list(cases.values()))
-        picks, _ = rig.lwstune("tune", suite, "--db", Path(folder) / "tunings.db", "--mode", settings.mode)
+        database = settings.db or Path(folder) / "tunings.db"
+        picks, _ = rig.lwstune("tune", suite, "--db", database, "--mode", settings.mode)
         workloads = load_suites([str(suite)])
         empty = Tunings(Path(folder) / "absent.db")
 
