@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import ExitStack, suppress
@@ -53,6 +54,17 @@ def test_identical_devices_split_a_suite(phone, cli, tmp_path, monkeypatch):
     done = cli("tune", "k.toml", "--on", phone.on, "--on", other.on, "--mode", "rapid", "--json").json
     assert sorted((row["config_id"], row["status"]) for row in done) == [("k_f32_4", "tuned"), ("k_f32_8", "tuned")]
     assert all(list(each.folder.glob("locks/*")) for each in (phone, other)) and other.is_left_clean()
+
+
+def test_a_check_of_several_targets_tells_them_apart(phone, cli, tmp_path, monkeypatch):
+    workload(tmp_path)
+    targets = phone.on, behind_adb(tmp_path, monkeypatch, "other").on
+    command = "check", "k.toml", "--baseline", "baseline.jsonl", "--on", targets[0], "--on", targets[1]
+    assert len(cli(*command, "--update", "--mode", "rapid", "--json").json) == 1
+    table = cli(*command, "--code-only", "--junit", "junit.xml", "--markdown", "summary.md").out
+    for text in table, (tmp_path / "junit.xml").read_text(), (tmp_path / "summary.md").read_text().replace("\\", ""):
+        assert re.findall(r"k_f32_8 at ([\w:]+)", text) == list(targets)
+    assert [row["on"] for row in cli(*command, "--code-only", "--json").json] == list(targets)
 
 
 def test_an_android_device_gets_an_agent_from_the_ndk(phone, tmp_path, monkeypatch):
@@ -193,6 +205,17 @@ def test_ssh_checks_the_host_key(tmp_path, monkeypatch):
     (board.folder / "known_hosts").write_text(f"* {(board.folder / 'user_key.pub').read_text()}")
     with pytest.raises(CannotRun, match="Host key verification failed"):
         Agent(board.on)
+
+
+def test_what_ssh_is_told_to_set_up_for_a_login_is_left_out(cli, tmp_path, monkeypatch):
+    board = over_ssh(tmp_path, monkeypatch)
+    with tempfile.TemporaryDirectory() as short:  # as a socket's path must be
+        login = f"RemoteCommand tmux|RequestTTY force|LocalForward {short}/in {short}/out|ExitOnForwardFailure yes"
+        (tmp_path / "config").write_text(f"{login}|PermitLocalCommand yes|LocalCommand echo hello".replace("|", "\n"))
+        board.tool("ssh", f'exec {os.environ["LWSTUNE_SSH"]} -F {tmp_path}/config "$@"')
+        monkeypatch.setenv("LWSTUNE_SSH", str(board.folder / "bin" / "ssh"))
+        assert cli("run", "--no-learn", "--on", board.on, "--", "echo", "there").out == "there\n"
+        assert not os.listdir(short)
 
 
 def test_a_dask_worker_drives_a_board(phone, cli, store, tmp_path):

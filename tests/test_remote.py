@@ -47,6 +47,10 @@ def test_a_bad_target_starts_nothing(on):
         targets.check_target(on)
 
 
+def test_a_program_runs_on_one_target(cli):
+    assert "takes one target" in cli("run", "--on", "adb:a", "--on", "adb:b", "--", "true", status=2).err
+
+
 def test_a_missing_command_is_named(monkeypatch):
     monkeypatch.setenv("LWSTUNE_SSH", "no-such-ssh -p 2")
     with pytest.raises(CannotRun, match="no `no-such-ssh` command"):

@@ -34,6 +34,7 @@ class Finding:
     time_ratio: float | None = None
     yardstick_ratio: float | None = None
     name: str = ""  # the config_id, with a tag if others share it
+    on: str = ""  # the TARGET, or empty for this machine
 
     def __post_init__(self) -> None:
         self.name = self.name or self.config_id

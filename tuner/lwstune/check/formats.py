@@ -13,9 +13,14 @@ from lwstune.textfile import printable
 HEADINGS = ("config_id", "verdict", "code", "size", "time")
 
 
+def label(finding: Finding) -> str:
+    """Several targets have the same workloads, and perhaps the same model of device."""
+    return f"{finding.name} at {finding.on}" if finding.on else finding.name
+
+
 def cells(finding: Finding) -> list[str]:
     ratios = finding.code_ratio, finding.size_ratio, finding.time_ratio
-    return [finding.name, finding.verdict, *("-" if ratio is None else f"{ratio:.2f}x" for ratio in ratios)]
+    return [label(finding), finding.verdict, *("-" if ratio is None else f"{ratio:.2f}x" for ratio in ratios)]
 
 
 def summary(findings: Sequence[Finding]) -> str:
@@ -39,7 +44,7 @@ def as_junit(findings: Sequence[Finding]) -> str:
     )
     for finding in findings:
         case = ElementTree.SubElement(
-            suite, "testcase", classname=printable(finding.device.model), name=printable(finding.name)
+            suite, "testcase", classname=printable(finding.device.model), name=printable(label(finding))
         )
         notes = printable("\n".join(finding.notes))
         if finding.verdict in FAILING:
@@ -63,5 +68,6 @@ def as_markdown(findings: Sequence[Finding]) -> str:
     rows = [[*HEADINGS, "notes"], ["---"] * (len(HEADINGS) + 1)]
     for finding in sorted(findings, key=lambda finding: VERDICTS.index(finding.verdict)):
         rows.append([_markdown_text(cell) for cell in (*cells(finding), "; ".join(finding.notes))])
-    title = f"### lwstune check on {_markdown_text(findings[0].device.model)}: {summary(findings)}"
+    models = ", ".join(dict.fromkeys(finding.device.model for finding in findings))
+    title = f"### lwstune check on {_markdown_text(models)}: {summary(findings)}"
     return "\n".join([title, "", *(f"| {' | '.join(row)} |" for row in rows), ""])

@@ -40,7 +40,7 @@ def check(
         held: list[tuple[Finding, Doubt | None]] = []
         held_since, name = 0.0, namer(workloads)
         for index, workload in enumerate(workloads):
-            finding, doubt = Finding(workload.config_id, device.id, name=name(workload)), None
+            finding, doubt = Finding(workload.config_id, device.id, name=name(workload), on=device.on), None
             stored = find_baseline(store, device.id, workload, workloads, settings.any_device)
             if stored is None:
                 finding.report(

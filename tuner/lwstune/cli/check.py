@@ -26,7 +26,7 @@ def _report(findings: list["Finding"], as_json: bool, junit: Path | None, markdo
         output.print_table(formats.HEADINGS, map(formats.cells, findings), left=2)
         for finding in findings:
             for note in finding.notes:
-                output.say(f"{one_line(finding.name)}: {note}")
+                output.say(f"{one_line(formats.label(finding))}: {note}")
         output.say(formats.summary(findings))
     for path, render in ((junit, formats.as_junit), (markdown, formats.as_markdown)):
         if path:
@@ -87,7 +87,8 @@ def check(suites: tuple[str, ...], baseline: Path | None, db: str | None, device
                 mode, timeout=settings["timeout"], force=True, unchangeable_too=True, specialize=specialize
             )
             if baseline:
-                updates = (update_file(baseline, session, each, workloads, tuning, output.notify) for each in chosen)
+                kinds = {each.id: each for each in chosen}.values()  # identical devices have one baseline
+                updates = (update_file(baseline, session, each, workloads, tuning, output.notify) for each in kinds)
                 outcomes: Iterable[Outcome] = chain.from_iterable(updates)
             else:
                 outcomes = tune_at(

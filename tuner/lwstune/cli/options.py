@@ -37,6 +37,12 @@ class _Target(click.ParamType):  # type: ignore[type-arg]
         return check_target(value)
 
 
+def _only_target(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> str:
+    if len(set(given)) > 1:
+        raise click.BadParameter("this command takes one target; run it once for each")
+    return given[0] if given else ""
+
+
 class _File(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return super().convert(TEXT.convert(value, param, ctx), param, ctx)
@@ -55,7 +61,7 @@ device = click.option(
     help="An index or part of a name. Default: PYOPENCL_CTX, else the first GPU, else a CPU.",
 )
 _ON_HELP = "On another machine: ssh:[USER@]HOST or adb:[SERIAL]."
-on = click.option("--on", type=_Target(), callback=lambda _, __, given: given or "", help=_ON_HELP)
+on = click.option("--on", type=_Target(), multiple=True, callback=_only_target, help=_ON_HELP)
 on_each = click.option(  # with none, it gives the one that stands for this machine
     "--on",
     "targets",

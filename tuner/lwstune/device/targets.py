@@ -20,6 +20,8 @@ LEASE_S = 60  # a remote agent that hears nothing for so long takes the host to 
 # A program under `run` may tune. Given these, the C library would change or count the launches that are measured.
 _LIBRARY_SETTINGS = ("LWSTUNE_PLAN", "LWSTUNE_LEARN", "LWSTUNE_JOURNAL", "LWSTUNE_RECORD")
 _COPY_S = 300
+# As scp does. What the user's configuration sets up for a login would open ports, or fail our second connection.
+_NOT_A_LOGIN = "-oClearAllForwardings=yes", "-oRemoteCommand=none", "-oPermitLocalCommand=no"
 
 # These scripts hold nothing of the user's. Nor a quote, a backslash or a line break, so any login shell passes them on.
 _FIND_FOLDER = (
@@ -76,7 +78,10 @@ def shell_command(on: str, script: str) -> list[str]:
     if shutil.which(tool[0]) is None:
         package = "OpenSSH's client" if kind == "ssh" else "Android's platform tools"
         raise CannotRun(f"{on}: there is no `{tool[0]}` command; install {package}, or name the command in {setting}")
-    words = ["-T", name] if kind == "ssh" else [*(["-s", name] if name else []), "shell", "-T"]
+    if kind == "adb":
+        words = [*(["-s", name] if name else []), "shell", "-T"]
+    else:  # a client of another name may not know OpenSSH's options
+        words = [*_NOT_A_LOGIN * any(Path(word).name == "ssh" for word in tool), "-T", name]
     # Ctrl-C is ours to act on: the link must outlast it, to bring home what a program has learned.
     return ["/bin/sh", "-c", 'trap "" INT QUIT; exec "$@"', "sh", *tool, *words, f"exec sh -c '{_FIND_FOLDER}{script}'"]
 
