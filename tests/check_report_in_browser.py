@@ -255,6 +255,15 @@ def test_all_of_a_programs_device_time_is_accounted_for(show, store, small):
 
 
 @at_both_widths
+def test_a_sliver_that_is_left_alone_keeps_the_rest_from_100_percent(show, store):
+    said = recorded(store, "nearly", (stored(store, "big"), 0.9999), Part("tiny", "left", "it calls barrier", 0.0001))
+    assert ">99.9% of it gets a faster size" in said and "<0.1% in tiny" in said
+    page = show()
+    expect(page.locator("#overview .legend")).to_contain_text("saved by the change")
+    expect(page_of(page, "nearly").locator("#states b")).to_have_text([">99.9%", "<0.1%"])
+
+
+@at_both_widths
 def test_after_an_edit_the_pages_gain_is_the_commands(show, store):
     before = stored(store, "gone", code="a" * 32)
     assert "device time 4.00x" in recorded(store, "edited", (before, 1))
@@ -286,6 +295,18 @@ def test_launches_of_one_name_show_what_differs(show, store):
     notes = show().locator(".launch", has_text="twin").locator("small").all_inner_texts()
     assert sorted(note.split(" \u00b7 ")[1] for note in notes) == [
         f"built with -DN={n}, argument 1 is {value}" for n, value in [(1, 7), (1, 8), (2, 7)]
+    ]
+
+
+@at_both_widths
+def test_so_do_those_of_earlier_code_and_those_whose_integer_varies(show, store):
+    for day, code, scalars in (1, "a", ((0, 5),)), (2, "a", ()), (3, "b", ()):
+        stored(store, "twin", day=day, code=code * 32, arguments=("scalar 4",), scalars=scalars)
+    notes = show().locator(".launch", has_text="twin").locator("small").all_inner_texts()
+    assert sorted(note.split(" \u00b7 ")[1:] for note in notes) == [
+        ["argument 0 is 5, code aaaaaaaa", "for these integers only"],
+        ["argument 0 is any 4-byte value", "for code aaaaaaaa"],
+        ["argument 0 is any 4-byte value, code bbbbbbbb"],
     ]
 
 
@@ -349,7 +370,8 @@ def test_a_run_that_timed_only_some_kernels_says_so_and_yields_to_their_recordin
     expect(page.locator(".figures b").first).to_have_text("4.00x" if edited else "1.60x")
     page.locator("nav a", has_text="Run").click()
     expect(page.locator(".figures")).to_contain_text("4.00xin the launches that were timed")
-    expect(page.locator(".warning")).to_contain_text("20 launches, including all of 1 kernel")
+    expect(page.locator(".figures")).to_contain_text("by the times stored with the sizes")
+    expect(page.locator(".warning")).to_contain_text("20 launches, including every launch of small")
 
 
 @at_both_widths

@@ -82,7 +82,7 @@ function drawOverview() {
     return [name, `${count(device.faster)} of ${count(device.launches)}`, times(device.mean), times(device.most)];
   });
   const cards = element("div", { className: "cards" }, ...data.programs.map(programCard));
-  if (data.programs.length) byId("overview").append(element("h2", {}, "Programs"), cards);
+  if (data.programs.length) byId("overview").append(element("h2", {}, "Programs"), cardsLegend(), cards);
   if (!rows.length) return;
   const meaning = "A speed-up compares the tuned size with today's: the size that the program passes, or else the driver's choice.";
   const devices = element("div", { id: "devices" }, table(["device", "launches faster", "geometric mean", "largest"], rows));

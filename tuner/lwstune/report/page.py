@@ -30,10 +30,10 @@ def render(store: Store, histories: Sequence[History], noted: Sequence[Program])
     served = [(history, run) for history in histories for run in history.listed]
     by_device, namesakes = defaultdict(list), defaultdict(list)
     for _, run in served:
+        namesakes[run.tuning.config_id, run.tuning.device.kind].append(run.tuning)
         # A launch counts once, although its rows for earlier code and other drivers are served too.
         if run.standing != Standing.SERVED:
             by_device[str(run.tuning.device)].append(run.tuning)
-            namesakes[run.tuning.config_id, run.tuning.device.kind].append(run.tuning)
     numbers = {name: number for number, name in enumerate(by_device)}
     devices = [_device(name, tunings) for name, tunings in by_device.items()]
     name_of, rows = namer_of(histories), [run for _, run in served]
@@ -45,7 +45,8 @@ def render(store: Store, histories: Sequence[History], noted: Sequence[Program])
     for history, run in heapq.nlargest(MAX_LAUNCHES, served, key=lambda pair: pair[1].tuning.speedup):
         tuning = store.tuning(run.row_id, full=True) if room > 0 else run.tuning
         details = _tried(tuning) if room > 0 else {"leftOut": True}
-        apart = wording.apart(tuning, differing.get((tuning.config_id, tuning.device.kind), set()))
+        traits = differing.get((tuning.config_id, tuning.device.kind), set())
+        apart = wording.apart(tuning, traits - {"code"} if tuning.code[:8] in history.served_to(run) else traits)
         place = {"device": numbers[str(tuning.device)], "apart": printable(apart)}
         launches.append(_launch(history, run, name_of(tuning)) | details | place)
         room -= len(tuning.candidates)

@@ -3,6 +3,7 @@
 const SEEN = { recorded: "Recording", learning: "Run that learned", run: "Run" };
 const STATES = { changed: "changed", kept: "already at its best size", waiting: "not tuned yet", left: "left alone" };
 const MOST_BARS = 60;
+const MOST_NAMED = 3; // kernels in a sentence
 
 const swatch = (className) => element("i", { className });
 const launchCount = (number) => (number ? counted(number, "launch", "launches") : "");
@@ -28,10 +29,17 @@ function programCard(program) {
   return Object.assign(card, { className: "card", onclick: () => setTimeout(() => scrollTo(0, 0)) });
 }
 
+function cardsLegend() {
+  const words = { changed: "changed", saved: "saved by the change", ...STATES };
+  const drawn = Object.entries(words).filter(([state]) => data.programs.some(({ stories }) => stories[0].bar[state]));
+  return drawn.length ? legend(["Device time:"], ...drawn.map(([state, text]) => [swatch(state), text])) : "";
+}
+
 function figures(story) {
   const { run } = story;
   const which = story.isPartial ? "in the launches that were timed" : "in device time";
-  const found = [[story.gain || (story.states.changed ? "Not timed" : "No gain"), run ? `${which}, over this run` : `gain to expect ${which}`]];
+  const basis = run?.trials ? "the times of its trials" : "the times stored with the sizes";
+  const found = [[story.gain || (story.states.changed ? "Not timed" : "No gain"), run ? `${which} over this run${story.gain ? `, by ${basis}` : ""}` : `gain to expect ${which}`]];
   if (run?.wall_gain) found.push([times(run.wall_gain), "by the wall clock, with the new sizes on and off in turn"]);
   if (story.launches) found.push([count(story.launches), `${story.launches === 1 ? "launch" : "launches"}${run ? ` in ${seconds(run.seconds)}` : ""}`]);
   if (run?.trials) {
@@ -113,7 +121,8 @@ function programPage(program, story) {
   };
   const states = Object.entries(story.states).filter(([, share]) => share !== "untimed").map(([state, share]) => [swatch(state), element("b", {}, share), ` ${STATES[state]}`]);
   if (story.bar.saved) states.splice(1, 0, [swatch("saved"), "saved by the change"]);
-  const untimed = [story.run?.untimed && launchCount(story.run.untimed), story.untimedKernels && `all of ${counted(story.untimedKernels, "kernel")}`];
+  const never = story.untimedKernels.length > MOST_NAMED ? counted(story.untimedKernels.length, "kernel") : story.untimedKernels.join(", ");
+  const untimed = [story.run?.untimed && launchCount(story.run.untimed), never && `every launch of ${never.replaceAll("`", "'")}`];
   const cure = story.run ? " `lwstune optimize` times every launch." : "";
   const missing = untimed.some(Boolean) ? `Not timed, and so in no share: ${untimed.filter(Boolean).join(", including ")}.${cure}` : "";
   const learning = program.stories.find((each) => each.kind === "learning" && each !== story);

@@ -72,7 +72,7 @@ def _story(story: Story, link: Link) -> Json:
         "gain": f"{account.speedup:.2f}x" if account.having("changed") and account.is_timed else "",
         "launches": account.launches,
         "isPartial": account.is_partial,
-        "untimedKernels": len(kernels) - len(timed),
+        "untimedKernels": [printable(name) for name, group in kernels.items() if not account.parts[group[0]].share],
         "bar": _bar(account, range(len(account.parts))),
         "states": {state: account.percent(account.having(state)) for state in get_args(State) if account.having(state)},
         "kernels": table(by_share, lambda group: {"bar": _bar(account, group)}),

@@ -69,6 +69,12 @@ def options_and_integers(tuning: Tuning) -> str:
     return "; ".join(filter(None, [f"built with {' '.join(tuning.options)}" if tuning.options else "", integers]))
 
 
+def _any_of(argument: str) -> str:
+    """An argument whose value is no part of the key, from its text there."""
+    kind, _, size = argument.partition(" ")
+    return {"scalar": f"any {size}-byte value", "buffer": f"a buffer of {size} bytes"}.get(kind, argument)
+
+
 def _traits(tuning: Tuning) -> dict[str, str]:
     values, arguments = dict(tuning.scalars), enumerate(tuning.arguments)
     shared = " and ".join(f"{first}, {second} (at {offset})" for first, second, offset in tuning.sharing)
@@ -79,7 +85,7 @@ def _traits(tuning: Tuning) -> dict[str, str]:
         "global": f"global size {show(tuning.global_size)}",
         "own": f"your size {show(tuning.default_size)}" if tuning.default_size else "no size given",
         "offset": f"offset {show(tuning.global_offset)}" if tuning.global_offset else "no offset",
-        **{str(at): f"argument {at} is {values.get(at, kind)}" for at, kind in arguments},
+        **{str(at): f"argument {at} is {values.get(at, _any_of(kind))}" for at, kind in arguments},
         "sharing": f"arguments {shared} share memory" if shared else "no memory is shared",
         "checked": f"checked where {checked}" if checked else "",
         "guarded": "guarded" if tuning.guarded else "not guarded",

@@ -102,7 +102,10 @@ class Account:
     def percent(self, parts: Iterable[int]) -> str:
         """Of the parts at these positions together."""
         parts = list(parts)
-        if tenths := sum(self.tenths[at] for at in parts):
+        tenths = sum(self.tenths[at] for at in parts)
+        if tenths == 1000 and any(self.parts[at].share for at in set(range(len(self.parts))).difference(parts)):
+            return ">99.9%"
+        if tenths:
             return f"{tenths / 10:g}%"
         return "<0.1%" if any(self.parts[at].share for at in parts) else "untimed" if parts else "0%"
 
