@@ -9,7 +9,7 @@ from lwstune.store import plan_file
 from lwstune.workload.key import code_of
 
 APP = sys.executable, observant_app.__file__
-GENEROUS = {"LWSTUNE_ALLOWANCE_MS": "600000"}
+GENEROUS = {"LWSTUNE_ALLOWANCE_MS": "6000000"}
 
 
 def settings(queue, folder):

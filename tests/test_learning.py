@@ -33,7 +33,9 @@ LEARNED = [
     "never_waits",
     "reference_counts",
     "forks",
+    "large_buffer",
 ]
+RACING = "in_place_shift", "large_shift"
 # It launches until the library has settled a site, which takes as long as the machine makes it take.
 UNTIL_SETTLED = """
 import glob, os, sys, time
@@ -62,7 +64,7 @@ def live_rows(db):
 def alone():
     return dict(
         line.split(" ", 1)
-        for line in subprocess.check_output([*APP, *LEARNED, "in_place_shift"], text=True, timeout=120).splitlines()
+        for line in subprocess.check_output([*APP, *LEARNED, *RACING], text=True, timeout=120).splitlines()
     )
 
 
@@ -87,10 +89,9 @@ def test_the_program_cannot_tell(scenario, alone, learning, tmp_path):
     assert results and all(result.result != "differs" and len(result.entrants) > 3 for result in results)
 
 
-def test_a_race_is_found_before_any_launch_is_changed(alone, learning, tmp_path):
-    assert (
-        subprocess.check_output([*APP, "in_place_shift"], env=learning, text=True).split()[1] == alone["in_place_shift"]
-    )
+@pytest.mark.parametrize("scenario", RACING)
+def test_a_race_is_found_before_any_launch_is_changed(scenario, alone, learning, tmp_path):
+    assert subprocess.check_output([*APP, scenario], env=learning, text=True, timeout=120).split()[1] == alone[scenario]
     assert [result.result for result in learned.read_folder(tmp_path / "home")] == ["differs"]
 
 

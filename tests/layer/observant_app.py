@@ -207,6 +207,20 @@ def in_place_shift():
     return app.digest(values)
 
 
+def large_buffer(name="add"):
+    """The device compares these."""
+    app = App()
+    values = app.buffer((1 << 24) + 3)
+    kernel = app.kernel(name, *[values] * (1 + (name == "shift")))
+    for _ in range(STEPS):
+        cl.enqueue_nd_range_kernel(app.queue, kernel, GLOBAL, (64, 1)).wait()
+    return app.digest(values)
+
+
+def large_shift():
+    return large_buffer("shift")
+
+
 if __name__ == "__main__":
     for name in sys.argv[1:]:
         print(name, globals()[name]())

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/queries.h"
+#include "learn/comparer.h"
 #include "tracking/objects.h"
 
 // An argument that is given scratch memory. Those that overlap form a group, and overlap there in the same way.
@@ -21,7 +22,9 @@ struct Check {
     Finding problem; // AGREE if there was none in sending it
     unsigned runs, rejected;
     size_t bytes;
-    uint8_t *outputs;          // of one run after another
+    bool is_large; // and of buffers only, so that the device may compare
+    Comparer comparer;
+    uint8_t *outputs;          // or else those of one run after another
     Text commands;             // the events of all that was sent
     size_t launches[MAX_RUNS]; // how many there were after each run's launch, or 0
     size_t count;
@@ -98,11 +101,19 @@ Check *check_new(const Situation *situation) {
             return NULL;
         }
     }
+    check->is_large = comparer_repays(situation->code->limits.device, check->bytes);
+    for (size_t i = 0; i < check->count; i++) {
+        check->is_large &= !is_image(&check->copies[i]);
+    }
     return check;
 }
 
 int64_t check_bytes(const Check *check) {
     return (int64_t)check->bytes;
+}
+
+int64_t check_copying_ns(const Check *check) {
+    return (int64_t)check->bytes / (check->is_large ? 30 : 3);
 }
 
 static Handle image_like(Handle context, Copy *copy) {
@@ -143,7 +154,7 @@ static bool make_scratch(Check *check, Handle context) {
             return false;
         }
     }
-    return (check->outputs = malloc(check->runs * check->bytes + 1));
+    return check->comparer.kernel || (check->outputs = malloc(check->runs * check->bytes + 1));
 }
 
 // A kernel object of our own, since other threads may be launching the program's.
@@ -207,6 +218,20 @@ static bool read_out(Check *check, Detour *detour, uint8_t *output) {
     return is_sent;
 }
 
+static bool compare_on_device(Check *check, Detour *detour, unsigned run) {
+    bool is_sent = true;
+    size_t start = 0;
+    Handle done = NULL;
+    for (const Copy *copy = check->copies; is_sent && copy < check->copies + check->count; start += copy++->bytes) {
+        if (copy->memory) {
+            cl_int status = comparer_add(&check->comparer, detour, copy->memory, start, copy->bytes, run == 0, &done);
+            is_sent = step(check, detour, status, &done);
+        }
+    }
+    return is_sent &&
+           (run + 1 < check->runs || step(check, detour, comparer_read(&check->comparer, detour, &done), &done));
+}
+
 // Each bit of `piece` chooses a half along one axis. False if that half is empty.
 static bool find_piece(const Launch *launch, Run run, unsigned piece, size_t *offset, size_t *global) {
     for (cl_uint axis = 0; axis < launch->dimensions; axis++) {
@@ -251,7 +276,8 @@ static Finding send_runs(Check *check, Detour *detour, Handle kernel, const Run 
             return RUN_REJECTED;
         }
         check->launches[i] = runs[i].is_reversed ? 0 : command_count(check);
-        if (!read_out(check, detour, check->outputs + i * check->bytes)) {
+        if (check->outputs ? !read_out(check, detour, check->outputs + i * check->bytes)
+                           : !compare_on_device(check, detour, i)) {
             return NO_COPIES;
         }
     }
@@ -261,6 +287,9 @@ static Finding send_runs(Check *check, Detour *detour, Handle kernel, const Run 
 void check_send(Check *check, Detour *detour, const Kernel *kernel, const Run *runs, unsigned count) {
     check->runs = count;
     Handle context = query_handle(driver.clGetCommandQueueInfo, detour->queue, CL_QUEUE_CONTEXT);
+    if (check->is_large) {
+        comparer_begin(&check->comparer, detour, check->bytes);
+    }
     Handle ours = make_scratch(check, context) ? kernel_on_scratch(check, kernel) : NULL;
     check->problem = ours ? send_runs(check, detour, ours, runs) : NO_COPIES;
     if (ours) {
@@ -269,6 +298,9 @@ void check_send(Check *check, Detour *detour, const Kernel *kernel, const Run *r
 }
 
 static Finding compare(const Check *check) {
+    if (!check->outputs) {
+        return check->comparer.found.differs ? DISAGREE : check->comparer.found.is_varied ? AGREE : AGREE_ON_BLANK;
+    }
     for (unsigned i = 1; i < check->runs; i++) {
         if (memcmp(check->outputs, check->outputs + i * check->bytes, check->bytes) != 0) {
             return DISAGREE;
@@ -316,6 +348,7 @@ void check_free(Check *check) {
             driver.clReleaseMemObject(copy->memory);
         }
     }
+    comparer_free(&check->comparer);
     free(check->outputs);
     free(check);
 }

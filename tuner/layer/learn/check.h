@@ -26,6 +26,8 @@ typedef struct Check Check;
 Check *check_new(const Situation *situation);
 // For each run.
 int64_t check_bytes(const Check *check);
+// What copying and comparing those is thought to take.
+int64_t check_copying_ns(const Check *check);
 // The first run is the reference. The program's memory is only read.
 void check_send(Check *check, Detour *detour, const Kernel *kernel, const Run *runs, unsigned count);
 

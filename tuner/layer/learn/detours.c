@@ -6,12 +6,17 @@
 #include "learn/gates.h"
 #include "tracking/settings.h"
 
+// What we hold for one of the program's queues.
+typedef struct {
+    Handle queue, program;
+} Ours;
+
 // One of the program's.
 typedef struct Queue {
     struct Queue *next;
     Handle handle;
     long references;
-    Handle ours;
+    Ours ours;
     bool is_in_use;
 } Queue;
 
@@ -32,8 +37,19 @@ static Handle add(Handle handle) {
     return handle;
 }
 
+// Returns whether there was anything.
+static bool release(Ours ours) {
+    if (ours.program) {
+        driver.clReleaseProgram(ours.program);
+    }
+    if (ours.queue) {
+        driver.clReleaseCommandQueue(ours.queue);
+    }
+    return ours.program || ours.queue;
+}
+
 void detours_note_queue(Handle handle, int references_added) {
-    Handle ours = NULL;
+    Ours ours = {0};
     lock();
     Queue *queue = table_find(&by_handle, HANDLE_KEY(handle));
     if (queue && (queue->references += references_added) == 0) {
@@ -46,18 +62,16 @@ void detours_note_queue(Handle handle, int references_added) {
         table_remove(&by_handle, HANDLE_KEY(handle));
     }
     unlock();
-    if (ours) {
-        driver.clReleaseCommandQueue(ours);
-    }
+    release(ours);
 }
 
-static Handle take_idle(void) {
-    Handle ours = NULL;
+static Ours take_idle(void) {
+    Ours ours = {0};
     lock();
-    for (Queue *queue = queues; queue && !ours; queue = queue->next) {
+    for (Queue *queue = queues; queue && !ours.queue && !ours.program; queue = queue->next) {
         if (!queue->is_in_use) {
             ours = queue->ours;
-            queue->ours = NULL;
+            queue->ours = (Ours){0};
         }
     }
     unlock();
@@ -65,8 +79,7 @@ static Handle take_idle(void) {
 }
 
 void detours_release_idle(void) {
-    for (Handle ours = take_idle(); ours; ours = take_idle()) {
-        driver.clReleaseCommandQueue(ours);
+    while (release(take_idle())) {
     }
 }
 
@@ -77,7 +90,7 @@ static cl_ulong properties_of(Handle queue) {
 }
 
 // The closed gate keeps other users of this entry away.
-static void find_our_queue(Detour *detour) {
+static void find_queue(Detour *detour, bool theirs_profiles) {
     Handle theirs = detour->launch->queue;
     lock();
     Queue *entry = detour->entry = table_find(&by_handle, HANDLE_KEY(theirs));
@@ -85,12 +98,15 @@ static void find_our_queue(Detour *detour) {
         entry->is_in_use = true;
     }
     unlock();
-    if (entry && !entry->ours) {
+    if (theirs_profiles) {
+        return;
+    }
+    if (entry && !entry->ours.queue) {
         Handle context = query_handle(driver.clGetCommandQueueInfo, theirs, CL_QUEUE_CONTEXT);
         Handle device = query_handle(driver.clGetCommandQueueInfo, theirs, CL_QUEUE_DEVICE);
-        entry->ours = driver.clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, NULL);
+        entry->ours.queue = driver.clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, NULL);
     }
-    detour->queue = entry ? entry->ours : NULL;
+    detour->queue = entry ? entry->ours.queue : NULL;
 }
 
 bool detour_begin(Detour *detour, const Launch *launch) {
@@ -102,8 +118,8 @@ bool detour_begin(Detour *detour, const Launch *launch) {
     // Out of order, a marker may wait for more than the launch would: perhaps for what the program does only after it.
     if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE && user_events_are_pending()) {
         detour->queue = NULL;
-    } else if (!(properties & CL_QUEUE_PROFILING_ENABLE)) {
-        find_our_queue(detour);
+    } else {
+        find_queue(detour, properties & CL_QUEUE_PROFILING_ENABLE);
     }
     if (detour->queue &&
         !driver.clEnqueueMarkerWithWaitList(launch->queue, launch->wait_count, launch->wait_list, &detour->last)) {
@@ -120,6 +136,10 @@ bool detour_step(Detour *detour, cl_int status, const Handle *event) {
         detour->last = *event;
     }
     return status == CL_SUCCESS;
+}
+
+Handle *detour_program(const Detour *detour) {
+    return detour->entry ? &detour->entry->ours.program : NULL;
 }
 
 // A flush may call the program back, so it comes when all is in place.

@@ -17,6 +17,8 @@ typedef enum { SENT, UNAVAILABLE, REJECTED } Sending;
 bool detour_begin(Detour *detour, const Launch *launch);
 // Takes over the event of a command that waited for `last`. Returns whether `status` is success.
 bool detour_step(Detour *detour, cl_int status, const Handle *event);
+// A place for one program of ours, which is released with our queue. NULL if there is none.
+Handle *detour_program(const Detour *detour);
 // The caller gets the reference to `last`. The program's next command must wait for it.
 void detour_end(Detour *detour);
 // Enqueues a launch so that it is timed by `*timed`, and the program gets the event that it would expect.

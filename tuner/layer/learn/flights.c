@@ -63,7 +63,9 @@ void flight_book(Flight *flight, int64_t estimate_ns) {
 
 void flight_depart(Flight *flight, int64_t host_ns) {
     lock();
-    charge(flight->site, host_ns);
+    // Making a queue, or building the comparer, is no one site's cost.
+    flight->site->race.net_cost_ns += host_ns < MILLISECONDS(2) ? host_ns : MILLISECONDS(2);
+    ledger_add(&ledger->spent_ns, host_ns);
     *end = flight;
     end = &flight->next;
     unlock();

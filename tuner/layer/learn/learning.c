@@ -16,7 +16,7 @@
 #include "tracking/settings.h"
 
 // A program that is so many launches of a site ahead of its results is held back; once it was, by fewer.
-enum { FAR_AHEAD = 16, AHEAD = 3, MAX_EARLY_QUESTIONS = 256 };
+enum { FAR_AHEAD = 16, AHEAD = 3, MAX_EARLY_QUESTIONS = 256, LOOKED_UP_EVERY = 17 };
 static const int64_t QUESTION_NS = MILLISECONDS(50);
 
 static pid_t learner; // a forked child leaves the notes to its parent
@@ -57,7 +57,7 @@ static void choose(Served *served, Site *site, Outcome why_not, unsigned *stamp)
     }
     if (race) {
         site->launches++;
-        served->own_ns = (int64_t)race->own_ns;
+        served->own_ns = served->code->lessons->own_ns = (int64_t)race->own_ns;
         race->used_ns += served->own_ns;
     }
 }
@@ -66,7 +66,7 @@ static void choose(Served *served, Site *site, Outcome why_not, unsigned *stamp)
 // some time, or whose times are slow to come.
 static void ask_if_due(const Served *served, const Site *site) {
     const Device *device = served->code->limits.device;
-    if (served->code->verdict.found || served->code->is_asked) {
+    if (served->code->verdict.found || served->code->is_urgent) {
         return;
     }
     bool may_repay = site->race.used_ns + settings.allowance_ns / 10 >= 2 * QUESTION_NS ||
@@ -101,6 +101,19 @@ static bool is_for_learning(Served *served) {
            lessons_of(code, situation->kernel);
 }
 
+// A kernel that must be left alone is only timed for the summary, for which a sample of its launches will do.
+static bool is_passed_over(Served *served) {
+    const Code *code = served->code;
+    Lessons *lessons = code ? code->lessons : NULL;
+    if (!lessons || !lessons->own_ns || !code->verdict.found || is_blind(code->verdict) || code->planned ||
+        ++lessons->launches % LOOKED_UP_EVERY == 0) {
+        return false;
+    }
+    served->choice.outcome = code->limits.required.axes[0] ? REQUIRED_SIZE : NO_WARRANT;
+    served->own_ns = lessons->own_ns;
+    return true;
+}
+
 cl_int learn_launch(const Launch *launch) {
     flights_land(false);
     Served served;
@@ -110,7 +123,7 @@ cl_int learn_launch(const Launch *launch) {
     Trial trial = {0};
     Site *site = NULL;
     int64_t pause_ns = 0;
-    if (is_for_learning(&served)) {
+    if (!is_passed_over(&served) && is_for_learning(&served)) {
         Outcome why_not = UNFINISHED;
         site = site_of(&served, &why_not);
         if (site && !race_is_over(&site->race)) {

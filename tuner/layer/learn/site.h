@@ -10,6 +10,8 @@ typedef struct Lessons {
     bool has_notes;
     bool stays_on_its_queue; // it prints, or launches kernels itself, and a detour could change their order
     bool is_source_saved;
+    unsigned launches;          // without a warrant,
+    int64_t own_ns;             // and the time of the last whose site was looked up
     Size winner, winner_global; // of the site that settled last
 } Lessons;
 
@@ -26,6 +28,7 @@ typedef struct Site {
     uint64_t launches;
     uint64_t resting_until; // the launch before which nothing is tried
     int64_t copied_bytes;   // by each run of a check, once that is known
+    int64_t copying_ns;
     int flights;
     unsigned launches_ahead; // since it began to wait for those
     bool is_paced;           // the program has been seen to run far ahead of the device

@@ -14,7 +14,6 @@
 static const int64_t DETOUR_NS = MICROSECONDS(20), CHECK_NS = MICROSECONDS(500);
 // A site has no race until it has taken this long, since most that are launched a few times never come again.
 static const int64_t HOT_NS = MICROSECONDS(500);
-enum { COPIED_BYTES_IN_NS = 3 };
 
 // A CPU's compiler makes other instructions for other sizes, which may round otherwise.
 static bool checks_each_size(const Site *site) {
@@ -103,7 +102,7 @@ static int64_t plan_check(Trial *trial, Flight *flight, unsigned entrant, const 
         return -1;
     }
     plan_runs(trial, flight, entrant);
-    int64_t run_ns = (int64_t)site->race.leader_ns + site->copied_bytes / COPIED_BYTES_IN_NS;
+    int64_t run_ns = (int64_t)site->race.leader_ns + site->copying_ns;
     int64_t ns = CHECK_NS + flight->run_count * run_ns + flight->compiles * compile_ns;
     if (site->copied_bytes && !is_affordable(site, ns)) {
         return -1;
@@ -113,7 +112,8 @@ static int64_t plan_check(Trial *trial, Flight *flight, unsigned entrant, const 
         race_give_up(&site->race, UNCHECKABLE);
         return -1;
     }
-    ns += site->copied_bytes ? 0 : flight->run_count * check_bytes(flight->check) / COPIED_BYTES_IN_NS;
+    ns += site->copied_bytes ? 0 : flight->run_count * check_copying_ns(flight->check);
+    site->copying_ns = check_copying_ns(flight->check);
     site->copied_bytes = check_bytes(flight->check) + 1;
     return ns;
 }

@@ -34,6 +34,7 @@ void answer_ask(Code *code, const Kernel *kernel, bool recurs) {
         return;
     }
     code->is_asked = true;
+    code->is_urgent = recurs;
     code->polled_at_ns = code->asked_at_ns = now_ns();
     asked_last = code;
     Text path = {0}, json = {0};

@@ -16,6 +16,7 @@ typedef struct Code {
     Digest name;       // of its answer and its notes, if the library has any
     bool is_explained; // the journal has why it is not blind
     bool is_asked;     // see answers.h
+    bool is_urgent;    // it was asked about as one that recurs
     int64_t asked_at_ns, polled_at_ns;
     struct Lessons *lessons;
 } Code;

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from lwstune.capture import ledger, native
@@ -79,8 +80,7 @@ class Attendant:
         ledger.start(self._journal)
 
     def _attend(self) -> None:
-        # Where processors are few, storing takes them from the program; elsewhere it is best done before the end.
-        due = time.monotonic() + (1 if self._has_spare_processors else _STORE_EVERY_S)
+        began = stored_at = time.monotonic()
         storing: threading.Thread | None = None
         with suppress(OSError):
             if self._learns and self._has_spare_processors and not os.listdir(self._answers):
@@ -89,10 +89,12 @@ class Attendant:
             with suppress(OSError):
                 if any("." not in name for name in os.listdir(self._journal / "questions")):
                     self._call_judge()
-            if time.monotonic() > due and not (storing and storing.is_alive()):
+            # Where processors are few, storing takes them from the program. Elsewhere it should be done by the end.
+            every = min(0.3 + (stored_at - began) / 20, _STORE_EVERY_S) if self._has_spare_processors else _STORE_EVERY_S
+            if time.monotonic() > stored_at + every and not (storing and storing.is_alive()):
                 storing = threading.Thread(target=self._store, daemon=True)
                 storing.start()
-                due = time.monotonic() + _STORE_EVERY_S
+                stored_at = time.monotonic()
         if storing:
             storing.join()
 
@@ -134,19 +136,17 @@ class Attendant:
         from lwstune.store import warrants
         from lwstune.store.database import open_store
 
-        results, proven = [], []
+        results, proven, source_in = [], [], cache(learned.source_in)
         for path in files:
             with suppress(InputError):  # what was damaged in the cache is learned again
                 if path.suffix:
                     result = learned.read_result(path)
-                    learned.source_in(self._home, result.code, result.options)
+                    source_in(self._home, result.code, result.options)
                     results.append(result)
-                elif (
-                    verdict := verdicts.remembered(subject := judge.read_question(path).subject)
-                ) and verdict.group_blind:
-                    proven.append(
-                        (subject, learned.source_in(self._journal, subject.code, subject.options).text, verdict)
-                    )
+                    continue
+                subject = judge.read_question(path).subject
+                if (verdict := verdicts.remembered(subject)) and verdict.group_blind:
+                    proven.append((subject, source_in(self._journal, subject.code, subject.options).text, verdict))
         if results or proven:
             with open_store(self._database, create=True, wait_s=LOCK_WAIT_S) as store, store.writing():
                 for kernel in proven:
