@@ -7,7 +7,7 @@ Device time comes from stopwatch.c, a layer beneath lwstune's, so it needs a loa
 from other runs, without the stopwatch. Runs before and after alternate, and each figure is a median,
 but for the one run under `lwstune run`. The gain in wall time is the median over pairs of runs, with its 95% interval.
 With --specialize, device time is that of a long run, with every variant built (LWSTUNE_VARIANTS=now). Wall time is
-that of the command as it is, which gets only the variants that repay their builds. The same plan is also run with
+that of the command as it is, which gets only each variant once it is built. The same plan is also run with
 LWSTUNE_VARIANTS=0, which gives the gain from sizes alone. The first run with the plan has empty driver caches, as
 has the run beside it.
 """

@@ -199,14 +199,11 @@ def test_check_fails_a_stored_variant_that_is_wrong(queue, store, cli, tmp_path)
     assert finding["verdict"] == "wrong_output" and "variant (padding): element 0" in str(finding["notes"])
 
 
-@pytest.mark.parametrize(("has_source", "repaid", "gain"), [(True, 2, "1.33x"), (True, 1, ""), (False, 2, "")])
-def test_the_expected_gain_counts_only_the_launches_that_run_a_variant(
-    queue, store, tmp_path, has_source, repaid, gain
-):
+@pytest.mark.parametrize(("has_source", "gain"), [(True, "2.00x"), (False, "")])
+def test_the_expected_gain_counts_only_a_variant_that_a_run_gets(queue, store, tmp_path, has_source, gain):
     tuning, source = with_made_up_variant(queue, suite(tmp_path)[0], Recipe(padding=True), (16,))
     store.merge([replace(tuning, default_time_ns=tuning.time_ns), *[source] * has_source])
-    launches = repaid * tuning.stored_variant.launches_to_repay()
-    part = dataclasses.replace(part_for(tuning, "waiting", ""), share=1, launches=launches)
+    part = dataclasses.replace(part_for(tuning, "waiting", ""), share=1, launches=100)
     said, *_ = report_program(store.path, "app", [tuning.device], [part])
     assert (f"{gain}; 100% of it gets a faster size or variant" if gain else "no gain is expected") in said
 

@@ -18,7 +18,7 @@ import lwstune
 from layer import variant_app as app
 from lwstune.capture import native
 from lwstune.capture.summary import read_summary
-from lwstune.opencl import site_variants
+from lwstune.opencl import site_variants, variant_cache
 from lwstune.opencl.overlaps import are_disjoint
 from lwstune.opencl.programs import BuildError, CompileContext
 from lwstune.opencl.site_sizes import SiteSizes
@@ -95,11 +95,10 @@ def test_kernel_checks_the_conditions_at_each_launch(queue, db, stored, launch, 
     assert not launch(kernel_for(queue, db))
 
 
-def test_kernel_builds_in_the_background_once_that_is_repaid(queue, db, stored, launch):
-    stored(build_ns=50_000_000, plain_time_ns=100_001_000, time_ns=1000)
+def test_kernel_builds_in_the_background_from_the_first_launch(queue, db, stored, launch):
+    stored()
     kernel = kernel_for(queue, db)
-    assert [launch(kernel) for _ in range(3)] == [False] * 3
-    assert "after 1 more launches" in why_not(kernel, queue)
+    assert "from its first launch" in why_not(kernel, queue)
     launch(kernel)
     for thread in threading.enumerate():
         if thread.name == "lwstune-build":
@@ -202,8 +201,8 @@ def c_app(tmp_path_factory):
     return compile_c(program, HERE / "repeat.c", "-Wl,--no-as-needed", "-lOpenCL")
 
 
-def test_the_library_builds_in_the_background_once_that_is_repaid(c_app, stored, store, tmp_path):
-    stored(build_ns=5000, plain_time_ns=2000, time_ns=1000)
+def test_the_library_builds_in_the_background_and_keeps_the_binary(c_app, stored, store, tmp_path):
+    stored()
     (row,) = plan.plan_rows(store)
     unbuildable = row._replace(variant=type(row.variant)("#error no\n", row.variant.disjoint))
     outputs = {}
@@ -219,10 +218,14 @@ def test_the_library_builds_in_the_background_once_that_is_repaid(c_app, stored,
         assert outputs.setdefault(before + after, done.stdout) == done.stdout
         return read_summary(folder).changed
 
-    assert changed(row, 4, 1) == 0  # it ends as the build begins
-    assert changed(row, 5, 3, LWSTUNE_VARIANTS="0") == 0
-    assert changed(row, 5, 3) == 3
-    assert changed(unbuildable, 5, 3) == 0
+    assert changed(row, 1, 7, LWSTUNE_VARIANTS="0") == 0
+    assert changed(row, 1, 7) == 7
+    assert changed(row, 1, 7) == 8
+    (binary,) = variant_cache.folder().iterdir()
+    binary.write_bytes(binary.read_bytes()[:-9] + b"truncated")
+    assert changed(row, 1, 7) == 7
+    assert changed(row, 1, 7, XDG_CACHE_HOME=str(binary)) == 7  # a file, where nothing can be kept
+    assert changed(unbuildable, 1, 7) == 0
 
 
 @pytest.fixture(scope="module")
@@ -234,9 +237,9 @@ def awkward_parts(tmp_path_factory):
 
 @pytest.fixture
 def run_awkward(awkward_parts, stored, store, tmp_path):
-    """Gives the output and the number of changed launches. The second launch repays the variant's build."""
+    """Gives the output and the number of changed launches."""
     program, driver = awkward_parts
-    stored(build_ns=2000)
+    stored()
     (tmp_path / "plan").write_bytes(plan_file.encode(plan.plan_rows(store)))
 
     def run(way, **settings):
@@ -252,7 +255,7 @@ def run_awkward(awkward_parts, stored, store, tmp_path):
 
 @pytest.mark.parametrize("first_to_use_opencl", ["main", "worker"])
 def test_a_program_may_end_during_a_build_that_another_thread_began(run_awkward, first_to_use_opencl):
-    assert run_awkward(first_to_use_opencl)[1] == (first_to_use_opencl == "worker")  # which builds in its launch
+    assert run_awkward(first_to_use_opencl)[1] == 2 * (first_to_use_opencl == "worker")  # which builds in its launch
 
 
 def test_no_variant_runs_on_arguments_that_an_extension_has_replaced(run_awkward):
@@ -264,7 +267,8 @@ def test_a_call_looks_its_launch_up_once(queue, db, stored, launch, monkeypatch)
     stored()
     kernel, recalled, recall = kernel_for(queue, db), [], SiteSizes.recall
     monkeypatch.setattr(SiteSizes, "recall", lambda *args: recalled.append(args) or recall(*args))
-    assert not launch(kernel) and len(recalled) == 1
+    launch(kernel, "other integer")
+    assert len(recalled) == 1
 
 
 ENDING = """

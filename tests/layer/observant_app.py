@@ -212,7 +212,7 @@ def large_buffer(name="add"):
     app = App()
     values = app.buffer((1 << 24) + 3)
     kernel = app.kernel(name, *[values] * (1 + (name == "shift")))
-    for _ in range(STEPS):
+    for _ in range(10 * STEPS):
         cl.enqueue_nd_range_kernel(app.queue, kernel, GLOBAL, (64, 1)).wait()
     return app.digest(values)
 

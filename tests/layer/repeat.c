@@ -44,7 +44,7 @@ int main(int count, char **words) {
     }
     clSetKernelArg(kernel, 2, sizeof(cl_int), &(cl_int){5});
     clSetKernelArg(kernel, 3, sizeof(cl_float), &(cl_float){2});
-    int before = atoi(words[2]), all = before + atoi(words[3]), threads = 0;
+    int before = atoi(words[2]), all = before + atoi(words[3]), threads = thread_count();
     for (int i = 0; i < all; i++) {
         while (i == before && thread_count() > threads) {
             usleep(1000);
@@ -52,7 +52,6 @@ int main(int count, char **words) {
         if (clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){N}, NULL, 0, NULL, NULL) || clFinish(queue)) {
             return 1;
         }
-        threads = i ? threads : thread_count();
     }
     unsigned sum = 0;
     clEnqueueReadBuffer(queue, buffers[0], CL_TRUE, 0, sizeof values, values, 0, NULL, NULL);

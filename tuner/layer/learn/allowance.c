@@ -7,7 +7,7 @@
 #include "common/clock.h"
 #include "tracking/settings.h"
 
-enum { PERCENT_OF_WALL_TIME = 3 };
+enum { PERCENT_OF_WALL_TIME = 3, PERCENT_WITH_VARIANTS = 10 };
 
 static Ledger own;
 Ledger *ledger = &own;
@@ -32,6 +32,7 @@ int64_t allowance_left(const Device *device) {
         int64_t judging = ledger->processor_ns[0] + ledger->processor_ns[1];
         ledger->judging_ns = judging / (device->compute_units ? device->compute_units : 1);
     }
-    int64_t granted = settings.allowance_ns + (now_ns() - ledger->start_ns) / 100 * PERCENT_OF_WALL_TIME;
+    int64_t percent = settings.specialize ? PERCENT_WITH_VARIANTS : PERCENT_OF_WALL_TIME;
+    int64_t granted = settings.allowance_ns + (now_ns() - ledger->start_ns) / 100 * percent;
     return granted - granted / 10 + ledger->saved_ns / 2 - ledger->spent_ns - ledger->judging_ns;
 }

@@ -6,6 +6,7 @@
 typedef struct {
     Size global;
     Limits limits;
+    const Plan *offer; // of variants, once they are raced
 } Field;
 
 // Each adds up to `count` sizes to the `known` ones in `sizes`, and returns how many there are then. The first known

@@ -5,6 +5,7 @@
 
 #include "common/queries.h"
 #include "learn/comparer.h"
+#include "learn/noise.h"
 #include "tracking/objects.h"
 
 // An argument that is given scratch memory. Those that overlap form a group, and overlap there in the same way.
@@ -16,11 +17,14 @@ typedef struct Copy {
     Span whole;         // in the first member: what the group covers,
     Handle memory;      // its scratch memory,
     size_t bytes;       // and how much that is when it is read
+    char noise;         // its mark, or 0
+    bool is_input;      // it is never written, and has scratch memory only for its noise
 } Copy;
 
 struct Check {
     Finding problem; // AGREE if there was none in sending it
     unsigned runs, rejected;
+    const char *noise;
     size_t bytes;
     bool is_large; // and of buffers only, so that the device may compare
     Comparer comparer;
@@ -78,7 +82,11 @@ static bool add_group(Check *check, Copy *waiting, size_t count, Copy *written) 
     return true;
 }
 
-Check *check_new(const Situation *situation) {
+static char noise_for(const Check *check, cl_uint position) {
+    return (char)(position < strlen(check->noise) && check->noise[position] != '-' ? check->noise[position] : 0);
+}
+
+Check *check_new(const Situation *situation, const char *noise) {
     const Kernel *kernel = situation->kernel;
     Verdict verdict = situation->code->verdict;
     const char *access = verdict.plan->strings + verdict.found->access;
@@ -88,15 +96,20 @@ Check *check_new(const Situation *situation) {
         return NULL;
     }
     Copy *waiting = check->copies + room;
+    check->noise = noise;
     for (cl_uint i = 0; i < room; i++) {
         Kind kind = situation->signatures[i].kind;
         Handle handle = argument_handle(&kernel->arguments[i]);
         if ((kind == BUFFER || kind == IMAGE) && access[i] != '-') {
-            waiting[count++] = (Copy){.position = i, .real = handle, .object = *object_find(handle)};
+            waiting[count++] = (Copy){.position = i,
+                                      .real = handle,
+                                      .object = *object_find(handle),
+                                      .noise = noise_for(check, i),
+                                      .is_input = !access_writes(access[i])};
         }
     }
     for (Copy *each = waiting; each < waiting + count; each++) {
-        if (each->real && access_writes(access[each->position]) && !add_group(check, waiting, count, each)) {
+        if (each->real && (!each->is_input || each->noise) && !add_group(check, waiting, count, each)) {
             free(check);
             return NULL;
         }
@@ -143,6 +156,7 @@ static bool make_scratch(Check *check, Handle context) {
             copy->bytes = copy->whole.length;
             copy->memory = is_image(copy) ? image_like(context, copy)
                                           : driver.clCreateBuffer(context, CL_MEM_READ_WRITE, copy->bytes, NULL, NULL);
+            copy->bytes = copy->is_input ? 0 : copy->bytes;
             check->bytes += copy->bytes;
         }
         Handle memory = copy->group->memory;
@@ -158,9 +172,17 @@ static bool make_scratch(Check *check, Handle context) {
 }
 
 // A kernel object of our own, since other threads may be launching the program's.
-static Handle kernel_on_scratch(const Check *check, const Kernel *kernel) {
-    Handle ours = driver.clCreateKernel(kernel->program, kernel->name, NULL);
+static Handle kernel_on_scratch(const Check *check, const Kernel *kernel, const Run *run) {
+    Handle ours = run->program ? driver.clCreateKernel(run->program, VARIANT_KERNEL, NULL)
+                               : driver.clCreateKernel(kernel->program, kernel->name, NULL);
     bool is_set = ours && kernel_copy_arguments(kernel, ours);
+    const char *kinds = kernel->code->kinds;
+    for (cl_uint i = 0; is_set && kinds && i < kernel->argument_count; i++) {
+        if (noise_for(check, i) && kinds[i] == KIND_SCALAR) {
+            const void *value = noise_of(noise_for(check, i), i);
+            is_set = value && driver.clSetKernelArg(ours, i, kernel->arguments[i].size, value) == CL_SUCCESS;
+        }
+    }
     for (const Copy *copy = check->copies; is_set && copy < check->copies + check->count; copy++) {
         is_set = driver.clSetKernelArg(ours, copy->position, sizeof(Handle), &copy->scratch) == CL_SUCCESS;
     }
@@ -186,9 +208,26 @@ static bool step(Check *check, Detour *detour, cl_int status, const Handle *even
     return !check->commands.failed && driver.clRetainEvent(*event) == CL_SUCCESS;
 }
 
-static bool copy_in(Check *check, Detour *detour) {
+static bool fill_with_noise(Check *check, Detour *detour, const Copy *copy) {
+    const void *noise = noise_of(copy->noise, copy->position);
+    bool is_sent = noise;
+    for (size_t at = 0, length = copy->whole.length; is_sent && at < length; at += NOISE_BYTES) {
+        Handle done = NULL;
+        size_t bytes = (size_t)least(NOISE_BYTES, length - at);
+        cl_int status = driver.clEnqueueWriteBuffer(detour->queue, copy->memory, CL_FALSE, at, bytes, noise, 1,
+                                                    &detour->last, &done);
+        is_sent = step(check, detour, status, &done);
+    }
+    return is_sent;
+}
+
+static bool copy_in(Check *check, Detour *detour, bool is_first) {
     bool is_sent = true;
     for (const Copy *copy = check->copies; is_sent && copy < check->copies + check->count; copy++) {
+        if (copy->noise) {
+            is_sent = (copy->is_input && !is_first) || fill_with_noise(check, detour, copy);
+            continue;
+        }
         Handle queue = detour->queue, to = copy->group->memory, done = NULL;
         size_t origin[3] = {0}, region[3];
         region_of(copy, region);
@@ -207,7 +246,7 @@ static bool read_out(Check *check, Detour *detour, uint8_t *output) {
         Handle queue = detour->queue, done = NULL;
         size_t origin[3] = {0}, region[3];
         region_of(copy, region);
-        if (copy->memory) {
+        if (copy->bytes) {
             cl_int status = is_image(copy) ? driver.clEnqueueReadImage(queue, copy->memory, CL_FALSE, origin, region, 0,
                                                                        0, output, 1, &detour->last, &done)
                                            : driver.clEnqueueReadBuffer(queue, copy->memory, CL_FALSE, 0, copy->bytes,
@@ -223,7 +262,7 @@ static bool compare_on_device(Check *check, Detour *detour, unsigned run) {
     size_t start = 0;
     Handle done = NULL;
     for (const Copy *copy = check->copies; is_sent && copy < check->copies + check->count; start += copy++->bytes) {
-        if (copy->memory) {
+        if (copy->bytes) {
             cl_int status = comparer_add(&check->comparer, detour, copy->memory, start, copy->bytes, run == 0, &done);
             is_sent = step(check, detour, status, &done);
         }
@@ -235,7 +274,7 @@ static bool compare_on_device(Check *check, Detour *detour, unsigned run) {
 // Each bit of `piece` chooses a half along one axis. False if that half is empty.
 static bool find_piece(const Launch *launch, Run run, unsigned piece, size_t *offset, size_t *global) {
     for (cl_uint axis = 0; axis < launch->dimensions; axis++) {
-        size_t extent = launch->global[axis], step = run.local.axes[axis];
+        size_t extent = run.program ? run.global.axes[axis] : launch->global[axis], step = run.variant.local.axes[axis];
         size_t half = run.is_reversed && step ? extent / step / 2 * step : 0;
         bool is_upper = piece >> axis & 1;
         offset[axis] = (launch->offset ? launch->offset[axis] : 0) + (is_upper ? half : 0);
@@ -253,7 +292,7 @@ static bool launch_run(Check *check, Detour *detour, Handle kernel, Run run) {
     for (unsigned piece = 1U << dimensions; is_sent && piece--;) {
         size_t offset[3], global[3];
         Handle done = NULL;
-        const size_t *local = run.local.axes[0] ? run.local.axes : NULL;
+        const size_t *local = run.variant.local.axes[0] ? run.variant.local.axes : NULL;
         Launch launch = {detour->queue, kernel, dimensions, offset, global, local, 1, &detour->last, &done, NULL};
         if (find_piece(detour->launch, run, piece, offset, global)) {
             is_sent = step(check, detour, launch_enqueue(&launch), &done);
@@ -262,16 +301,19 @@ static bool launch_run(Check *check, Detour *detour, Handle kernel, Run run) {
     return is_sent;
 }
 
-static Finding send_runs(Check *check, Detour *detour, Handle kernel, const Run *runs) {
+static Finding send_runs(Check *check, Detour *detour, const Kernel *kernel, const Run *runs) {
     Handle begun = NULL;
     if (!step(check, detour, driver.clEnqueueMarkerWithWaitList(detour->queue, 1, &detour->last, &begun), &begun)) {
         return FAILED;
     }
     for (unsigned i = 0; i < check->runs; i++) {
-        if (!copy_in(check, detour)) {
+        Handle ours = copy_in(check, detour, i == 0) ? kernel_on_scratch(check, kernel, &runs[i]) : NULL;
+        if (!ours) {
             return NO_COPIES;
         }
-        if (!launch_run(check, detour, kernel, runs[i])) {
+        bool is_launched = launch_run(check, detour, ours, runs[i]);
+        driver.clReleaseKernel(ours);
+        if (!is_launched) {
             check->rejected = i;
             return RUN_REJECTED;
         }
@@ -290,11 +332,7 @@ void check_send(Check *check, Detour *detour, const Kernel *kernel, const Run *r
     if (check->is_large) {
         comparer_begin(&check->comparer, detour, check->bytes);
     }
-    Handle ours = make_scratch(check, context) ? kernel_on_scratch(check, kernel) : NULL;
-    check->problem = ours ? send_runs(check, detour, ours, runs) : NO_COPIES;
-    if (ours) {
-        driver.clReleaseKernel(ours);
-    }
+    check->problem = make_scratch(check, context) ? send_runs(check, detour, kernel, runs) : NO_COPIES;
 }
 
 static Finding compare(const Check *check) {
@@ -313,7 +351,7 @@ static Finding compare(const Check *check) {
             return AGREE;
         }
     }
-    return check->count ? AGREE_ON_BLANK : AGREE;
+    return check->bytes ? AGREE_ON_BLANK : AGREE;
 }
 
 CheckResult check_result(const Check *check, bool has_failed) {

@@ -7,8 +7,10 @@
 enum { MAX_RUNS = 3 };
 
 typedef struct {
-    Size local;
+    Variant variant;  // or only a size, for the program's own kernel
     bool is_reversed; // in pieces, the last first, which shows races that no size would
+    Handle program;   // these two for a variant, once it is loaded
+    Size global;
 } Run;
 
 typedef enum {
@@ -23,7 +25,8 @@ typedef enum {
 typedef struct Check Check;
 
 // Works out what must be copied. NULL if that is impossible. Call it with the lock held, and the rest without.
-Check *check_new(const Situation *situation);
+// The arguments that `noise` marks, as in a PlanVariant, get random floats in place of the program's.
+Check *check_new(const Situation *situation, const char *noise);
 // For each run.
 int64_t check_bytes(const Check *check);
 // What copying and comparing those is thought to take.

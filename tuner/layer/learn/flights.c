@@ -36,7 +36,7 @@ static void count_flight(const Flight *flight, int change) {
     site->launches_ahead = 0;
     if (flight->check) {
         checks += change;
-        checked_bytes += change * site->copied_bytes;
+        checked_bytes += change * flight->copied_bytes;
     }
     for (unsigned i = flight->check != NULL; i < flight->run_count; i++) {
         Entrant *entrant = &site->race.entrants[flight->entrants[i]];
@@ -52,12 +52,13 @@ static void charge(Site *site, int64_t ns) {
 void flight_book(Flight *flight, int64_t estimate_ns) {
     Site *site = flight->site;
     site->references++;
+    flight->copied_bytes = site->copied_bytes;
     count_flight(flight, 1);
     charge(site, flight->charged_ns = estimate_ns);
     for (unsigned i = 0; i < flight->run_count; i++) {
         unsigned entrant = flight->entrants[i];
         bool is_new = entrant != OWN && !site->race.entrants[entrant].count && site->race.stage < FINAL;
-        flight->marks[i] = is_new ? ban_if_we_die(site->name, race_size(&site->race, entrant)) : NO_MARK;
+        flight->marks[i] = is_new ? ban_if_we_die(site->name, site_risk(site, entrant)) : NO_MARK;
     }
 }
 
@@ -97,11 +98,14 @@ static void finish(Flight *flight, int64_t cost_ns) {
 }
 
 void flight_cancel(Flight *flight, bool refused) {
+    unsigned tried = flight->entrants[flight->check != NULL];
     lock();
     if (flight->stamp) {
         watch_stamp(flight->stamp, 0);
-    } else if (refused && flight->entrants[0] != OWN) {
-        flight->site->race.entrants[flight->entrants[0]].is_out = true;
+    } else if (refused && tried != OWN) {
+        flight->site->race.entrants[tried].is_out = true;
+    } else if (race_has_variants(&flight->site->race)) { // its binary may take long to come
+        flight->site->resting_until = flight->site->launches + 1 + least(flight->site->launches / 256, 256);
     }
     finish(flight, 0);
 }
@@ -113,10 +117,11 @@ static void rest(Site *site) {
 // Where all sizes run the same instructions, those that were compared speak for the others.
 static void accept(const Flight *flight, const CheckResult *result) {
     Race *race = &flight->site->race;
-    race->checks++;
+    race->checks += !flight->has_noise;
     for (unsigned i = 1; i < flight->run_count; i++) {
         Entrant *entrant = &race->entrants[flight->entrants[i]];
-        entrant->is_checked = true;
+        entrant->passed = flight->has_noise ? 1 : 2;
+        entrant->is_checked = !flight->has_noise;
         if (result->run_ns[i] > HOPELESS * result->run_ns[0] && result->run_ns[0] > 0 && !entrant->count) {
             entrant->is_out = true;
             race_add_sample(race, flight->entrants[i], result->run_ns[i]);
@@ -129,7 +134,13 @@ static void take_finding(const Flight *flight, const CheckResult *result) {
     Race *race = &site->race;
     // A kernel that fills memory has no other output. Only one that may race must show more.
     bool may_be_blank = !site->may_race && (race->checks || race->blank_checks >= BLANK_CHECKS_ACCEPTED - 1);
-    if (result->finding == DISAGREE) {
+    Variant variant = race_variant(race, &site->field, flight->entrants[1]);
+    // A variant that has agreed on noise needs no more from the program's data than it has.
+    may_be_blank |= variant.planned && !flight->has_noise && race->checks &&
+                    strpbrk(variant.plan->strings + variant.planned->noise, "hfd");
+    if (result->finding == DISAGREE && variant.planned) {
+        race_drop_variant(race, race->entrants[flight->entrants[1]].variant);
+    } else if (result->finding == DISAGREE) {
         race_give_up(race, DIFFERS);
     } else if (result->finding == NO_COPIES && !race->checks) {
         race_give_up(race, UNCHECKABLE);

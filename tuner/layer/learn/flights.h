@@ -12,8 +12,10 @@ typedef struct Flight {
     unsigned entrants[MAX_RUNS]; // a trial has one
     int marks[MAX_RUNS];
     unsigned compiles;
-    bool is_timing;     // of the program's own launch, before any race
-    unsigned stamp;     // for the watch, or 0
+    bool has_noise; // it is the first of a variant's two checks
+    bool is_timing; // of the program's own launch, before any race
+    unsigned stamp; // for the watch, or 0
+    int64_t copied_bytes;
     int64_t charged_ns; // in advance
     Handle last;
 } Flight;
@@ -26,7 +28,7 @@ bool flights_have_room(const Site *site, bool for_check);
 void flight_book(Flight *flight, int64_t estimate_ns);
 // It was enqueued, which took the host `host_ns`.
 void flight_depart(Flight *flight, int64_t host_ns);
-// It was not enqueued. If the driver `refused` its size, that leaves the race.
+// It was not enqueued. If the driver `refused` its size or its variant, that leaves the race.
 void flight_cancel(Flight *flight, bool refused);
 // Takes in the results that are there. Unless asked for `all`, it mostly stops at the first that is not.
 void flights_land(bool all);

@@ -9,6 +9,7 @@
 #include "learn/bans.h"
 #include "learn/events.h"
 #include "learn/notes.h"
+#include "learn/offers.h"
 #include "learn/sites.h"
 #include "learn/trials.h"
 #include "learn/watch.h"
@@ -16,7 +17,7 @@
 #include "tracking/settings.h"
 
 // A program that is so many launches of a site ahead of its results is held back; once it was, by fewer.
-enum { FAR_AHEAD = 16, AHEAD = 3, MAX_EARLY_QUESTIONS = 256, LOOKED_UP_EVERY = 17 };
+enum { FAR_AHEAD = 16, AHEAD = 3, RECURRING = 2, MAX_EARLY_QUESTIONS = 256, LOOKED_UP_EVERY = 17 };
 static const int64_t QUESTION_NS = MILLISECONDS(50);
 
 static pid_t learner; // a forked child leaves the notes to its parent
@@ -37,16 +38,29 @@ static Outcome why_unchanged(const Site *site, Outcome otherwise) {
     }
 }
 
+// A variant has the best size without one to fall back on.
+static void choose_leader(Served *served, const Site *site, bool is_used) {
+    const Race *race = &site->race;
+    Size plain = race_size(race, race_has_variants(race) ? OWN : race->leader);
+    bool is_changed = is_used && !size_equal(plain, site->own);
+    served->choice = (Choice){.outcome = is_changed ? CHANGED : race_is_over(race) ? KEPT : UNFINISHED, .local = plain};
+    served->choice.variant = is_used ? race_variant(race, &site->field, race->leader) : (Variant){0};
+    int64_t saved_ns = is_used ? race_unchanged_ns(race) - (int64_t)race->leader_ns : 0;
+    served->saved_by_variant_ns = saved_ns;
+    served->saved_ns = saved_ns - (served->choice.variant.planned ? (int64_t)(race->own_ns - race->leader_ns) : 0);
+}
+
 // What the plan has for it holds until learning knows better.
 static void choose(Served *served, Site *site, Outcome why_not, unsigned *stamp) {
     const Code *code = served->code;
     Choice *choice = &served->choice;
     Race *race = site ? &site->race : NULL;
     served->is_warranted = is_blind(code->verdict) && !code->limits.required.axes[0];
-    if (race && race->leader != OWN) {
-        bool is_used = !site->awaits_watch || watch_allows(site, stamp);
-        *choice = (Choice){.outcome = is_used ? CHANGED : KEPT, .local = race_size(race, race->leader)};
-        served->saved_ns = choice->outcome == CHANGED ? (int64_t)(race->own_ns - race->leader_ns) : 0;
+    if (race && (race->leader != OWN || race_has_variants(race))) {
+        served->is_warranted = true;
+        choose_leader(served, site, !site->awaits_watch || watch_allows(site, stamp));
+    } else if (site && !served->is_warranted && !choice->row && offer_may_come(site, served->situation.kernel)) {
+        choice->outcome = UNFINISHED;
     } else if (!served->is_warranted && !choice->row) {
         Outcome unjudged = settings.answers ? NOT_JUDGED : choice->outcome;
         bool is_declared = choice->outcome == OTHER_SCALARS || choice->outcome == NOT_CHECKED; // for another launch
@@ -57,7 +71,7 @@ static void choose(Served *served, Site *site, Outcome why_not, unsigned *stamp)
     }
     if (race) {
         site->launches++;
-        served->own_ns = served->code->lessons->own_ns = (int64_t)race->own_ns;
+        served->own_ns = served->code->lessons->own_ns = race_unchanged_ns(race);
         race->used_ns += served->own_ns;
     }
 }
@@ -87,13 +101,18 @@ static int64_t pause_for(Site *site) {
     return allowance_left(site->code->limits.device) - settings.allowance_ns / 2;
 }
 
+static bool is_stored(const Served *served) {
+    return served->choice.row && serve_is_current(served);
+}
+
 static bool is_for_learning(Served *served) {
     Code *code = served->code;
     const Situation *situation = &served->situation;
     const Build *build = situation->kernel->build;
-    const PlanRow *row = served->choice.row;
+    bool lacks_variant = code && settings.specialize && is_blind(code->verdict) && served->choice.row &&
+                         !(served->choice.row->flags & (ROW_SPECIALIZED | ROW_HAS_VARIANT));
     if (!code || !build || build->is_binary || (situation->launch->local && settings.keep_own_sizes) ||
-        (row && serve_is_current(served))) {
+        (is_stored(served) && !lacks_variant)) {
         return false;
     }
     // Without a proof it is only timed, for the summary.
@@ -105,13 +124,36 @@ static bool is_for_learning(Served *served) {
 static bool is_passed_over(Served *served) {
     const Code *code = served->code;
     Lessons *lessons = code ? code->lessons : NULL;
-    if (!lessons || !lessons->own_ns || !code->verdict.found || is_blind(code->verdict) || code->planned ||
+    if (!lessons || !lessons->own_ns || !code->verdict.found || site_may_learn(code) || code->planned ||
         ++lessons->launches % LOOKED_UP_EVERY == 0) {
         return false;
     }
     served->choice.outcome = code->limits.required.axes[0] ? REQUIRED_SIZE : NO_WARRANT;
     served->own_ns = lessons->own_ns;
     return true;
+}
+
+// False for a launch that has a stored variant, or keeps its stored size until it is offered variants.
+static bool find_site(Served *served, Site **found, Outcome *why_not) {
+    Site *site = *found = site_of(served, why_not);
+    // A program with a tuner of its own may choose another size on each run. That tuner's launches seldom recur, and
+    // must keep their sizes, as it may store what it finds.
+    if (site && site->launches == RECURRING && !site->kindred && !is_stored(served)) {
+        site->kindred = serve_kindred_row(served);
+    }
+    if (site && site->kindred && serve_variant_of(served, site->kindred)) {
+        return false;
+    }
+    if (site && settings.specialize && !race_has_variants(&site->race)) {
+        offer_seek(site, served, is_stored(served));
+    }
+    if (!is_stored(served) || (site && race_has_variants(&site->race))) {
+        return true;
+    }
+    if (site) {
+        site->race.used_ns += served->own_ns;
+    }
+    return false;
 }
 
 cl_int learn_launch(const Launch *launch) {
@@ -123,12 +165,12 @@ cl_int learn_launch(const Launch *launch) {
     Trial trial = {0};
     Site *site = NULL;
     int64_t pause_ns = 0;
-    if (!is_passed_over(&served) && is_for_learning(&served)) {
-        Outcome why_not = UNFINISHED;
-        site = site_of(&served, &why_not);
+    int64_t saved_ns = 0;
+    Outcome why_not = UNFINISHED;
+    if (!is_passed_over(&served) && is_for_learning(&served) && find_site(&served, &site, &why_not)) {
         if (site && !race_is_over(&site->race)) {
             ask_if_due(&served, site);
-            trial = served.code->lessons->stays_on_its_queue && !is_blind(served.code->verdict)
+            trial = served.code->lessons->stays_on_its_queue && !may_have_variants(served.code->verdict)
                         ? trial
                         : trial_for(site, &served);
         }
@@ -136,15 +178,19 @@ cl_int learn_launch(const Launch *launch) {
         choose(&served, site, site ? UNFINISHED : why_not, &stamp);
         trial = stamp ? trial_for_stamp(site, &served, stamp) : trial;
         pause_ns = site && served.is_warranted && !trial.flight ? pause_for(site) : 0;
-        served.saved_ns = trial.flight && !trial.flight->check ? 0 : served.saved_ns;
-        if (site) {
-            site->race.net_cost_ns -= served.saved_ns;
-            site->references += pause_ns > 0;
-        }
+    } else {
+        site = NULL;
+    }
+    if (!trial.flight || trial.flight->check) {
+        saved_ns = served.choice.variant.planned ? served.saved_by_variant_ns : served.saved_ns;
+    }
+    if (site) {
+        site->race.net_cost_ns -= saved_ns;
+        site->references += pause_ns > 0;
     }
     unlock();
-    if (served.saved_ns) {
-        ledger_add(&ledger->saved_ns, served.saved_ns);
+    if (saved_ns) {
+        ledger_add(&ledger->saved_ns, saved_ns);
     }
     cl_int status = trial.flight ? trial_send(&trial, &served) : serve_choice(&served);
     if (pause_ns > 0) {

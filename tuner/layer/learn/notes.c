@@ -130,8 +130,19 @@ bool note_parse(const Text *text, Race *race) {
     return state.format == NOTE_FORMAT && state.checksum == checksum_of(&state.race, sizeof state.race);
 }
 
+static void resume(Site *site) {
+    Text contents = {0};
+    Race race;
+    if ((read_note(site->code, site->name, ".json", &contents) ||
+         read_note(site->code, site->name, ".part", &contents)) &&
+        note_parse(&contents, &race) && race_is_sound(&race, &site->field, race_size(&site->race, OWN))) {
+        site->race = race;
+    }
+    text_free(&contents);
+}
+
 void note_open(Site *site, const Situation *situation, const Positions *pinned) {
-    Text *about = &site->about, contents = {0};
+    Text *about = &site->about;
     code_as_json(site->code, situation->kernel, about);
     text_add(about, ",");
     describe_family(situation, about);
@@ -139,14 +150,17 @@ void note_open(Site *site, const Situation *situation, const Positions *pinned) 
     describe_scalars(situation->kernel, situation->signatures, pinned, about);
     site->name = digest_of(text_string(about), about->length);
     site->is_open = !about->failed;
-    Race race;
-    if (is_blind(site->code->verdict) && site->is_open &&
-        (read_note(site->code, site->name, ".json", &contents) ||
-         read_note(site->code, site->name, ".part", &contents)) &&
-        note_parse(&contents, &race) && race_is_sound(&race, &site->field, site->own)) {
-        site->race = race;
+    if (is_blind(site->code->verdict) && site->is_open) {
+        resume(site);
     }
-    text_free(&contents);
+}
+
+// A note vouches only for the very variants that were checked.
+void note_open_for_variants(Site *site) {
+    for (uint32_t i = 0; i < site->field.offer->variant_count; i++) {
+        site->name = digest_of((Digest[]){site->name, site->field.offer->variants[i].binary}, 2 * sizeof(Digest));
+    }
+    resume(site);
 }
 
 void note_source(const Site *site, const Kernel *kernel) {
@@ -162,15 +176,20 @@ static void describe_result(const Site *site, Text *json) {
                 race->leader);
     for (unsigned i = 0; i < race->count; i++) {
         const Entrant *entrant = &race->entrants[i];
-        text_format(json, "%s{\"size\":[%u,%u,%u],\"times\":[", i ? "," : "", entrant->size[0], entrant->size[1],
-                    entrant->size[2]);
+        text_format(json, "%s{\"size\":[%u,%u,%u],\"variant\":%u,\"times\":[", i ? "," : "", entrant->size[0],
+                    entrant->size[1], entrant->size[2], entrant->variant);
         for (unsigned k = 0; k < entrant->count; k++) {
             text_format(json, "%s%" PRId64, k ? "," : "", (int64_t)entrant->samples[k]);
         }
         text_add(json, "]}");
     }
-    text_format(json, "],\"own_ns\":%" PRId64 ",\"winner_ns\":%" PRId64, (int64_t)race->own_ns,
+    text_format(json, "],\"own_ns\":%" PRId64 ",\"winner_ns\":%" PRId64, race_unchanged_ns(race),
                 (int64_t)race->leader_ns);
+    if (race_has_variants(race)) {
+        Variant winner = race_variant(race, &site->field, race->leader);
+        text_format(json, ",\"plain_ns\":%" PRId64 ",\"variant\":%s", (int64_t)race->own_ns,
+                    winner.planned ? winner.plan->strings + winner.planned->about : "null");
+    }
 }
 
 void note_save(Site *site) {

@@ -21,6 +21,8 @@ void note_varying(const Situation *situation, const Positions *varying);
 void recall_varying(const Situation *situation, Positions *varying);
 // Names a site, and reads its note if there is one.
 void note_open(Site *site, const Situation *situation, const Positions *pinned);
+// Names it anew for its second race, and reads the note of that if there is one.
+void note_open_for_variants(Site *site);
 // It must come before the first `note_save` of any site of the code.
 void note_source(const Site *site, const Kernel *kernel);
 void note_save(Site *site);

@@ -25,6 +25,8 @@ typedef struct Site {
     Digest name;
     Text about; // JSON members that say which launch it is
     Race race;
+    const PlanRow *kindred; // whose variant it gets, with nothing left to learn
+    struct Offer *offer;    // see offers.h
     uint64_t launches;
     uint64_t resting_until; // the launch before which nothing is tried
     int64_t copied_bytes;   // by each run of a check, once that is known
@@ -41,5 +43,12 @@ typedef struct Site {
     uint64_t integers[];  // its family says of which arguments
 } Site;
 
+// Whether its sites may get other sizes, or variants.
+bool site_may_learn(const Code *code);
+// Whether a check can run its kernel in pieces.
+bool site_can_reverse(const Site *site);
+bool site_is_checkable(const Site *site, const Kernel *kernel);
+// What is banned if the process dies with this entrant: its size, or its whole variant.
+Size site_risk(const Site *site, unsigned entrant);
 // With the lock held.
 void site_release(Site *site);

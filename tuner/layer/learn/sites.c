@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "learn/allowance.h"
 #include "learn/notes.h"
+#include "tracking/settings.h"
 
 // A family is split into sites by its integers. If it has many that came and went, some integer keeps changing.
 enum { MAX_SITES = 4096, MAX_IN_FAMILY = 32, MAX_PASSING = 6, SIGHTING_BITS = 15 };
@@ -61,7 +62,7 @@ static void forget_all(void) {
 }
 
 static const char *integers_of(const Code *code) {
-    return is_blind(code->verdict) ? code->verdict.plan->strings + code->verdict.found->integers : "";
+    return site_may_learn(code) ? code->verdict.plan->strings + code->verdict.found->integers : "";
 }
 
 static void pin_integers(Family *family, const Situation *situation) {
@@ -156,7 +157,7 @@ static Site *add_site(Family *family, const Served *served) {
                        .may_race = situation->may_race,
                        .own = size_in_launch(launch->local, launch->dimensions)};
         site->field.global = size_in_launch(launch->global, launch->dimensions);
-        site->field.limits = is_blind(code->verdict) ? limits_safe(code->limits, code->verdict.found) : code->limits;
+        site->field.limits = site_may_learn(code) ? limits_safe(code->limits, code->verdict.found) : code->limits;
         race_start(&site->race, site->own);
         read_integers(family, situation->kernel, site->integers);
         family->sites[family->latest = family->count++] = site;

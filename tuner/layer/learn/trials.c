@@ -9,6 +9,7 @@
 #include "learn/notes.h"
 #include "learn/watch.h"
 #include "serve/fitting.h"
+#include "serve/variants.h"
 #include "tracking/settings.h"
 
 static const int64_t DETOUR_NS = MICROSECONDS(20), CHECK_NS = MICROSECONDS(500);
@@ -42,10 +43,6 @@ static int64_t most_copied_bytes(const Device *device) {
     return (int64_t)least(least(device->memory_bytes / 16, host_bytes / 16 / MAX_RUNS), 512 << 20);
 }
 
-static bool can_reverse(const Site *site) {
-    return !(site->code->verdict.found->flags & VERDICT_SEES_EXTENT);
-}
-
 // A piece is made of whole groups, so each axis needs two.
 static Size size_for_pieces(const Site *site, Size size) {
     for (int axis = 0; axis < 3; axis++) {
@@ -74,7 +71,7 @@ static unsigned most_unlike(const Site *site, unsigned entrant) {
 
 static Run *add_run(Trial *trial, Flight *flight, unsigned entrant) {
     flight->entrants[flight->run_count] = entrant;
-    trial->runs[flight->run_count] = (Run){.local = race_size(&flight->site->race, entrant)};
+    trial->runs[flight->run_count] = (Run){.variant = race_variant(&flight->site->race, &flight->site->field, entrant)};
     return &trial->runs[flight->run_count++];
 }
 
@@ -83,16 +80,63 @@ static void plan_runs(Trial *trial, Flight *flight, unsigned entrant) {
     const Race *race = &site->race;
     add_run(trial, flight, race->leader);
     add_run(trial, flight, entrant);
-    bool is_reversed = !race->checks && site->may_race && can_reverse(site);
+    bool is_reversed = !race->checks && site->may_race && site_can_reverse(site);
     bool needs_contrast = !race->checks && (!checks_each_size(site) || (site->may_race && !is_reversed));
     unsigned other = needs_contrast ? most_unlike(site, entrant) : NOBODY;
     if (is_reversed) {
         other = other == NOBODY ? entrant : other;
-        *add_run(trial, flight, other) = (Run){size_for_pieces(site, race_size(race, other)), true};
+        *add_run(trial, flight, other) =
+            (Run){.variant.local = size_for_pieces(site, race_size(race, other)), .is_reversed = true};
     } else if (other != NOBODY) {
         add_run(trial, flight, other);
     }
     flight->compiles = site->code->limits.device->compiles_each_size ? flight->run_count - 1 : 0;
+}
+
+// The most checks that its variant has passed at any size.
+static unsigned passed_by_variant(const Race *race, unsigned entrant) {
+    unsigned most = 0;
+    for (const Entrant *each = race->entrants; each < race->entrants + race->count; each++) {
+        most = each->variant == race->entrants[entrant].variant && each->passed > most ? each->passed : most;
+    }
+    return most;
+}
+
+// Where only reordering can show a race, the very size that is served must have run on the program's data.
+static void inherit_checks(Site *site, unsigned index) {
+    Race *race = &site->race;
+    Entrant *entrant = &race->entrants[index];
+    if (entrant->variant && !checks_each_size(site)) {
+        bool needs_own = is_blind(site->code->verdict) && site->may_race && !site_can_reverse(site);
+        entrant->passed = (uint16_t)greatest(entrant->passed, least(passed_by_variant(race, index), needs_own ? 1 : 2));
+    }
+    entrant->is_checked |= entrant->variant ? entrant->passed == 2 : race->checks && !checks_each_size(site);
+}
+
+// It parts work-items that run in lockstep at any usual size.
+static Size odd_size(const Site *site) {
+    bool is_flat = site->field.global.axes[1] == 1 || site->field.limits.max_items < 21;
+    return (Size){{(size_t)least(7, site->field.limits.max_items), is_flat ? 1 : 3, 1}};
+}
+
+// A variant is held to the program's own launch twice: on noise, and on the program's data. Returns the noise.
+static const char *plan_runs_of_variant(Trial *trial, Flight *flight, unsigned entrant) {
+    const Site *site = flight->site;
+    const Race *race = &site->race;
+    add_run(trial, flight, OWN)->variant.local = site->own;
+    Variant variant = add_run(trial, flight, entrant)->variant;
+    flight->has_noise = !race->entrants[entrant].passed;
+    if (!flight->has_noise && !is_blind(site->code->verdict)) {
+        if (variant.planned->is_padded && passed_by_variant(race, entrant) < 2) {
+            variant.local = odd_size(site);
+            *add_run(trial, flight, entrant) = (Run){.variant = variant, .is_reversed = true};
+        }
+    } else if (!flight->has_noise && !race->checks && site->may_race && site_can_reverse(site)) {
+        Size size = size_for_pieces(site, variant.local.axes[0] ? variant.local : (Size){{32, 1, 1}});
+        *add_run(trial, flight, entrant) = (Run){.variant.local = size, .is_reversed = true};
+    }
+    flight->compiles = site->code->limits.device->compiles_each_size ? flight->run_count - 2 + flight->has_noise : 0;
+    return flight->has_noise ? variant.plan->strings + variant.planned->noise : "";
 }
 
 // Returns what it is thought to cost, or -1 if there can be none now.
@@ -101,13 +145,18 @@ static int64_t plan_check(Trial *trial, Flight *flight, unsigned entrant, const 
     if (!flights_have_room(site, true) || (site->flights && !site->race.checks)) {
         return -1;
     }
-    plan_runs(trial, flight, entrant);
+    const char *noise = "";
+    if (site->race.entrants[entrant].variant) {
+        noise = plan_runs_of_variant(trial, flight, entrant);
+    } else {
+        plan_runs(trial, flight, entrant);
+    }
     int64_t run_ns = (int64_t)site->race.leader_ns + site->copying_ns;
     int64_t ns = CHECK_NS + flight->run_count * run_ns + flight->compiles * compile_ns;
     if (site->copied_bytes && !is_affordable(site, ns)) {
         return -1;
     }
-    flight->check = check_new(situation);
+    flight->check = check_new(situation, noise);
     if (!flight->check || check_bytes(flight->check) > most_copied_bytes(site->code->limits.device)) {
         race_give_up(&site->race, UNCHECKABLE);
         return -1;
@@ -130,13 +179,6 @@ static int64_t plan_timing(Trial *trial, Flight *flight, unsigned entrant, const
     return DETOUR_NS + (excess > 0 ? excess : 0) + flight->compiles * compile_ns;
 }
 
-// One that sees the global size cannot run in pieces, and along a single axis all sizes keep the items in order.
-static bool is_checkable(const Site *site, const Kernel *kernel) {
-    const size_t *global = site->field.global.axes;
-    bool has_shapes = (global[0] > 1) + (global[1] > 1) + (global[2] > 1) > 1;
-    return kernel_can_be_copied(kernel) && (!site->may_race || can_reverse(site) || has_shapes);
-}
-
 static void open_race(Site *site, const Served *served) {
     const Lessons *lessons = site->code->lessons;
     Size seeds[2] = {0};
@@ -154,10 +196,10 @@ static void settle(Site *site) {
     const Race *race = &site->race;
     ledger_add(&ledger->learned, 1);
     note_save(site);
-    if (race->leader != OWN) {
+    site->awaits_watch = race->leader != OWN || !size_equal(race_size(race, OWN), site->own);
+    if (race->leader != OWN && !race_has_variants(race)) {
         site->code->lessons->winner = race_size(race, race->leader);
         site->code->lessons->winner_global = site->field.global;
-        site->awaits_watch = true;
     }
 }
 
@@ -168,7 +210,7 @@ static unsigned next_entrant(Site *site, const Served *served) {
     unsigned next = race_next(race, &site->field);
     if (race->stage >= TIMED && race->used_ns >= HOT_NS && is_blind(site->code->verdict) &&
         !site->field.limits.required.axes[0]) {
-        if (!is_checkable(site, kernel)) {
+        if (!site_is_checkable(site, kernel)) {
             race_give_up(race, UNCHECKABLE);
             return NOBODY;
         }
@@ -178,7 +220,7 @@ static unsigned next_entrant(Site *site, const Served *served) {
             next = race_next(race, &site->field);
         }
     }
-    while (next != NOBODY && next != OWN && is_banned(site->name, race_size(race, next))) {
+    while (next != NOBODY && next != OWN && is_banned(site->name, site_risk(site, next))) {
         race->entrants[next].is_out = true;
         next = race_next(race, &site->field);
     }
@@ -191,12 +233,13 @@ static unsigned next_entrant(Site *site, const Served *served) {
 Trial trial_for(Site *site, const Served *served) {
     Trial trial = {0};
     Race *race = &site->race;
-    bool is_free = site->launches >= site->resting_until && flights_have_room(site, false);
+    bool is_free = site->launches >= site->resting_until && flights_have_room(site, false) &&
+                   !(race_has_variants(race) && served->situation.sharing.is_misaligned);
     unsigned next = is_free ? next_entrant(site, served) : NOBODY;
     if (next == NOBODY) {
         return trial;
     }
-    race->entrants[next].is_checked |= race->checks && !checks_each_size(site);
+    inherit_checks(site, next);
     Flight flight = {.site = site, .is_timing = race->stage == TIMING};
     int64_t ns = race->entrants[next].is_checked ? plan_timing(&trial, &flight, next, served)
                                                  : plan_check(&trial, &flight, next, &served->situation);
@@ -219,20 +262,36 @@ Trial trial_for_stamp(Site *site, const Served *served, unsigned stamp) {
     Trial trial = {.flight = malloc(sizeof(Flight))};
     if (trial.flight) {
         *trial.flight = (Flight){.site = site, .stamp = stamp};
-        add_run(&trial, trial.flight, served->choice.outcome == CHANGED ? site->race.leader : OWN);
+        const Choice *choice = &served->choice;
+        Variant plain = {.local = choice->outcome == CHANGED ? choice->local : site->own};
+        add_run(&trial, trial.flight, OWN)->variant = choice->variant.planned ? choice->variant : plain;
         flight_book(trial.flight, 0);
     }
     return trial;
 }
 
+static Readiness load_variants(Run *runs, unsigned count, const Situation *situation) {
+    Readiness readiness = READY;
+    for (Run *run = runs; readiness == READY && run < runs + count; run++) {
+        Standin standin;
+        if (run->variant.planned && (readiness = variant_begin(run->variant, situation, &standin)) == READY) {
+            run->program = standin.program;
+            run->global = standin.global;
+            variant_end(&standin);
+        }
+    }
+    return readiness;
+}
+
 // The launch itself follows on the program's queue, when nothing reads its memory any more.
-static cl_int send_check(const Trial *trial, Served *served) {
+static cl_int send_check(Trial *trial, Served *served) {
     const Launch *launch = served->situation.launch;
     Flight *flight = trial->flight;
+    Readiness readiness = load_variants(trial->runs, flight->run_count, &served->situation);
     int64_t began = now_ns();
     Detour detour;
-    if (!detour_begin(&detour, launch)) {
-        flight_cancel(flight, false);
+    if (readiness != READY || !detour_begin(&detour, launch)) {
+        flight_cancel(flight, readiness == BROKEN);
         return serve_choice(served);
     }
     check_send(flight->check, &detour, served->situation.kernel, trial->runs, flight->run_count);
@@ -249,16 +308,29 @@ static cl_int send_check(const Trial *trial, Served *served) {
     return status;
 }
 
-cl_int trial_send(const Trial *trial, Served *served) {
+static Sending send_timed(Variant tried, const Situation *situation, Handle *timed) {
+    Standin standin = {.launch = *situation->launch};
+    standin.launch.local = tried.local.axes[0] ? tried.local.axes : NULL;
+    Readiness readiness = tried.planned ? variant_begin(tried, situation, &standin) : READY;
+    if (readiness != READY) {
+        return readiness == BROKEN ? REJECTED : UNAVAILABLE;
+    }
+    Sending sending = detour_launch(&standin.launch, timed);
+    if (tried.planned) {
+        variant_end(&standin);
+    }
+    return sending;
+}
+
+cl_int trial_send(Trial *trial, Served *served) {
     Flight *flight = trial->flight;
     if (flight->check) {
         return send_check(trial, served);
     }
     int64_t began = now_ns();
-    bool is_own = flight->entrants[0] == OWN;
-    Launch launch = *served->situation.launch;
-    launch.local = is_own ? launch.local : trial->runs[0].local.axes;
-    Sending sending = detour_launch(&launch, &flight->last);
+    Variant tried = trial->runs[0].variant;
+    bool is_own = !tried.planned && size_equal(tried.local, flight->site->own);
+    Sending sending = send_timed(tried, &served->situation, &flight->last);
     if (sending != SENT) {
         cl_int status = serve_choice(served);
         flight_cancel(flight, sending == REJECTED && status == CL_SUCCESS);
@@ -266,6 +338,7 @@ cl_int trial_send(const Trial *trial, Served *served) {
     }
     Outcome outcome = served->choice.outcome;
     serve_count(served, !is_own ? CHANGED : outcome == CHANGED ? UNFINISHED : outcome);
+    counter_add(served->counter, VARIANTS, tried.planned != NULL);
     ledger_add(&ledger->trials, !flight->is_timing);
     flight_depart(flight, now_ns() - began);
     return CL_SUCCESS;

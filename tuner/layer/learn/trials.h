@@ -14,4 +14,4 @@ Trial trial_for(Site *site, const Served *served);
 // With the lock held. For the watch, which wants to know when a settled site's launch ends.
 Trial trial_for_stamp(Site *site, const Served *served, unsigned stamp);
 // Enqueues the launch in any case. Call it without the lock.
-cl_int trial_send(const Trial *trial, Served *served);
+cl_int trial_send(Trial *trial, Served *served);

@@ -56,6 +56,9 @@ static void begin(int64_t now) {
 
 static void dismiss(Site *site, void *is_lost) {
     if (site->awaits_watch && *(bool *)is_lost) {
+        if (race_has_variants(&site->race)) { // the size that they were raced against goes too
+            race_reopen(&site->race, &site->field, site->own, (float)race_unchanged_ns(&site->race), 1);
+        }
         race_give_up(&site->race, SETTLED);
         site->was_taken_back = true;
         note_save(site);

@@ -1,32 +1,57 @@
 #include "serve/answers.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/clock.h"
 #include "common/files.h"
 #include "tracking/settings.h"
 
-enum { MAX_ANSWER_BYTES = 4 << 20 };
+enum { MAX_ANSWER_BYTES = 16 << 20 };
 static const int64_t POLL_NS = MILLISECONDS(5), PATIENCE_NS = MILLISECONDS(2000);
 
 static const Code *asked_last;
 
-void answer_read(Code *code, const Kernel *kernel) {
+Plan *answer_named(Digest name) {
     Text path = {0}, bytes = {0};
     text_format(&path, "%s/", settings.answers);
-    text_add_hex(&path, &code->name, sizeof code->name);
-    Plan *plan = !path.failed && read_file(path.data, MAX_ANSWER_BYTES, &bytes) ? malloc(sizeof *plan) : NULL;
-    const PlanKernel *judged =
-        plan && !plan_parse(plan, bytes.data, bytes.length) ? look_up_kernel(plan, kernel, &(Outcome){0}) : NULL;
+    text_add_hex(&path, &name, sizeof name);
+    bool is_read = !path.failed && read_file(path.data, MAX_ANSWER_BYTES, &bytes);
+    Plan *plan = is_read ? malloc(sizeof *plan + bytes.length) : NULL;
+    if (plan && plan_parse(plan, memcpy(plan + 1, bytes.data, bytes.length), bytes.length)) {
+        free(plan);
+        plan = NULL;
+    }
+    text_free(&bytes);
+    text_free(&path);
+    return plan;
+}
+
+void answer_read(Code *code, const Kernel *kernel) {
+    Plan *plan = answer_named(code->name);
+    const PlanKernel *judged = plan ? look_up_kernel(plan, kernel, &(Outcome){0}) : NULL;
     Verdict verdict = judged ? verdict_on(plan, judged, code->limits.device, NULL, NULL) : (Verdict){0};
     if (verdict.found) {
         code->verdict = verdict;
-        code->kinds = code->kinds || !is_blind(verdict) ? code->kinds : plan->strings + judged->kinds;
+        code->kinds = code->kinds || !may_have_variants(verdict) ? code->kinds : plan->strings + judged->kinds;
     } else {
         free(plan);
-        text_free(&bytes);
+    }
+}
+
+void order_place(Digest name, const Device *device, uint64_t launch_ns, Text *members) {
+    Text path = {0}, json = {0};
+    text_format(&path, "%s/orders/%02d", settings.journal, __builtin_clzll(launch_ns | 1));
+    text_add_hex(&path, &name, sizeof name);
+    text_format(&json, "{\"gpu_bytes\":%" PRIu64 ",%s}", device->is_cpu ? 0 : (uint64_t)device->memory_bytes,
+                text_string(members));
+    if (!path.failed && !json.failed && !members->failed) {
+        write_file(path.data, json.data, json.length);
     }
     text_free(&path);
+    text_free(&json);
+    text_free(members);
 }
 
 void answer_ask(Code *code, const Kernel *kernel, bool recurs) {

@@ -79,11 +79,13 @@ static Size size_from(const Shape *shape, const PlanRow *row) {
     return row->flags & ROW_KEEPS_DEFAULT ? shape->own : size_in_plan(row->local);
 }
 
+static bool is_as_checked(const Plan *plan, const Code *code, const Shape *shape, const PlanRow *row) {
+    return plan_check_of(plan, row).sharing == shape->sharing && is_driver(plan, row->device, code->limits.device);
+}
+
 static bool is_warranted(const Plan *plan, const Situation *situation, const Shape *shape, const PlanRow *row) {
     const Code *code = situation->code;
-    bool as_checked =
-        plan_check_of(plan, row).sharing == shape->sharing && is_driver(plan, row->device, code->limits.device);
-    return row_is_warranted(plan, row, code->verdict, situation->may_race, as_checked);
+    return row_is_warranted(plan, row, code->verdict, situation->may_race, is_as_checked(plan, code, shape, row));
 }
 
 // CHANGED if nothing speaks against it but, perhaps, its pins.
@@ -148,12 +150,41 @@ Choice choice_of(const Plan *plan, const Situation *situation, const Shape *shap
     choice.row = row;
     // Another compiler may round a variant's results otherwise than the one that it was checked with.
     const PlanVariant *variant = plan_variant_of(plan, row);
-    if (variant && is_blind(situation->code->verdict) && is_warranted(plan, situation, shape, row) &&
-        is_driver(plan, row->device, situation->code->limits.device) &&
+    const Code *code = situation->code;
+    if (variant && may_have_variants(code->verdict) && is_driver(plan, row->device, code->limits.device) &&
+        (!situation->may_race || (row->flags & ROW_REORDERED && is_as_checked(plan, code, shape, row))) &&
         are_disjoint(plan->strings + variant->disjoint, situation->sharing)) {
-        choice.variant = variant;
+        choice.variant = (Variant){plan, variant, size_in_plan(variant->local)};
     }
     return choice;
+}
+
+// On a CPU the program's size may decide a rounding.
+const PlanRow *kindred_row(const Plan *plan, const Situation *situation) {
+    const Code *code = situation->code;
+    Launch launch = *situation->launch;
+    launch.local = NULL;
+    Digest key;
+    Text sharing = {0};
+    sharing_as_text(situation->sharing, &sharing);
+    bool may_have_one = code->planned && plan->variant_count && is_blind(code->verdict) && !sharing.failed &&
+                        !(situation->may_race && code->limits.device->is_cpu) &&
+                        launch_key(&launch, situation->kernel, situation->signatures, &key);
+    const PlanRow *found = NULL;
+    for (uint32_t i = 0; may_have_one && !found && i < code->planned->row_count; i++) {
+        const PlanRow *row = &plan->rows[code->planned->first_row + i];
+        const PlanVariant *variant = plan_variant_of(plan, row);
+        if (variant && variant->is_padded && memcmp(&variant->key, &key, sizeof key) == 0 &&
+            is_device(plan, row->device, code->limits.device) && is_driver(plan, row->device, code->limits.device) &&
+            (!situation->may_race || row->flags & ROW_REORDERED) &&
+            strcmp(plan->strings + plan_check_of(plan, row).sharing, text_string(&sharing)) == 0 &&
+            are_disjoint(plan->strings + variant->disjoint, situation->sharing) &&
+            pins_hold(plan->pins + row->first_pin, row->pin_count, situation->kernel)) {
+            found = row;
+        }
+    }
+    text_free(&sharing);
+    return found;
 }
 
 // Only so that the choice among equally distant models is the same everywhere.

@@ -32,10 +32,16 @@ typedef struct {
 } Situation;
 
 typedef struct {
+    const Plan *plan;
+    const PlanVariant *planned; // NULL for the program's own kernel
+    Size local;
+} Variant;
+
+typedef struct {
     Outcome outcome;
-    Size local;                 // if CHANGED
-    const PlanRow *row;         // that was tuned for this very launch, if any
-    const PlanVariant *variant; // to launch instead
+    Size local;         // if CHANGED
+    const PlanRow *row; // that was tuned for this very launch, if any
+    Variant variant;    // to launch instead
 } Choice;
 
 // All that follows from a Situation without its scalars.
@@ -63,4 +69,6 @@ void find_shape(const Plan *plan, const Situation *situation, Shape *shape);
 bool pins_hold(const PlanPin *pins, uint32_t count, const Kernel *kernel);
 // The row to prefer among those that have a warrant and whose pins hold, or NULL.
 const PlanRow *best_row(const Plan *plan, const Situation *situation, const Shape *shape);
+// A row with a variant for the same launch of a blind kernel at another size of the program's, or NULL.
+const PlanRow *kindred_row(const Plan *plan, const Situation *situation);
 Choice choice_of(const Plan *plan, const Situation *situation, const Shape *shape, const PlanRow *row);

@@ -39,7 +39,7 @@ static const char *read_section(Plan *plan, const Section *section, const void *
     READ("PINS", pins, pin_count)
     READ("WARR", verdicts, verdict_count)
     READ("BNDS", bounds, bound_count)
-    READ("vars", variants, variant_count)
+    READ("VARS", variants, variant_count)
 #undef READ
     return section->tag[0] < 'a' || section->tag[0] > 'z' ? NEWER : NULL; // one in lower case may be passed over
 }
@@ -84,7 +84,8 @@ static bool is_consistent(const Plan *plan) {
     }
     for (uint32_t i = 0; sound && i < plan->variant_count; i++) {
         const PlanVariant *variant = &plan->variants[i];
-        sound = variant->source < strings && variant->options < strings && variant->disjoint < strings;
+        sound = variant->source < strings && variant->options < strings && variant->disjoint < strings &&
+                variant->about < strings && variant->noise < strings;
     }
     return sound && verdicts_are_consistent(plan);
 }

@@ -31,11 +31,14 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a plan is read in pla
 
 enum { PLAN_VERSION = 2, MAX_PLAN_BYTES = 256 << 20 };
 enum { ROW_IS_MODEL = 1, ROW_KEEPS_DEFAULT = 2, ROW_HAS_VARIANT = 4, ROW_DECLARED = 32, ROW_REORDERED = 64 };
+enum { ROW_SPECIALIZED = 128 }; // no variant is to be sought for it
 enum { VERDICT_BLIND = 1, VERDICT_MAY_RACE = 2, VERDICT_SEES_EXTENT = 4 };
+enum { VERDICT_GROUPED = 32 }; // it is not blind, and may have variants to which its groups look the same
 // Flags of rows and verdicts: the ways in which the build options ask for non-uniform work-groups.
 enum { NON_UNIFORM_STANDARD = 8, NON_UNIFORM_ARM = 16 };
 enum { BOUND_GLOBAL_X = 1 << 16 };
 #define PLAN_NONE UINT32_MAX
+#define VARIANT_KERNEL "lwstune_variant"
 
 typedef struct {
     uint32_t platform, model, driver; // strings
@@ -94,12 +97,17 @@ typedef struct {
 
 // Another kernel that does the work of a row's launch, with the same arguments and offset.
 typedef struct {
+    Digest binary; // its name in the cache
+    Digest key;    // that its launch would have if it passed no local size
     uint32_t row;
     uint32_t source, options; // strings
     uint32_t disjoint;        // a string, with an 'm' for each argument that may share no memory with another such
-    uint32_t global[3];
+    uint32_t about;           // in an offer: JSON for the note of a site that it wins
+    uint32_t noise;           // in an offer: 'h', 'f' or 'd' for each argument that a check may fill with such floats
+    uint32_t global[3];       // the work-items that have work
     uint32_t local[3];
-    uint32_t launches_to_repay;
+    uint32_t is_padded; // the global size is rounded up, so any local size fits
+    uint32_t time_ns;
 } PlanVariant;
 
 typedef struct {

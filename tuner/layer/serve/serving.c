@@ -142,6 +142,11 @@ static Choice choose_planned(const Situation *situation, Key key) {
     return choice_of(&plan, situation, shape, row_for_scalars(situation, shape));
 }
 
+static void count_on_variant(Served *served) {
+    const PlanVariant *variant = served->choice.variant.planned;
+    served->saved_by_variant_ns = variant && served->own_ns > variant->time_ns ? served->own_ns - variant->time_ns : 0;
+}
+
 static void choose(Served *served) {
     Code *code = served->code;
     const Kernel *kernel = served->situation.kernel;
@@ -166,6 +171,7 @@ static void choose(Served *served) {
         served->own_ns = check.default_ns;
         served->saved_ns =
             served->choice.outcome == CHANGED && check.default_ns > check.time_ns ? served->own_ns - check.time_ns : 0;
+        count_on_variant(served);
     }
 }
 
@@ -184,7 +190,7 @@ bool serve_begin(const Launch *launch, Served *served) {
     served->situation = (Situation){.launch = launch, .kernel = kernel, .code = code};
     served->counter = code ? code->counter : counter_named(kernel->name, "");
     served->choice = (Choice){.outcome = NOT_TUNED};
-    served->own_ns = served->saved_ns = 0;
+    served->own_ns = served->saved_ns = served->saved_by_variant_ns = 0;
     served->is_warranted = false;
     served->key = (Key){0};
     if (code) {
@@ -195,6 +201,21 @@ bool serve_begin(const Launch *launch, Served *served) {
 
 bool serve_is_current(const Served *served) {
     return is_driver(&plan, served->choice.row->device, served->code->limits.device);
+}
+
+const PlanRow *serve_kindred_row(const Served *served) {
+    return settings.variants == VARIANTS_NEVER ? NULL : kindred_row(&plan, &served->situation);
+}
+
+bool serve_variant_of(Served *served, const PlanRow *row) {
+    if (!pins_hold(plan.pins + row->first_pin, row->pin_count, served->situation.kernel)) {
+        return false;
+    }
+    const PlanVariant *variant = plan_variant_of(&plan, row);
+    served->choice.variant = (Variant){&plan, variant, size_in_plan(variant->local)};
+    served->own_ns = plan_check_of(&plan, row).default_ns;
+    count_on_variant(served);
+    return true;
 }
 
 void serve_count(const Served *served, Outcome outcome) {
@@ -209,12 +230,23 @@ void serve_count(const Served *served, Outcome outcome) {
     }
 }
 
+static bool launch_variant(const Served *served) {
+    Standin standin;
+    if (variant_begin(served->choice.variant, &served->situation, &standin) != READY) {
+        return false;
+    }
+    cl_int status = launch_enqueue(&standin.launch);
+    variant_end(&standin);
+    return status == CL_SUCCESS;
+}
+
 cl_int serve_choice(const Served *served) {
     const Launch *launch = served->situation.launch;
     const Choice *choice = &served->choice;
-    if (choice->variant && variant_launch(&plan, choice->variant, launch, served->situation.kernel)) {
+    if (choice->variant.planned && launch_variant(served)) {
         serve_count(served, CHANGED);
         counter_add(served->counter, VARIANTS, 1);
+        counter_add(served->counter, SAVED_NS, (uint64_t)served->saved_by_variant_ns);
         return CL_SUCCESS;
     }
     if (choice->outcome == CHANGED) {

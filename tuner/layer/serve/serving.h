@@ -12,8 +12,9 @@ typedef struct {
     Code *code; // NULL if it cannot be remembered
     Counter *counter;
     Choice choice;
-    int64_t own_ns, saved_ns; // on the device, at the program's size and by the choice; 0 where not known
-    bool is_warranted;        // for learning
+    int64_t own_ns, saved_ns;    // on the device, at the program's size and by the choice's; 0 where not known
+    int64_t saved_by_variant_ns; // in place of `saved_ns`, if that is launched
+    bool is_warranted;           // for learning
     // The launch without its scalars, once it is described: its sizes, its signatures, and then its overlaps.
     // Comparing these spares a repeated launch the hashing of its key.
     Key key;
@@ -31,6 +32,10 @@ bool serve_begin(const Launch *launch, Served *served);
 bool serve_describe(Served *served);
 // Whether the choice's row was tuned on this driver.
 bool serve_is_current(const Served *served);
+// With the lock held, for a launch that is described. The second gives it the variant of a row that the first found
+// for its shape, if the pins hold.
+const PlanRow *serve_kindred_row(const Served *served);
+bool serve_variant_of(Served *served, const PlanRow *row);
 // As code_of_kernel.
 Code *serve_code(Handle handle, Kernel *kernel, Handle device);
 // Without the lock. If the driver refuses the choice, the program's own launch is made.

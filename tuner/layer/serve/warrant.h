@@ -27,6 +27,10 @@ static inline bool is_blind(Verdict verdict) {
     return verdict.found && verdict.found->flags & VERDICT_BLIND;
 }
 
+static inline bool may_have_variants(Verdict verdict) {
+    return verdict.found && verdict.found->flags & (VERDICT_BLIND | VERDICT_GROUPED);
+}
+
 // For a character of a verdict's `access`.
 static inline bool access_writes(char access) {
     return access == '*' || (access >= 'A' && access <= 'Z');

@@ -61,7 +61,7 @@ static bool find_overlaps(const Memory *memories, size_t count, Sharing *sharing
 
 bool launch_signatures(const Kernel *kernel, const char *kinds, Signature *signatures, Sharing *sharing) {
     Memory memories[MAX_ARGUMENTS];
-    size_t count = 0;
+    size_t count = 0, starts = 0;
     for (cl_uint i = 0; i < kernel->argument_count; i++) {
         char kind = (char)(kinds ? kinds[i] : 0);
         Handle handle = kind == KIND_SCALAR ? NULL : argument_handle(&kernel->arguments[i]);
@@ -72,7 +72,11 @@ bool launch_signatures(const Kernel *kernel, const char *kinds, Signature *signa
         }
         if (object && object->span.length) {
             memories[count++] = (Memory){&object->span, i};
+            starts |= object->span.start;
         }
+    }
+    if (sharing) {
+        sharing->is_misaligned = starts % 16;
     }
     return !sharing || find_overlaps(memories, count, sharing);
 }

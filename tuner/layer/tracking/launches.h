@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
     Overlap *overlaps; // with room for MAX_OVERLAPS
     size_t count;
+    bool is_misaligned; // some memory starts at no multiple of 16 bytes, as only the host's can
 } Sharing;
 
 cl_int launch_enqueue(const Launch *launch);

@@ -65,6 +65,14 @@ static const char *cache_folder(void) {
     return folder.data;
 }
 
+static bool has_tray_for_orders(void) {
+    Text path = {0};
+    text_format(&path, "%s/orders", settings.journal ? settings.journal : "");
+    bool has = settings.answers && !path.failed && access(path.data, W_OK) == 0;
+    text_free(&path);
+    return has;
+}
+
 void settings_read(void) {
     const char *cap = variable("LWSTUNE_RECORD");
     settings = (Settings){
@@ -88,6 +96,10 @@ void settings_read(void) {
     } else if (is_set_to("LWSTUNE_VARIANTS", "now")) {
         settings.variants = VARIANTS_AT_ONCE;
     }
+    settings.has_workshops = has_tray_for_orders();
+    settings.specialize =
+        is_set_to("LWSTUNE_SPECIALIZE", "1") && settings.has_workshops && settings.variants != VARIANTS_NEVER;
+    settings.allowance_ns *= settings.specialize ? 2 : 1;
     settings.recording = cap && settings.journal;
     pthread_atfork(lock, unlock, unlock);
 }

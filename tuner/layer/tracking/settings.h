@@ -13,10 +13,12 @@ typedef struct {
     const char *cache;    // the folder where binaries are traced to their source
     uint64_t max_bytes;   // LWSTUNE_RECORD: the cap on recorded buffers
     bool recording;
-    enum { REBUILD_KNOWN, REBUILD_ALL, REBUILD_NONE } rebuild;                // LWSTUNE_REBUILD: unset, 1 or 0
-    bool keep_own_sizes;                                                      // LWSTUNE_KEEP_OWN_SIZES=1
-    bool nearest;                                                             // unless LWSTUNE_NEAREST=0
-    enum { VARIANTS_WHEN_REPAID, VARIANTS_AT_ONCE, VARIANTS_NEVER } variants; // LWSTUNE_VARIANTS: unset, now or 0
+    bool specialize;    // LWSTUNE_SPECIALIZE=1, under `lwstune run`: variants are learned too
+    bool has_workshops; // `run` has processes that take orders for variants
+    enum { REBUILD_KNOWN, REBUILD_ALL, REBUILD_NONE } rebuild;               // LWSTUNE_REBUILD: unset, 1 or 0
+    bool keep_own_sizes;                                                     // LWSTUNE_KEEP_OWN_SIZES=1
+    bool nearest;                                                            // unless LWSTUNE_NEAREST=0
+    enum { VARIANTS_WHEN_BUILT, VARIANTS_AT_ONCE, VARIANTS_NEVER } variants; // LWSTUNE_VARIANTS: unset, now or 0
 } Settings;
 
 extern Settings settings;

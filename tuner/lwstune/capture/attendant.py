@@ -1,5 +1,6 @@
 """Attending on the library while a program runs: having its questions answered, and storing what it learns."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -19,6 +20,8 @@ from lwstune.workload.key import digest
 LOCK_WAIT_S = 2.0  # a program must not wait long for a database that another holds
 _POLL_S = 0.02
 _STORE_EVERY_S = 10.0
+_MOST_WORKSHOPS = 12
+_DEVICE_BYTES_FOR_A_WORKSHOP = 8 << 30  # its context takes some hundred MiB of a GPU's memory from the program
 _KEPT_UNUSED_S = 30 * 24 * 3600
 
 
@@ -46,6 +49,7 @@ class Attendant:
         self._answers = self._home / f"answers-{release()}"
         self._has_spare_processors = bool(on) or len(os.sched_getaffinity(0)) > 4
         self._judge: subprocess.Popen[bytes] | None = None
+        self._workshops: list[subprocess.Popen[bytes]] = []
         self._stored: dict[Path, int] = {}  # with the time of the version that was
         self._done = threading.Event()
         self.problem = ""  # why what was learned could not be stored
@@ -65,8 +69,8 @@ class Attendant:
         finally:
             self._done.set()
             thread.join()
-            if self._judge:
-                self._judge.kill()  # and no wait, as a driver takes long to let go of a process
+            for helper in filter(None, [self._judge, *self._workshops]):
+                helper.kill()  # and no wait, as a driver takes long to let go of a process
             self._tidy_up()
 
     def _prepare(self) -> None:
@@ -75,7 +79,8 @@ class Attendant:
             if old != self._answers or not os.path.exists(self._database):
                 for answer in old.iterdir():
                     answer.unlink(missing_ok=True)
-        for folder in (self._answers, *(self._journal / name for name in ("questions", "taken", "judged", "doubted"))):
+        trays = "questions", "orders", "taken", "judged", "doubted"
+        for folder in (self._answers, *(self._journal / name for name in trays)):
             folder.mkdir(parents=True, exist_ok=True)
         ledger.start(self._journal)
 
@@ -89,8 +94,11 @@ class Attendant:
             with suppress(OSError):
                 if any("." not in name for name in os.listdir(self._journal / "questions")):
                     self._call_judge()
+                self._staff_workshops()
             # Where processors are few, storing takes them from the program. Elsewhere it should be done by the end.
-            every = min(0.3 + (stored_at - began) / 20, _STORE_EVERY_S) if self._has_spare_processors else _STORE_EVERY_S
+            every = (
+                min(0.3 + (stored_at - began) / 20, _STORE_EVERY_S) if self._has_spare_processors else _STORE_EVERY_S
+            )
             if time.monotonic() > stored_at + every and not (storing and storing.is_alive()):
                 storing = threading.Thread(target=self._store, daemon=True)
                 storing.start()
@@ -100,14 +108,25 @@ class Attendant:
 
     def _call_judge(self, *words: str) -> None:
         if self._judge is None or self._judge.poll() is not None:
-            self._judge = subprocess.Popen(
-                [sys.executable, "-P", "-m", "lwstune.capture.judge", self._journal, self._answers, self._on, *words],
-                env=native.without_library(),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+            self._judge = self._start("judge", self._on, *words)
+
+    def _staff_workshops(self) -> None:
+        """One for each order that waits, as far as there are processors and device memory to spare."""
+        if orders := [path for path in (self._journal / "orders").iterdir() if not path.suffix]:
+            self._workshops = [each for each in self._workshops if each.poll() is None]
+            if len(self._workshops) < min(len(orders), max(len(os.sched_getaffinity(0)) - 4, 1), _MOST_WORKSHOPS):
+                room = json.loads(orders[0].read_bytes())["gpu_bytes"] // _DEVICE_BYTES_FOR_A_WORKSHOP
+                self._workshops += [self._start("workshop")] if len(self._workshops) < max(room, 1) else []
+
+    def _start(self, module: str, *words: str) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", f"lwstune.capture.{module}", self._journal, self._answers, *words],
+            env=native.without_library(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
 
     def _new_files(self) -> dict[Path, int]:
         found = {}

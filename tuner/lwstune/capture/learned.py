@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import asdict, replace
 
 from lwstune.capture.sources import read_source
 from lwstune.errors import InputError
@@ -17,15 +18,29 @@ from lwstune.opencl.verdicts import Subject
 from lwstune.source.facts import Analysis, Parameter
 from lwstune.store import warrants
 from lwstune.store.database import Store
+from lwstune.tuning.jobs import now_after
+from lwstune.workload.config import Specialization
 from lwstune.workload.device import DeviceId
 from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.images import CHANNEL_TYPES
-from lwstune.workload.key import Scalars, Sharing, Size
-from lwstune.workload.results import TIMESTAMP_FORMAT, Candidate, Count, Extents, Positive, Source, Tuning
+from lwstune.workload.key import Launch, Sharing, Size
+from lwstune.workload.results import (
+    TIMESTAMP_FORMAT,
+    Candidate,
+    Count,
+    Extents,
+    Macros,
+    Positive,
+    Source,
+    Specialized,
+    StoredVariant,
+    Tuning,
+)
 from lwstune.workload.sizes import why_unfit
 
 EFFORT = 1  # below that of any search, so that a row which `tune` measured stays
 _MOST_NOTE_BYTES = 1 << 20
+_SAME_ROW = ("device", "scalars", "guarded", "sharing", "local_size", "warrant", "reordered")
 _KEPT_BECAUSE = {
     "settled": "",
     "differs": "its output changed with its local size",
@@ -36,12 +51,23 @@ _KEPT_BECAUSE = {
 class _Entrant(msgspec.Struct, frozen=True):
     size: tuple[Count, Count, Count]
     times: tuple[Positive, ...]
+    variant: Count = 0  # its number in the offer, from 1
 
 
-class Result(msgspec.Struct, frozen=True):
-    """What a note says of a site that is finished. The first entrant is the program's own size."""
+class Making(msgspec.Struct, frozen=True):
+    """The fields of a StoredVariant that are known before it has run."""
 
-    format: Literal[1]
+    specialization: Specialization
+    fingerprint: str
+    build_ns: Count
+    address_bits: Positive
+    has_double: bool
+    macros: Macros
+
+
+class Site(msgspec.Struct, frozen=True):
+    """A launch that recurs, as the library describes it."""
+
     kernel: str
     code: Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
     options: tuple[str, ...]
@@ -50,12 +76,35 @@ class Result(msgspec.Struct, frozen=True):
     sharing: Sharing
     may_race: bool
     pinned: dict[int, str]
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.kernel, self.code, self.options, DeviceId(*self.device))
+
+    def launch(self, parameters: Sequence[Parameter]) -> Launch:
+        _, _, global_size, arguments, own_size, offset = self.identity
+        scalars = tuple((at, _integers(bytes.fromhex(v), parameters[at])) for at, v in sorted(self.pinned.items()))
+        name = "_".join([self.kernel, *_first_type(arguments, parameters), *map(str, global_size)])
+        return Launch(
+            name, self.kernel, self.code, self.options, global_size, arguments, scalars, False, own_size, offset
+        )
+
+
+class Result(Site, frozen=True):
+    """What a note says of a site that is finished.
+
+    The first entrant is the program's own size or, where variants were raced, the best size without one.
+    """
+
+    format: Literal[1]
     result: Literal["settled", "differs", "taken back"]
     at: Count
     winner: Count
     entrants: Annotated[tuple[_Entrant, ...], Meta(min_length=1)]
     own_ns: Positive
     winner_ns: Positive
+    plain_ns: Positive | None = None  # of the first entrant, where variants were raced
+    variant: Making | None = None  # that won
 
     def __post_init__(self) -> None:
         arguments = self.identity[3]
@@ -67,10 +116,26 @@ class Result(msgspec.Struct, frozen=True):
         for size in (self.identity[4], *map(self.size_of, self.entrants)):
             if problem := why_unfit(size, self.identity[2], guarded=True):
                 raise ValueError(problem)
+        found = self.specialized and self.specialized.winner
+        if found and (problem := found.why_unfit(self.identity[2], guarded=False)):
+            raise ValueError(problem)
 
     @property
-    def subject(self) -> Subject:
-        return Subject(self.kernel, self.code, self.options, DeviceId(*self.device))
+    def plain(self) -> _Entrant:
+        return self.entrants[0 if self.plain_ns else self.winner]
+
+    @property
+    def specialized(self) -> Specialized | None:
+        if not self.plain_ns:
+            return None
+        if not self.variant:
+            any_ran = any(each.variant and each.times for each in self.entrants)
+            reason = "none was faster" if any_ran else "each one that was tried was rejected"
+            return Specialized(reason=_KEPT_BECAUSE[self.result] or reason)
+        size, ns = self.size_of(self.entrants[self.winner]), self.winner_ns
+        return Specialized(
+            StoredVariant(local_size=size, time_ns=ns, plain_time_ns=self.plain_ns, **asdict(self.variant))
+        )
 
     def size_of(self, entrant: _Entrant) -> Size | None:
         return entrant.size[: len(self.identity[2])] if entrant.size[0] else None
@@ -114,31 +179,22 @@ def _first_type(arguments: Sequence[str], parameters: Sequence[Parameter]) -> It
 
 
 def _tuning(result: Result, verdict: Analysis, parameters: Sequence[Parameter], program: str) -> Tuning:
-    _, _, global_size, arguments, own_size, offset = result.identity
-    scalars: Scalars = tuple(
-        (at, _integers(bytes.fromhex(v), parameters[at])) for at, v in sorted(result.pinned.items())
-    )
-    timed = sorted((each for each in result.entrants if each.times), key=lambda each: median(each.times))
+    plain = (each for each in result.entrants if each.times and not each.variant)
+    timed = sorted(plain, key=lambda each: median(each.times))
     return Tuning(
-        config_id="_".join([result.kernel, *_first_type(arguments, parameters), *map(str, global_size)]),
+        **result.launch(parameters)._asdict(),
         **result.subject.device._asdict(),  # type: ignore[union-attr]
-        kernel=result.kernel,
-        code=result.code,
-        options=result.options,
-        global_size=global_size,
-        arguments=arguments,
-        scalars=scalars,
-        default_size=own_size,
-        global_offset=offset,
         sharing=result.sharing,
-        local_size=result.size_of(result.entrants[result.winner]) if result.winner else own_size,
-        time_ns=result.winner_ns,
+        local_size=result.size_of(result.plain),
+        time_ns=result.plain_ns or result.winner_ns,
         default_time_ns=result.own_ns,
         mode="live",
         effort=EFFORT,
         tuned_at=datetime.fromtimestamp(result.at / 1e9, UTC).strftime(TIMESTAMP_FORMAT),
-        group_blind=True,
-        warrant="proven",
+        group_blind=verdict.group_blind,
+        group_reason=verdict.reason,
+        warrant="proven" if verdict.group_blind else "variant",
+        specialized=result.specialized,
         macros=warrants.premises_of(verdict),
         reordered=result.may_race and result.result != "differs",
         size_sensitive=result.result == "differs",
@@ -146,6 +202,16 @@ def _tuning(result: Result, verdict: Analysis, parameters: Sequence[Parameter], 
         program=program,
         candidates=tuple(Candidate(result.size_of(each), each.times) for each in timed),
     )
+
+
+def _on_its_row(store: Store, tuning: Tuning) -> Tuning:
+    """What came of variants joins the row whose size they were raced against, which a new row might not outrank."""
+    query = "standing > 0 AND launch_key = ? AND code = ?"
+    for row in store.reader.rows(query, [tuning.launch.key, tuning.code]) if tuning.specialized else ():
+        old = store.tuning(row.id, full=True)
+        if all(getattr(old, name) == getattr(tuning, name) for name in _SAME_ROW) and old.stands_alone:
+            return replace(old, specialized=tuning.specialized, tuned_at=now_after(old.tuned_at))
+    return tuning
 
 
 def store_results(store: Store, folder: Path, results: Sequence[Result], program: str = "") -> tuple[int, set[str]]:
@@ -156,11 +222,14 @@ def store_results(store: Store, folder: Path, results: Sequence[Result], program
     tunings, unproven = [], set()
     for result in results:
         verdict = verdict_of(result.subject)
-        if verdict and verdict.group_blind and len(verdict.parameters or ()) == len(result.identity[3]):
+        keeps_groups = result.plain_ns and result.size_of(result.plain) == result.identity[4]
+        is_warranted = verdict and (verdict.group_blind or (verdict.grouping and keeps_groups))
+        if verdict and is_warranted and len(verdict.parameters or ()) == len(result.identity[3]):
             tunings.append(_tuning(result, verdict, verdict.parameters or (), program))
         else:
             unproven.add(result.kernel)
-    return store.merge(tunings), unproven
+    added = store.merge([each for each in tunings if not each.specialized])
+    return added + store.merge([_on_its_row(store, each) for each in tunings if each.specialized]), unproven
 
 
 def read_folder(folder: Path) -> list[Result]:

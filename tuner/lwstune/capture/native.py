@@ -17,7 +17,15 @@ from lwstune.errors import CannotRun, LwstuneError
 
 LIBRARY = Path(__file__).absolute().with_name("liblwstune.so")
 # Those of an outer `run` or `record`, or of a shipped plan, must not reach the program.
-_SETTINGS = ("LWSTUNE_PLAN", "LWSTUNE_JOURNAL", "LWSTUNE_RECORD", "LWSTUNE_PLAN_OF", "LWSTUNE_LEARN", "LWSTUNE_ANSWERS")
+_SETTINGS = (
+    "LWSTUNE_PLAN",
+    "LWSTUNE_JOURNAL",
+    "LWSTUNE_RECORD",
+    "LWSTUNE_PLAN_OF",
+    "LWSTUNE_LEARN",
+    "LWSTUNE_ANSWERS",
+    "LWSTUNE_SPECIALIZE",
+)
 
 
 def library() -> Path:

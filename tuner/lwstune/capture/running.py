@@ -32,6 +32,7 @@ class Options(NamedTuple):
     keep_own_sizes: bool = False
     rebuild: bool = False
     on: str = ""  # the TARGET that the program is on
+    specialize: bool = False
 
 
 class Run(NamedTuple):
@@ -126,6 +127,7 @@ def _plan_or_problem(database: str, spare: Path, home: Path) -> tuple[Path | Non
 def _settings(database: str, plan: Path | None, options: Options) -> dict[str, str]:
     settings = {"LWSTUNE_PLAN": plan and str(plan), "LWSTUNE_PLAN_OF": database}
     settings |= {"LWSTUNE_KEEP_OWN_SIZES": "1" * options.keep_own_sizes, "LWSTUNE_REBUILD": "1" * options.rebuild}
+    settings["LWSTUNE_SPECIALIZE"] = "1" * options.specialize
     return {name: value for name, value in settings.items() if value}
 
 

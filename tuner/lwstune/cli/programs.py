@@ -175,6 +175,7 @@ def record(
 @click.option("--summary", "file", type=options.FILE, help="Write the counts of launches there, as JSON.")
 @click.option("--keep-own-sizes", is_flag=True, help="Change only launches that pass no local size.")
 @click.option("--no-learn", is_flag=True, help="Use only the sizes that are stored.")
+@click.option("--specialize", is_flag=True, help="Also learn rewritten variants of the program's kernels.")
 @_rebuild
 @options.database
 @options.on
@@ -183,6 +184,7 @@ def run(
     file: Path | None,
     keep_own_sizes: bool,
     no_learn: bool,
+    specialize: bool,
     rebuild: bool,
     db: str | None,
     on: str,
@@ -195,12 +197,19 @@ def run(
     """
     from lwstune.capture import running
 
+    if no_learn and specialize:
+        raise click.UsageError("--specialize learns variants, so leave out --no-learn; stored ones need no flag")
+    if on and specialize:
+        raise click.UsageError("run cannot learn variants on another machine; use `optimize --specialize --on` there")
     database = database_path(db)
     refuse_overwriting({"--summary": file}, [("the database", database)])
     with ExitStack() as stack:
         stream = stack.enter_context(replace_text(file)) if file else None  # a bad path is refused before the run
         result = running.run(
-            command, database, running.Options(not no_learn, keep_own_sizes, rebuild, on), output.notify_if_possible
+            command,
+            database,
+            running.Options(not no_learn, keep_own_sizes, rebuild, on, specialize),
+            output.notify_if_possible,
         )
         if stream:
             print(json.dumps(result.summary.totals), file=stream)

@@ -49,6 +49,7 @@ def variant_as_workload(workload: Workload, recipe: Recipe, template: Template) 
         workload,
         source=variant.source,
         kernel=VARIANT_KERNEL,
+        options=workload.options + recipe.options,
         global_size=recipe.work_items(workload.global_size),
         guarded=workload.guarded or recipe.padding,
     )

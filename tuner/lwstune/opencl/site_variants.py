@@ -11,7 +11,7 @@ import pyopencl as cl
 
 from lwstune.errors import BuildError
 from lwstune.opencl.live import Site
-from lwstune.opencl.overlaps import are_disjoint
+from lwstune.opencl.overlaps import are_disjoint, span_of
 from lwstune.opencl.programs import compile_context
 from lwstune.runtime.hit import Hit
 from lwstune.runtime.tunings import Tunings
@@ -21,7 +21,7 @@ from lwstune.workload.key import Launch
 from lwstune.workload.results import Specialized, StoredVariant
 
 _REMEMBERED_LAUNCHES = 4096
-_REWRITING_NS = 300_000_000  # loading the parser and reading the source, on top of the stored cost of the build
+_ALIGNMENT = 16
 _THREAD_NAME = "lwstune-build"
 _ENDING = "the program is ending"
 
@@ -41,8 +41,7 @@ class LiveVariant:
     def __init__(self, site: Site, context: cl.Context, launch: Launch, stored: StoredVariant, exact: bool) -> None:
         self._site, self._context, self._launch, self._stored = site, context, launch, stored
         self._global_size = stored.recipe.global_to_launch(launch.global_size, stored.local_size, site.guarded)
-        self._exact = exact
-        self._launches_to_wait = stored.launches_to_repay(_REWRITING_NS)
+        self._exact, self._is_aligned = exact, stored.recipe.aligned
         self._claim = threading.Lock()  # taken for good by the one build
         self._own = threading.local()
         self._program: cl.Program | None = None
@@ -58,7 +57,7 @@ class LiveVariant:
         if self._program is None:
             if self._claim.locked():
                 return "its variant is being built"
-            return f"its variant is built after {max(self._launches_to_wait, 1)} more launches, which would repay that"
+            return "its variant is built from its first launch on"
         return self._broken_condition(args)
 
     def enqueue(self, queue: cl.CommandQueue, args: Sequence[Any], wait_for: Any) -> cl.Event | None:
@@ -85,15 +84,17 @@ class LiveVariant:
         for index in self._untyped_constants:
             if isinstance(args[index], np.inexact):
                 return f"argument {index} is a float"
+        buffers = (arg for arg in args if isinstance(arg, cl.MemoryObjectHolder)) if self._is_aligned else ()
+        if any(span_of(buffer).start % _ALIGNMENT for buffer in buffers):
+            return f"a buffer does not start at a multiple of {_ALIGNMENT} bytes"
         return None if are_disjoint(args[index] for index in self._disjoint) else "two arguments share memory"
 
     def _build_when_due(self) -> None:
-        self._launches_to_wait -= 1
         if self._claim.locked():
             return
         if os.environ.get("LWSTUNE_VARIANTS") == "now":
             self.build_now()
-        elif self._launches_to_wait <= 0 and not _building.locked():
+        elif not _building.locked():
             self._start_build()
 
     def _start_build(self) -> None:
@@ -120,7 +121,7 @@ class LiveVariant:
                 return
             self._disjoint = variant.disjoint
             programs = compile_context(self._context, binary_cache=True)
-            self._program = programs.program(variant.source, (*self._site.options, "-w"))
+            self._program = programs.program(variant.source, (*self._site.options, *self._stored.recipe.options, "-w"))
         except (LeftAlone, BuildError) as error:
             self._failure = f"its variant cannot be used: {error}"
 

@@ -51,7 +51,7 @@ def variant_line(tuning: Tuning) -> str:
     line = (
         f"variant: {stored.recipe}, at {show(stored.local_size)}; {duration(stored.time_ns)}, "
         f"{stored.gain:.2f}x as fast as the best size alone ({tuning.config}, which took "
-        f"{duration(stored.plain_time_ns)} beside it); built after {stored.launches_to_repay()} launches"
+        f"{duration(stored.plain_time_ns)} beside it)"
     )
     if tuning.specialized.kernel_only:
         line += "; not served by `run` or plans"
@@ -79,6 +79,9 @@ def _lever_line(tuning: Tuning, stored: StoredVariant, lever: str) -> str:
         "padding": "a bounds check lets any local size fit",
         "constants": constants,
         "restrict": "no two buffers overlap",
+        "aligned": "each buffer starts at a multiple of 16 bytes",
+        "unroll": f"the innermost loops are unrolled up to {recipe.unroll} times",
+        "registers": f"it is built with {' '.join(recipe.options)}",
     }
     unmeasured = "comes with the items" if lever == "padding" and recipe.item_count > 1 else "gain not measured"
     gain = dict(stored.gains).get(lever)

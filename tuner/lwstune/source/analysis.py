@@ -58,5 +58,16 @@ def variant_template(
         return prepare(source, options, kernel, analysis, target, _known(options, target, compiler))
 
 
+@lru_cache(maxsize=32)
+def trimmed_template(source: str, options: tuple[str, ...], kernel: str, target: Target, verdict: Analysis) -> Template:
+    """For recipes that are `trimmed`. `target` must hold the premises of the verdict."""
+    if not (verdict.group_blind or verdict.grouping):
+        return refusing(f"not group-blind: {verdict.reason}")
+    from lwstune.source.rewriting import prepare_trimmed
+
+    with _parsing:
+        return prepare_trimmed(source, options, kernel, verdict, target, _known(options, target, None))
+
+
 def _known(options: tuple[str, ...], target: Target, compiler: Compiler | None) -> dict[str, Macro]:
     return {macro.name: macro for macro in target.macros} | (compiler.known(options) if compiler else {})

@@ -41,6 +41,10 @@ COMMUTING_ATOMIC = re.compile("atom(ic)?_(fetch_)?(add|sub|inc|dec|min|max|and|o
 
 HARMLESS = re.compile("|".join(each.pattern for each in (PURE, TWO_RESULTS, LOAD, STORE, IMAGE_READ, IMAGE_WRITE)))
 
+GROUP_SIZES = frozenset({"get_local_size", "get_enqueued_local_size", "get_num_groups"})
+GROUP_IDS = frozenset({"get_local_id", "get_group_id", "get_local_linear_id"})
+BARRIERS = frozenset({"barrier", "work_group_barrier"})
+
 # The verdict on these is certain, where that on an unknown function is only a doubt.
 GROUP = re.compile(
     r"get_(local_(id|size|linear_id)|enqueued_local_size|group_id|num_groups)|\w*(work|sub)_group\w*|barrier"

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 Kind = Literal["buffer", "local", "image", "sampler", "scalar"]
+# How a kernel that is not group-blind uses its groups, if that is all that speaks against it. It is "replayable" if it
+# only reads their ids and sizes, and works "together" if it has barriers, local memory or a required size.
+Grouping = Literal["", "replayable", "together"]
 
 
 @dataclass(frozen=True)
@@ -122,3 +125,4 @@ class Analysis:
     premises: tuple[Macro, ...] = ()  # the compiler's answers that all this rests on
     private_bytes: int = 0  # at most, for each work-item, in the arrays and structs of all that it can call
     rounding: Rounding = Rounding()
+    grouping: Grouping = ""

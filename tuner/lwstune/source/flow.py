@@ -337,6 +337,7 @@ class _Flow:
         if name == "printf":
             pointers = []
         result = NOTHING.union(*values, *map(self._load, pointers), self._group)
+        result |= self._size if name in builtin_functions.GROUP_SIZES else NOTHING
         if not re.search("add|sub|broadcast|shuffle", name.replace("sub_group", "")):  # such as a maximum or a vote
             self._switching |= result
         if not builtin_functions.ORDERED.fullmatch(name):  # lengths, strides and lane numbers

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 from clang.cindex import Cursor, CursorKind, TypeKind
 
 from lwstune.source import builtin_functions, libclang
+from lwstune.source.facts import Grouping
 from lwstune.source.layouts import holds_pointer, unqualified
 from lwstune.source.syntax import (
     CONSTANT,
@@ -49,6 +50,7 @@ _LOCAL = re.compile(r"\b__local\b")
 class Finding:
     reason: str
     certain: bool = True  # False: something that cannot be judged
+    grouping: Grouping = ""
 
 
 @dataclass
@@ -63,6 +65,11 @@ class Reach:
     @cached_property
     def names(self) -> set[str]:
         return {function.name for function in self.functions} | self.built_ins
+
+    @property
+    def grouping(self) -> Grouping:
+        ways = {finding.grouping for finding in self.findings}
+        return "" if not ways or "" in ways else "together" if "together" in ways else "replayable"
 
 
 _bodies: WeakKeyDictionary[Function, Reach] = WeakKeyDictionary()
@@ -154,6 +161,10 @@ def _call(program: Program, node: Node, result_unused: bool, found: Reach) -> It
                 yield _at(node.cursor, f"depends on the order of work-items: uses the result of {name}")
             elif node.is_float:
                 yield _at(node.cursor, f"depends on the order of work-items: calls {name} on floats")
+        elif name in builtin_functions.GROUP_IDS | builtin_functions.GROUP_SIZES:
+            yield _at(node.cursor, f"calls {name}", grouping="replayable")
+        elif name in builtin_functions.BARRIERS:
+            yield _at(node.cursor, f"calls {name}", grouping="together")
         elif builtin_functions.GROUP.fullmatch(name):
             yield _at(node.cursor, f"calls {name}")
         elif builtin_functions.ORDERED.fullmatch(name):
@@ -166,7 +177,7 @@ def _observations(node: Node) -> Iterator[Finding]:
     cursor = node.cursor
     if node.kind in (K.VAR_DECL, K.PARM_DECL):
         if _LOCAL.search(node.type.spelling):
-            yield _at(cursor, f"uses local memory ({cursor.spelling})")
+            yield _at(cursor, f"uses local memory ({cursor.spelling})", grouping="together")
         if any(child.kind == K.UNEXPOSED_ATTR for child in node.children):
             yield from _attributes(cursor)
     elif node.kind == K.DECL_REF_EXPR:
@@ -199,7 +210,7 @@ def _conversion(node: Node, operand: Node) -> Iterator[Finding]:
             )
             yield from () if is_lane else _address_as_number(operand, certain=True)
     elif pointed_space(node.type) == LOCAL:
-        yield _at(node.cursor, "uses local memory")
+        yield _at(node.cursor, "uses local memory", grouping="together")
     elif operand.points:
         before, after = pointee(operand.type), pointee(node.type)
         reinterprets = (holds_pointer(before) or holds_pointer(after)) and unqualified(before) != unqualified(after)
@@ -242,10 +253,10 @@ def _attributes(declaration: Cursor) -> Iterator[Finding]:
     for match in _ATTRIBUTE.finditer(libclang.declaration_text(declaration)):
         name = match[1] or match[2]
         if "reqd_" in name:
-            yield _at(declaration, f"has {name}")
+            yield _at(declaration, f"has {name}", grouping="together" if name == "reqd_work_group_size" else "")
         elif name not in _HARMLESS_ATTRIBUTES:
             yield _at(declaration, f"has the attribute {name}", certain=False)
 
 
-def _at(cursor: Cursor, what: str, certain: bool = True) -> Finding:
-    return Finding(f"{what} at {place(cursor.location)}", certain)
+def _at(cursor: Cursor, what: str, certain: bool = True, grouping: Grouping = "") -> Finding:
+    return Finding(f"{what} at {place(cursor.location)}", certain, grouping)

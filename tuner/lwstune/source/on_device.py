@@ -19,7 +19,7 @@ _LOCAL, _CONSTANT, _PRIVATE = 0x119C, 0x119D, 0x119E  # Khronos's numbers for th
 def analyse_for(device: Any, compiler: Compiler, source: str, options: tuple[str, ...], kernel: str) -> Analysis:
     """It is group-blind only if it is so both with and without what the environment adds to the options."""
     analysis = analyse(source, options, kernel, device_target(device), compiler)
-    if analysis.group_blind and (forced := forced_options(device.platform.name, device)[0]):
+    if (analysis.group_blind or analysis.grouping) and (forced := forced_options(device.platform.name, device)[0]):
         return analyse(source, options + forced, kernel, device_target(device), compiler)
     return analysis
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from clang.cindex import Cursor, CursorKind
 
-from lwstune.source import builtin_functions, libclang
+from lwstune.source import builtin_functions, libclang, trimming
 from lwstune.source.conditionals import scan
 from lwstune.source.directives import LITERAL, NAME, option_definitions, read_definition, tested_names, without_comments
 from lwstune.source.facts import Analysis, Macro, Parameter, Target, Use
@@ -20,6 +20,7 @@ from lwstune.source.item_passing import pass_item
 from lwstune.source.markers import OF_THE_LINE
 from lwstune.source.syntax import Function, Node, Program, place
 from lwstune.source.variants import (
+    AT_POINTER,
     ID_FUNCTIONS,
     ITEM,
     PREFIX,
@@ -40,16 +41,58 @@ from lwstune.workload.recipe import Recipe
 _WORDS_BEFORE = {"enum", "size_t", "unsigned", "return", "get_global_offset", *ID_FUNCTIONS, *SIZE_FUNCTIONS}
 _WORDS_AFTER = {"__kernel", "void", "restrict", "if", "return"}
 _OF_THE_BUILD = re.compile(r"__((BASE_)?FILE(_NAME)?|INCLUDE_LEVEL|DATE|TIME|TIMESTAMP)__|__builtin_(FILE|COLUMN)")
+_OF_THE_FUNCTION = re.compile("__func__|_FUNCTION")
 _ADDED = re.compile(
     rf"(?P<string>{LITERAL.pattern})|(?:__private )?(?:unsigned int )?{ITEM}\b(?:, )?"
-    rf"|{PREFIX}(?=get_global_)|(?<=\()void(?=\))"
+    rf"|{PREFIX}(?=get_)|(?<=\()void(?=\))"
 )
+
+
+def prepare_trimmed(
+    source: str, options: tuple[str, ...], kernel: str, analysis: Analysis, target: Target, known: Mapping[str, Macro]
+) -> Template:
+    """Also for a kernel that has a `grouping`. If trimming would change what the kernel does, the text stays whole."""
+    text, program = read(source, options, target, known)
+    (function,) = find_kernels(program, kernel)
+    if b"/*lwstune" in text:
+        return refusing("it has a comment that starts with lwstune")
+    edits = [*trimming.unused_functions(program, text, function), *trimming.innermost_loops(program, text, function)]
+    trimmed = parse(trimmed_text := trimming.edited(text, edits), program.dialect)
+    kept = find_kernels(trimmed, kernel)
+    if len(trimmed.errors) <= len(program.errors) and kept and _code(trimmed, kept[0]) == _code(program, function):
+        text, program, function = trimmed_text, trimmed, kept[0]
+    if analysis.grouping != "together":
+        return prepare(text.decode(), options, kernel, analysis, target, known)
+    try:
+        return _prepare_in_place(text, options, function, analysis, target)
+    except LeftAlone as refusal:
+        return refusing(str(refusal))
+
+
+def _prepare_in_place(
+    text: bytes, options: tuple[str, ...], kernel: Function, analysis: Analysis, target: Target
+) -> Template:
+    if reason := _name_clash(text, options) or _why_text_cannot_move(text, options):
+        raise LeftAlone(reason)
+    if _OF_THE_FUNCTION.search(" ".join([text.decode(), *options])):
+        raise LeftAlone("it may use its own name, which would change")
+    parameters = analysis.parameters or ()
+    marked = trimming.edited(text, list(trimming.head(text, kernel, parameters))).decode()
+    refusals = dict.fromkeys(("padding", "items"), "its work-items work together")
+    if reason := _why_not_restrict(kernel, analysis) or "it writes all its buffers" * (AT_POINTER not in marked):
+        refusals["restrict"] = reason
+    known = {"parameters": parameters, "rounding": analysis.rounding, "target": target}
+    return Template(tuple(refusals.items()), kernel.name, marked, grouping="together", **known)  # type: ignore[arg-type]
+
+
+def _code(program: Program, kernel: Function) -> list[str]:
+    return [libclang.definition_text(each.cursor) for each in reach(program, kernel).functions]
 
 
 def prepare(
     source: str, options: tuple[str, ...], kernel: str, analysis: Analysis, target: Target, known: Mapping[str, Macro]
 ) -> Template:
-    """`analysis` must have found the kernel group-blind, given `target` and `known`."""
+    """`analysis` must have found the kernel group-blind or replayable, given `target` and `known`."""
     text, program = read(source, options, target, known)
     (function,) = find_kernels(program, kernel)
     if reason := _name_clash(text, options) or _why_text_cannot_move(text, options):
@@ -68,6 +111,7 @@ def prepare(
         rounding=analysis.rounding,
         shadowing_macros=tuple(sorted(words & macros)),
         target=replace(target, macros=tuple(known[name] for name in sorted(known))),
+        grouping=analysis.grouping,
     )
     try:
         _check(template, Recipe(padding=True), program, function)
@@ -83,6 +127,8 @@ def prepare(
             refusals["items"] = str(refusal)
     if not analysis.rounding.safe_global_size:
         refusals |= dict.fromkeys(("padding", "items"), "its global size goes into floating-point arithmetic")
+    if analysis.grouping and "get_global_offset" in analysis.built_ins:
+        refusals |= dict.fromkeys(("padding", "items"), "it reads its global offset, so no check can reorder it")
     return replace(template, refusals=tuple((lever, reason) for lever, reason in refusals.items() if reason))
 
 
@@ -136,7 +182,7 @@ def _declaration(cursor: Cursor, parameter: Parameter) -> Declaration:
 
 def _check(template: Template, recipe: Recipe, original: Program, kernel: Function) -> None:
     """Raises LeftAlone unless this form of variant runs the kernel's own code, with the true ids and sizes."""
-    any_launch = Launch(None, kernel.name, "", (), (2,), ("",) * len(template.parameters))
+    any_launch = Launch(None, kernel.name, "", (), (2,), ("",) * len(template.parameters), default_size=(1,))
     program = parse(make_variant(template, any_launch, recipe).source.encode(), original.dialect)
     if new_errors := Counter(e.message for e in program.errors) - Counter(e.message for e in original.errors):
         raise LeftAlone(f"once rewritten, it does not parse: {next(iter(new_errors))}")

@@ -170,6 +170,7 @@ def _judge(
         deciding=deciding,
         private_bytes=sum(map(private_bytes, found.functions)),
         rounding=rounding,
+        grouping="" if deciding is None else found.grouping,
     ), doubt
 
 

@@ -7,13 +7,15 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from lwstune.opencl import variant_cache
 from lwstune.opencl.verdicts import Subject
 from lwstune.source.facts import Analysis, Macro, Parameter
 from lwstune.source.variants import Variant
 from lwstune.workload.device import DeviceId
 from lwstune.workload.dtypes import DTYPES
-from lwstune.workload.key import Size, Values, compact_json
+from lwstune.workload.key import Launch, Size, Values, compact_json
 from lwstune.workload.non_uniform import Way, asked_by
+from lwstune.workload.recipe import Recipe
 from lwstune.workload.results import StoredVariant, Tuning
 
 VERSION = 2
@@ -28,10 +30,10 @@ _RECORDS = {
     b"PINS": struct.Struct("<HHI8s"),
     b"WARR": struct.Struct("<11I"),
     b"BNDS": struct.Struct("<3I"),
-    b"vars": struct.Struct("<11I"),
+    b"VARS": struct.Struct("<16s16s14I"),
 }
-_IS_MODEL, _KEEPS_DEFAULT, _HAS_VARIANT, _DECLARED, _REORDERED = 1, 2, 4, 32, 64
-_BLIND, _MAY_RACE, _SEES_EXTENT = 1, 2, 4
+_IS_MODEL, _KEEPS_DEFAULT, _HAS_VARIANT, _DECLARED, _REORDERED, _SPECIALIZED = 1, 2, 4, 32, 64, 128
+_BLIND, _MAY_RACE, _SEES_EXTENT, _GROUPED = 1, 2, 4, 32
 _NON_UNIFORM = {Way.STANDARD: 8, Way.ARM: 16}
 _EXTENT_FUNCTIONS = {"get_global_size", "get_global_offset", "get_global_linear_id"}
 _KINDS = {"scalar": "s", "local": "l"}  # anything else is an object, "o"
@@ -47,6 +49,16 @@ class PlanRow(NamedTuple):
     fallback_rank: int = 0
     variant: Variant | None = None
     was_asked: bool = True  # its device's own compiler answered for the verdict, and not a file
+
+
+class Offered(NamedTuple):
+    """A variant for the library to check and to time."""
+
+    variant: Variant
+    recipe: Recipe
+    device: DeviceId
+    about: str = ""  # JSON, which comes back in the note of a site that it wins
+    noise: str = ""  # a character for each argument
 
 
 def _pinned_bytes(tuning: Tuning, values: Values) -> Iterator[tuple[int, int, bytes]]:
@@ -76,6 +88,8 @@ def _holds_only_integers(parameter: Parameter) -> bool:
 def _integer_mark(verdict: Analysis, position: int, parameter: Parameter) -> str:
     if not _holds_only_integers(parameter):
         return "-"
+    if verdict.grouping:  # a replayed kernel was not searched for races; one that works together keeps its order
+        return "I" if verdict.grouping == "replayable" else "i"
     return "I" if verdict.deciding is None or position in verdict.deciding else "i"
 
 
@@ -118,7 +132,7 @@ class _Writer:
         """For the kernel that is added next."""
         races = verdict.races
         flags = _BLIND * verdict.group_blind | _MAY_RACE * bool(races.reason)
-        flags |= _SEES_EXTENT * bool(verdict.built_ins & _EXTENT_FUNCTIONS)
+        flags |= _SEES_EXTENT * bool(verdict.built_ins & _EXTENT_FUNCTIONS) | _GROUPED * bool(verdict.grouping)
         flags |= sum(_NON_UNIFORM[way] for way in asked_by(options))
         self._add(
             b"WARR",
@@ -148,6 +162,10 @@ class _Writer:
         flags = _IS_MODEL * row.is_model | _KEEPS_DEFAULT * (tuning.local_size == tuning.default_size)
         flags |= _DECLARED * row.declared | _REORDERED * tuning.reordered
         flags |= sum(_NON_UNIFORM[way] for way in tuning.non_uniform_ways)
+        is_searched = tuning.specialized and (
+            row.variant or not (tuning.stored_variant or tuning.specialized.cut_short)
+        )
+        flags |= _SPECIALIZED * bool(is_searched or tuning.kept_because or tuning.size_sensitive)
         if row.variant and tuning.stored_variant:
             flags |= _HAS_VARIANT
             self._add_variant(tuning, tuning.stored_variant, row.variant)
@@ -159,11 +177,18 @@ class _Writer:
 
     def _add_variant(self, tuning: Tuning, stored: StoredVariant, variant: Variant) -> None:
         """For the row that is added next."""
-        marks = "".join("m" if index in variant.disjoint else "-" for index in range(len(tuning.arguments)))
-        strings = variant.source, " ".join([*tuning.options, "-w"]), marks
-        extents = stored.recipe.global_to_launch(tuning.global_size, stored.local_size, guarded=False)
-        sizes = *_padded(extents), *_padded(stored.local_size)
-        self._add(b"vars", self._count(b"ROWS"), *strings, *sizes, min(stored.launches_to_repay(), MAX_FIELD))
+        offered = Offered(variant, stored.recipe, tuning.device)
+        self.add_offer(tuning.launch, offered, stored.local_size, int(tuning.time_ns / stored.gain))
+
+    def add_offer(self, launch: Launch, offered: Offered, local_size: Size | None = None, time_ns: int = 0) -> None:
+        variant, recipe, device, about, noise = offered
+        options = variant_cache.build_options(launch, recipe)
+        names = variant_cache.binary_name(device, options, variant), launch._replace(default_size=None).key
+        marks = "".join("m" if index in variant.disjoint else "-" for index in range(len(launch.arguments)))
+        strings = variant.source, options, marks, about, noise
+        sizes = *_padded(recipe.work_items(launch.global_size)), *_padded(local_size)
+        numbers = recipe.padding, min(time_ns, MAX_FIELD)
+        self._add(b"VARS", *map(bytes.fromhex, names), self._count(b"ROWS"), *strings, *sizes, *numbers)
 
     def _device(self, device: DeviceId) -> int:
         if device not in self._devices:
@@ -192,6 +217,17 @@ def encode(rows: Sequence[PlanRow], verdicts: Sequence[tuple[Subject, Analysis]]
     writer = _Writer()
     for kernel in sorted({*rows_of, *verdicts_of}, key=lambda each: (each.kernel.encode(errors="replace"), each[1:3])):
         writer.add_kernel(kernel, rows_of[kernel], list(verdicts_of[kernel]))
+    return _as_bytes(writer)
+
+
+def encode_offers(launch: Launch, offers: Sequence[Offered]) -> bytes:
+    writer = _Writer()
+    for offered in offers:
+        writer.add_offer(launch, offered)
+    return _as_bytes(writer)
+
+
+def _as_bytes(writer: _Writer) -> bytes:
     directory, offset = b"", _HEADER_BYTES + _SECTION.size * len(writer.contents)
     for tag, contents in writer.contents.items():  # only the last may have a length that is no multiple of 4
         directory += _SECTION.pack(tag, offset, len(contents))

@@ -101,7 +101,9 @@ class Teller:
         part = replace(part, kernel=tuning.kernel, config_id=tuning.config_id)
         if not (tuning.warrant or part.state == "left"):
             return replace(part, state="waiting", reason="its row has no warrant here; tune it again")
-        if not (tuning.warrant and (tuning.group_blind or is_declared(tuning, unedited=True))):
+        if not (
+            tuning.warrant and (tuning.group_blind or tuning.warrant == "variant" or is_declared(tuning, unedited=True))
+        ):
             reason = part.reason if part.state == "left" else f"it is not group-blind: {tuning.group_reason}"
             return replace(part, state="left", reason=reason)
         part = replace(part, cure="")
@@ -116,8 +118,6 @@ class Teller:
         return replace(part, state="changed", reason="", saved=part.share * (1 - time), variants=variants)
 
     def _variant_launches(self, program: Program, part: Part, tuning: Tuning) -> int:
-        """The library builds a variant only once a process has made enough launches to repay that."""
-        stored = tuning.stored_variant
-        launches = part.launches - stored.launches_to_repay() if stored else 0
-        is_served = launches > 0 and tuning.device in program.devices and variant_for_a_plan(self._store, tuning)
-        return launches if is_served else 0
+        """Once its binary is in the cache."""
+        is_served = tuning.device in program.devices and variant_for_a_plan(self._store, tuning)
+        return part.launches if is_served else 0

@@ -7,7 +7,9 @@ from lwstune.workload.key import Size
 from lwstune.workload.sizes import round_up
 
 LEVERS = ("items", "padding", "constants", "restrict")
+HINTS = ("aligned", "unroll", "registers")  # levers that only learning tries
 ITEM_COUNTS = (2, 4, 8)
+_UNROLLS = (0, 2, 4, 8, 16, 32)
 
 _ONE_ITEM = (1, 1)
 _ALIGNMENT = 32  # of the stride between items along x, so that each of them starts a warp's access afresh
@@ -19,27 +21,33 @@ class Recipe(NamedTuple):
     items: tuple[int, ...] = _ONE_ITEM  # for each work-item, along x and y. Several need padding
     constants: tuple[int, ...] = ()  # positions of arguments, whose values are in the launch's key
     restrict: bool = False
+    aligned: bool = False  # each buffer starts at a multiple of 16 bytes
+    unroll: int = 0  # how often, for the innermost loops
+    registers: bool = False  # NVIDIA's compiler may use all that a work-item can have
+    trimmed: bool = False  # of the functions that the kernel never calls, which is no lever
 
     @classmethod
     def read(cls, specialization: Specialization) -> Self:
         """Raises ValueError for anything that `specialization` would not have written."""
         levers = dict(specialization)
         items, constants = levers.get("items", _ONE_ITEM), levers.get("constants", ())
-        recipe = cls("padding" in levers, items, constants, "restrict" in levers)
+        hints = "aligned" in levers, sum(levers.get("unroll", ())), "registers" in levers, "trimmed" in levers
+        recipe = cls("padding" in levers, items, constants, "restrict" in levers, *hints)
         along_one_axis = len(items) == 2 and min(items) == 1 and max(items) in ITEM_COUNTS and recipe.padding
         ordered = list(constants) == sorted(set(constants)) and min(constants, default=0) >= 0
-        if recipe.specialization != specialization or not ordered or not (items == _ONE_ITEM or along_one_axis):
+        in_range = ordered and recipe.unroll in _UNROLLS and (items == _ONE_ITEM or along_one_axis)
+        if recipe.specialization != specialization or not in_range:
             raise ValueError(f"{specialization} is not a recipe that this release knows")
         return recipe
 
     @property
     def specialization(self) -> Specialization:
-        settings = {"items": self.items, "constants": self.constants}
-        return tuple((lever, settings.get(lever, ())) for lever in sorted(self.levers))
+        settings = {"items": self.items, "constants": self.constants, "unroll": (self.unroll,)}
+        return tuple((lever, settings.get(lever, ())) for lever in sorted([*self.levers, *["trimmed"] * self.trimmed]))
 
     @property
     def levers(self) -> tuple[str, ...]:
-        return tuple(lever for lever in LEVERS if getattr(self, lever) != self._field_defaults[lever])
+        return tuple(lever for lever in LEVERS + HINTS if getattr(self, lever) != self._field_defaults[lever])
 
     @property
     def item_count(self) -> int:
@@ -48,6 +56,11 @@ class Recipe(NamedTuple):
     @property
     def item_axis(self) -> int:
         return self.items.index(self.item_count)
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """To build with, after the program's own."""
+        return ("-cl-nv-maxrregcount=255",) * self.registers
 
     def without(self, lever: str) -> Self:
         """Without padding there is one item, too."""
@@ -72,5 +85,6 @@ class Recipe(NamedTuple):
         words = {
             "items": f"{self.item_count} items along {'xy'[self.item_axis]}",
             "constants": f"{len(self.constants)} constant{'s' * (len(self.constants) > 1)}",
+            "unroll": f"unroll {self.unroll}",
         }
         return ", ".join(words.get(lever, lever) for lever in self.levers)

@@ -29,7 +29,7 @@ TIMESTAMP_FORMAT = "%Y-%m-%dT%H:%M:%S.%fZ"
 
 Macros = tuple[tuple[Annotated[str, Meta(pattern=r"^\w+\Z")], bool, int | None], ...]  # name, defined, value
 # In rising order. "claimed": a file calls it group-blind, and no source here has shown that.
-Warrant = Literal["", "claimed", "declared", "proven"]
+Warrant = Literal["", "claimed", "declared", "proven", "variant"]
 # What is learnt about a tuning after it was measured. It is no part of its uid, and may be brought up to date.
 Note = Annotated[_T, Meta(title="note")]
 
@@ -97,10 +97,6 @@ class StoredVariant(Record, frozen=True, kw_only=True):
     @property
     def gain(self) -> float:
         return self.plain_time_ns / self.time_ns
-
-    def launches_to_repay(self, other_cost_ns: int = 0) -> int:
-        """How many launches save the time that its build takes."""
-        return -(-(self.build_ns + other_cost_ns) // (self.plain_time_ns - self.time_ns))
 
     def why_unfit(self, global_size: Size, guarded: bool) -> str | None:
         if (recipe := self.recipe).item_axis >= len(global_size):
