@@ -58,7 +58,7 @@ def main(folder, options):
     start_up = median(under_run(homes[0], ["true"])[0] for _ in range(3))
     print(f"start-up of run: {start_up:.2f} s, left out below")
     for alone, seconds, counts in between_runs_alone(homes[1:], options.cold):
-        allowance = 0.5 + 0.03 * seconds
+        allowance = 1 + 0.1 * seconds if options.specialize else 0.5 + 0.03 * seconds
         print(f"first run: {seconds:.2f} s, alone {alone:.2f} s, allowance {allowance:.2f} s; {counts}", flush=True)
     if options.later:
         more = next(

@@ -10,6 +10,7 @@
 #include "learn/events.h"
 #include "learn/notes.h"
 #include "learn/offers.h"
+#include "learn/repeats.h"
 #include "learn/sites.h"
 #include "learn/trials.h"
 #include "learn/watch.h"
@@ -17,7 +18,7 @@
 #include "tracking/settings.h"
 
 // A program that is so many launches of a site ahead of its results is held back; once it was, by fewer.
-enum { FAR_AHEAD = 16, AHEAD = 3, RECURRING = 2, MAX_EARLY_QUESTIONS = 256, LOOKED_UP_EVERY = 17 };
+enum { FAR_AHEAD = 16, AHEAD = 3, RECURRING = 2, MAX_EARLY_QUESTIONS = 256 };
 static const int64_t QUESTION_NS = MILLISECONDS(50);
 
 static pid_t learner; // a forked child leaves the notes to its parent
@@ -71,7 +72,7 @@ static void choose(Served *served, Site *site, Outcome why_not, unsigned *stamp)
     }
     if (race) {
         site->launches++;
-        served->own_ns = served->code->lessons->own_ns = race_unchanged_ns(race);
+        served->own_ns = race_unchanged_ns(race);
         race->used_ns += served->own_ns;
     }
 }
@@ -105,14 +106,17 @@ static bool is_stored(const Served *served) {
     return served->choice.row && serve_is_current(served);
 }
 
+static bool lacks_variant(const Served *served) {
+    return settings.specialize && is_blind(served->code->verdict) &&
+           !(served->choice.row->flags & (ROW_SPECIALIZED | ROW_HAS_VARIANT));
+}
+
 static bool is_for_learning(Served *served) {
     Code *code = served->code;
     const Situation *situation = &served->situation;
     const Build *build = situation->kernel->build;
-    bool lacks_variant = code && settings.specialize && is_blind(code->verdict) && served->choice.row &&
-                         !(served->choice.row->flags & (ROW_SPECIALIZED | ROW_HAS_VARIANT));
     if (!code || !build || build->is_binary || (situation->launch->local && settings.keep_own_sizes) ||
-        (is_stored(served) && !lacks_variant)) {
+        (is_stored(served) && !lacks_variant(served))) {
         return false;
     }
     // Without a proof it is only timed, for the summary.
@@ -120,17 +124,20 @@ static bool is_for_learning(Served *served) {
            lessons_of(code, situation->kernel);
 }
 
-// A kernel that must be left alone is only timed for the summary, for which a sample of its launches will do.
-static bool is_passed_over(Served *served) {
+static void allow_repeats(const Served *served, const Site *site) {
     const Code *code = served->code;
-    Lessons *lessons = code ? code->lessons : NULL;
-    if (!lessons || !lessons->own_ns || !code->verdict.found || site_may_learn(code) || code->planned ||
-        ++lessons->launches % LOOKED_UP_EVERY == 0) {
-        return false;
+    const Choice *choice = &served->choice;
+    if (!code || !code->verdict.found || choice->outcome == CHANGED || choice->variant.planned) {
+        return;
     }
-    served->choice.outcome = code->limits.required.axes[0] ? REQUIRED_SIZE : NO_WARRANT;
-    served->own_ns = lessons->own_ns;
-    return true;
+    if (!site_may_learn(code) && !code->planned) {
+        if (site && site->race.stage > TIMING) {
+            repeat_allow(served, true);
+        }
+    } else if (site ? race_is_over(&site->race) && !site->awaits_watch && !settings.specialize
+                    : is_stored(served) && !lacks_variant(served)) {
+        repeat_allow(served, false);
+    }
 }
 
 // False for a launch that has a stored variant, or keeps its stored size until it is offered variants.
@@ -158,6 +165,10 @@ static bool find_site(Served *served, Site **found, Outcome *why_not) {
 
 cl_int learn_launch(const Launch *launch) {
     flights_land(false);
+    cl_int status = CL_SUCCESS;
+    if (repeat_launch(launch, &status)) {
+        return status;
+    }
     Served served;
     if (!serve_begin(launch, &served)) {
         return launch_enqueue(launch);
@@ -167,7 +178,7 @@ cl_int learn_launch(const Launch *launch) {
     int64_t pause_ns = 0;
     int64_t saved_ns = 0;
     Outcome why_not = UNFINISHED;
-    if (!is_passed_over(&served) && is_for_learning(&served) && find_site(&served, &site, &why_not)) {
+    if (is_for_learning(&served) && find_site(&served, &site, &why_not)) {
         if (site && !race_is_over(&site->race)) {
             ask_if_due(&served, site);
             trial = served.code->lessons->stays_on_its_queue && !may_have_variants(served.code->verdict)
@@ -181,6 +192,9 @@ cl_int learn_launch(const Launch *launch) {
     } else {
         site = NULL;
     }
+    if (!trial.flight) {
+        allow_repeats(&served, site);
+    }
     if (!trial.flight || trial.flight->check) {
         saved_ns = served.choice.variant.planned ? served.saved_by_variant_ns : served.saved_ns;
     }
@@ -192,7 +206,7 @@ cl_int learn_launch(const Launch *launch) {
     if (saved_ns) {
         ledger_add(&ledger->saved_ns, saved_ns);
     }
-    cl_int status = trial.flight ? trial_send(&trial, &served) : serve_choice(&served);
+    status = trial.flight ? trial_send(&trial, &served) : serve_choice(&served);
     if (pause_ns > 0) {
         driver.clFlush(launch->queue);
         flights_await(site, pause_ns);

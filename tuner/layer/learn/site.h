@@ -10,8 +10,6 @@ typedef struct Lessons {
     bool has_notes;
     bool stays_on_its_queue; // it prints, or launches kernels itself, and a detour could change their order
     bool is_source_saved;
-    unsigned launches;          // without a warrant,
-    int64_t own_ns;             // and the time of the last whose site was looked up
     Size winner, winner_global; // of the site that settled last
 } Lessons;
 

@@ -107,6 +107,7 @@ static void set(Kernel *kernel, cl_uint index, Kind given, size_t size, const vo
     if (!kernel || index >= kernel->argument_count) {
         return;
     }
+    atomic_store_explicit(&kernel->repeat.same_arguments, false, memory_order_relaxed);
     Argument *argument = &kernel->arguments[index];
     if (given == SCALAR && size == sizeof(uint64_t)) { // the two common sizes need no call
         memcpy(argument->small, value, sizeof(uint64_t));

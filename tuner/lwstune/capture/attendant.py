@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from lwstune.capture import ledger, native
+from lwstune.capture import ledger, native, trays
 from lwstune.errors import InputError, LwstuneError
 from lwstune.source.release import release
 from lwstune.workload.key import digest
@@ -20,7 +20,7 @@ from lwstune.workload.key import digest
 LOCK_WAIT_S = 2.0  # a program must not wait long for a database that another holds
 _POLL_S = 0.02
 _STORE_EVERY_S = 10.0
-_MOST_WORKSHOPS = 12
+_MOST_JUDGES, _QUESTIONS_FOR_A_JUDGE, _MOST_WORKSHOPS = 4, 4, 12
 _DEVICE_BYTES_FOR_A_WORKSHOP = 8 << 30  # its context takes some hundred MiB of a GPU's memory from the program
 _KEPT_UNUSED_S = 30 * 24 * 3600
 
@@ -41,6 +41,10 @@ def home_for(database: str, spare: Path) -> Path:
     return home if os.access(home, os.W_OK) else spare
 
 
+def _spare_processors() -> int:
+    return max(len(os.sched_getaffinity(0)) - 4, 1)
+
+
 class Attendant:
     def __init__(self, journal: Path, database: str, program: str, learns: bool, on: str = "") -> None:
         self._on = on
@@ -48,7 +52,7 @@ class Attendant:
         self._home = home_for(database + on, journal / "home")
         self._answers = self._home / f"answers-{release()}"
         self._has_spare_processors = bool(on) or len(os.sched_getaffinity(0)) > 4
-        self._judge: subprocess.Popen[bytes] | None = None
+        self._judges: list[subprocess.Popen[bytes]] = []
         self._workshops: list[subprocess.Popen[bytes]] = []
         self._stored: dict[Path, int] = {}  # with the time of the version that was
         self._done = threading.Event()
@@ -69,7 +73,7 @@ class Attendant:
         finally:
             self._done.set()
             thread.join()
-            for helper in filter(None, [self._judge, *self._workshops]):
+            for helper in (*self._judges, *self._workshops):
                 helper.kill()  # and no wait, as a driver takes long to let go of a process
             self._tidy_up()
 
@@ -79,8 +83,8 @@ class Attendant:
             if old != self._answers or not os.path.exists(self._database):
                 for answer in old.iterdir():
                     answer.unlink(missing_ok=True)
-        trays = "questions", "orders", "taken", "judged", "doubted"
-        for folder in (self._answers, *(self._journal / name for name in trays)):
+        names = "questions", "orders", "taken", "judged", "doubted"
+        for folder in (self._answers, *(self._journal / name for name in names)):
             folder.mkdir(parents=True, exist_ok=True)
         ledger.start(self._journal)
 
@@ -89,11 +93,10 @@ class Attendant:
         storing: threading.Thread | None = None
         with suppress(OSError):
             if self._learns and self._has_spare_processors and not os.listdir(self._answers):
-                self._call_judge("early")
+                self._judges.append(self._start("judge", self._on, "early"))
         while not self._done.wait(_POLL_S):
             with suppress(OSError):
-                if any("." not in name for name in os.listdir(self._journal / "questions")):
-                    self._call_judge()
+                self._staff_judges()
                 self._staff_workshops()
             # Where processors are few, storing takes them from the program. Elsewhere it should be done by the end.
             every = (
@@ -106,15 +109,18 @@ class Attendant:
         if storing:
             storing.join()
 
-    def _call_judge(self, *words: str) -> None:
-        if self._judge is None or self._judge.poll() is not None:
-            self._judge = self._start("judge", self._on, *words)
+    def _staff_judges(self) -> None:
+        questions = len(trays.waiting(self._journal / "questions"))
+        self._judges = [each for each in self._judges if each.poll() is None]
+        most = 1 if self._on else min(_spare_processors(), _MOST_JUDGES)
+        if len(self._judges) < min(-(-questions // _QUESTIONS_FOR_A_JUDGE), most):
+            self._judges.append(self._start("judge", self._on))
 
     def _staff_workshops(self) -> None:
         """One for each order that waits, as far as there are processors and device memory to spare."""
-        if orders := [path for path in (self._journal / "orders").iterdir() if not path.suffix]:
+        if orders := trays.waiting(self._journal / "orders"):
             self._workshops = [each for each in self._workshops if each.poll() is None]
-            if len(self._workshops) < min(len(orders), max(len(os.sched_getaffinity(0)) - 4, 1), _MOST_WORKSHOPS):
+            if len(self._workshops) < min(len(orders), _spare_processors(), _MOST_WORKSHOPS):
                 room = json.loads(orders[0].read_bytes())["gpu_bytes"] // _DEVICE_BYTES_FOR_A_WORKSHOP
                 self._workshops += [self._start("workshop")] if len(self._workshops) < max(room, 1) else []
 

@@ -4,7 +4,6 @@ A question is a file in the journal's questions/. Its answer is a small plan, na
 character, which orders the questions. A question that was answered moves to judged/.
 """
 
-import os
 import sys
 import time
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from pathlib import Path
 
 import msgspec
 
-from lwstune.capture import ledger
+from lwstune.capture import ledger, trays
 from lwstune.capture.sources import read_source
 from lwstune.errors import CannotRun, InputError
 from lwstune.opencl import verdicts
@@ -25,9 +24,6 @@ from lwstune.source.facts import Analysis, Parameter
 from lwstune.store import plan_file
 from lwstune.textfile import replacing
 from lwstune.workload.device import DeviceId
-
-_IDLE_S = 3.0
-_POLL_S = 0.01
 
 
 class Question(msgspec.Struct, frozen=True):
@@ -46,18 +42,15 @@ def read_question(path: Path) -> Question:
     return msgspec.json.decode(path.read_bytes(), type=Question)
 
 
-def _waiting(journal: Path) -> list[Path]:
-    return sorted(path for path in (journal / "questions").iterdir() if not path.suffix)
-
-
 @lru_cache(maxsize=64)
 def _source(journal: Path, code: str, options: tuple[str, ...]) -> str:
     return read_source(journal, code, options)
 
 
 def _sources_in_question(journal: Path) -> Iterator[str]:
-    for question in {each.code: each for each in map(read_question, _waiting(journal))}.values():
-        with suppress(InputError):
+    for path in trays.waiting(journal / "questions"):
+        with suppress(InputError, FileNotFoundError):
+            question = read_question(path)
             yield _source(journal, question.code, question.options)
 
 
@@ -84,29 +77,19 @@ def _verdict(journal: Path, question: Question, on: str) -> Analysis:
     return replace(verdict, group_blind=False, reason=verdict.reason or "its signature is in doubt", parameters=unknown)
 
 
-def _taken_questions(journal: Path) -> Iterator[Path]:
-    """One that kills this process is not put to the next. It ends when idle, to give back its memory and the device."""
-    parent, idle_since = os.getppid(), time.monotonic()
-    while time.monotonic() - idle_since < _IDLE_S and os.getppid() == parent:
-        if waiting := _waiting(journal):
-            yield waiting[0].rename(journal / "taken" / waiting[0].name[1:])
-            idle_since = time.monotonic()
-        else:
-            time.sleep(_POLL_S)
-
-
 def answer_questions(journal: Path, answers: Path, on: str) -> None:
     reported = 0
-    for path in _taken_questions(journal):
-        question = read_question(path)
-        verdict = _verdict(journal, question, on)
-        # Before the answer, which the program may not outlast. A doubt may pass, so its answer is for this run only.
-        lasts = verdicts.remembered(question.subject) is not None
-        path.rename(journal / ("judged" if lasts else "doubted") / path.name)
-        ledger.add_processor_time(journal, ledger.JUDGING, (used := time.process_time_ns()) - reported)
-        reported = used
-        with replacing(answers / path.name) as draft:
-            draft.write_bytes(plan_file.encode([], [(question.subject, verdict)]))
+    for path in trays.taken_from(journal / "questions", 1):
+        with suppress(FileNotFoundError):  # it was asked again as urgent, and another judge has answered
+            question = read_question(path)
+            verdict = _verdict(journal, question, on)
+            # Before the answer, which the program may not outlast. A doubt may pass, so its answer is for this run.
+            lasts = verdicts.remembered(question.subject) is not None
+            path.rename(journal / ("judged" if lasts else "doubted") / path.name)
+            ledger.add_processor_time(journal, ledger.JUDGING, (used := time.process_time_ns()) - reported)
+            reported = used
+            with replacing(answers / path.name) as draft:
+                draft.write_bytes(plan_file.encode([], [(question.subject, verdict)]))
 
 
 if __name__ == "__main__":

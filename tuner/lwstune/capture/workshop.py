@@ -19,6 +19,7 @@ from typing import Any
 import msgspec
 import pyopencl as cl
 
+from lwstune.capture import trays
 from lwstune.capture.learned import Making, Site
 from lwstune.capture.sources import read_source
 from lwstune.errors import LwstuneError
@@ -33,8 +34,6 @@ from lwstune.store import plan_file
 from lwstune.textfile import replacing
 from lwstune.workload.device import DeviceId
 
-_IDLE_S = 3.0
-_POLL_S = 0.02
 _BUILD_LIMIT_S = 60
 _NICENESS = 5  # at the lowest priority, a program that keeps all processors busy would never get its variants
 _NOISE = {"f16": "h", "f32": "f", "f64": "d"}
@@ -116,24 +115,10 @@ def _fulfil(journal: Path, answers: Path, order: Order, name: str) -> None:
             draft.write_bytes(plan_file.encode_offers(site.launch(verdict.parameters or ()), offers))
 
 
-def _taken_orders(journal: Path) -> Iterator[Path]:
-    """One that kills this process is not given to the next. It ends when idle, to give back the device."""
-    parent, idle_since = os.getppid(), time.monotonic()
-    while time.monotonic() - idle_since < _IDLE_S and os.getppid() == parent:
-        if not (waiting := sorted(path for path in (journal / "orders").iterdir() if not path.suffix)):
-            time.sleep(_POLL_S)
-            continue
-        try:
-            yield waiting[0].rename(journal / "taken" / waiting[0].name[_PRIORITY_DIGITS:])
-        except FileNotFoundError:  # another was quicker
-            continue
-        idle_since = time.monotonic()
-
-
 def work(journal: Path, answers: Path) -> None:
     os.nice(_NICENESS)
     warnings.simplefilter("ignore")
-    for path in _taken_orders(journal):
+    for path in trays.taken_from(journal / "orders", _PRIORITY_DIGITS):
         with suppress(LwstuneError):
             _fulfil(journal, answers, msgspec.json.decode(path.read_bytes(), type=Order), path.name)
         variant_cache.prune()
