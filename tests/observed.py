@@ -13,7 +13,7 @@ GENEROUS = {"LWSTUNE_ALLOWANCE_MS": "6000000"}
 
 
 def settings(queue, folder):
-    source, names = observant_app.SOURCE, ("advance", "add", "paint", "shift")
+    source, names = observant_app.SOURCE, ("advance", "add", "paint", "shift", "lean")
     verdicts = [(Subject(name, code_of(source), ()), analyse_on(queue.context, source, (), name)) for name in names]
     (folder / "plan").write_bytes(plan_file.encode([], verdicts))
     return GENEROUS | {"LWSTUNE_PLAN": str(folder / "plan"), "LWSTUNE_LEARN": str(folder / "home")}

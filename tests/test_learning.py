@@ -95,6 +95,14 @@ def test_a_race_is_found_before_any_launch_is_changed(scenario, alone, learning,
     assert [result.result for result in learned.read_folder(tmp_path / "home")] == ["differs"]
 
 
+def test_a_kernel_that_may_race_is_learned_only_for_the_floats_that_steered_it(learning, tmp_path, store):
+    in_order = {"POCL_MAX_PTHREAD_COUNT": "1"}
+    command = *APP, "race_at_another_float"
+    outputs = {subprocess.check_output(command, env=each | in_order, timeout=120) for each in (os.environ, learning)}
+    learned.store_results(store, tmp_path / "home", learned.read_folder(tmp_path / "home"))
+    assert len(outputs) == 1 and [row.checked for row in store.tunings()] == [(((1, "00000000"),),)]
+
+
 def test_run_learns_on_an_empty_database_and_the_next_run_is_served(cli, db, tmp_path):
     def totals(*words):
         ran = cli("run", "--summary", "summary.json", *words, **GENEROUS)

@@ -21,6 +21,10 @@ kernel void shift(global const uint *in, global uint *out) {
     size_t x = get_global_id(0), y = get_global_id(1);
     out[y * 64 + x] = in[y * 64 + min(x + 1, (size_t)63)] + 1;
 }
+kernel void lean(global uint *values, float slope) {
+    size_t i = get_global_id(0) + 64 * get_global_id(1);
+    values[i] = values[i + (int)(63 * slope)] * 3 + get_global_id(1);
+}
 """
 GLOBAL, OWN, COUNT, STEPS = (64, 64), (1, 1), 64 * 64, 150
 PROPERTIES, STATUS = cl.command_queue_properties, cl.command_execution_status
@@ -204,6 +208,17 @@ def in_place_shift():
     kernel = app.kernel("shift", values, values)
     for _ in range(STEPS):
         cl.enqueue_nd_range_kernel(app.queue, kernel, GLOBAL, (64, 1)).wait()
+    return app.digest(values)
+
+
+def race_at_another_float():
+    """It has no race while it learns, and then one that keeps to the order within a group."""
+    app = App()
+    values = app.buffer(2 * COUNT)
+    kernel = app.kernel("lean", values, np.float32(0))
+    for step in range(4 * STEPS + 1):
+        kernel.set_arg(1, np.float32(step == 4 * STEPS))
+        cl.enqueue_nd_range_kernel(app.queue, kernel, GLOBAL, (1, 64)).wait()
     return app.digest(values)
 
 

@@ -8,7 +8,8 @@
 #include "learn/notes.h"
 #include "tracking/settings.h"
 
-// A family is split into sites by its integers. If it has many that came and went, some integer keeps changing.
+// A family is split into sites by its integers and, where it may race, by the other scalars that steer it.
+// If it has many that came and went, some integer keeps changing.
 enum { MAX_SITES = 4096, MAX_IN_FAMILY = 32, MAX_PASSING = 6, SIGHTING_BITS = 15 };
 
 // The launches that differ only in their scalars.
@@ -70,9 +71,10 @@ static void pin_integers(Family *family, const Situation *situation) {
     family->integer_count = 0;
     family->pinned = (Positions){0};
     for (cl_uint i = 0; i < situation->kernel->argument_count && integers[i]; i++) {
+        bool decides = situation->may_race && (integers[i] == 'I' || integers[i] == 'F');
         if (has_position(&family->varying, i)) {
-            family->is_hopeless |= situation->may_race && integers[i] == 'I';
-        } else if (integers[i] != '-' && situation->signatures[i].kind == SCALAR) {
+            family->is_hopeless |= decides;
+        } else if ((decides || integers[i] == 'i' || integers[i] == 'I') && situation->signatures[i].kind == SCALAR) {
             family->positions[family->integer_count++] = (uint8_t)i;
             family->pinned.bits[i / 8] |= (uint8_t)(1 << i % 8);
         }

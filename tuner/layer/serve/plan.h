@@ -72,10 +72,10 @@ typedef struct {
     uint32_t kernel;
     uint32_t flags;
     uint32_t reason, access; // strings
-    uint32_t integers;       // a string, with 'i' for a parameter of integers, or 'I' if they may steer a race
-    uint32_t premise;        // a string: a condition for #if, on which all this rests; or empty
-    uint32_t options;        // a string: those under which to ask a compiler about the premise
-    uint32_t device;         // whose compiler is known to meet the premise, or PLAN_NONE
+    uint32_t integers; // a string: 'i' for integers, 'I' if they may steer a race, 'F' for another scalar that may
+    uint32_t premise;  // a string: a condition for #if, on which all this rests; or empty
+    uint32_t options;  // a string: those under which to ask a compiler about the premise
+    uint32_t device;   // whose compiler is known to meet the premise, or PLAN_NONE
     uint32_t private_bytes;
     uint32_t first_bound, bound_count;
 } PlanVerdict;

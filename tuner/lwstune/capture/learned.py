@@ -40,7 +40,7 @@ from lwstune.workload.sizes import why_unfit
 
 EFFORT = 1  # below that of any search, so that a row which `tune` measured stays
 _MOST_NOTE_BYTES = 1 << 20
-_SAME_ROW = ("device", "scalars", "guarded", "sharing", "local_size", "warrant", "reordered")
+_SAME_ROW = ("device", "scalars", "guarded", "sharing", "checked", "local_size", "warrant", "reordered")
 _KEPT_BECAUSE = {
     "settled": "",
     "differs": "its output changed with its local size",
@@ -83,7 +83,8 @@ class Site(msgspec.Struct, frozen=True):
 
     def launch(self, parameters: Sequence[Parameter]) -> Launch:
         _, _, global_size, arguments, own_size, offset = self.identity
-        scalars = tuple((at, _integers(bytes.fromhex(v), parameters[at])) for at, v in sorted(self.pinned.items()))
+        integers = sorted((at, value) for at, value in self.pinned.items() if parameters[at].holds_only_integers)
+        scalars = tuple((at, _integers(bytes.fromhex(value), parameters[at])) for at, value in integers)
         name = "_".join([self.kernel, *_first_type(arguments, parameters), *map(str, global_size)])
         return Launch(
             name, self.kernel, self.code, self.options, global_size, arguments, scalars, False, own_size, offset
@@ -164,7 +165,7 @@ def source_in(folder: Path, code: str, options: Sequence[str]) -> Source:
 
 def _integers(data: bytes, parameter: Parameter) -> int | tuple[int, ...]:
     dtype = DTYPES[parameter.dtype or "u8"]
-    dtype = DTYPES["u8"] if len(data) == 3 * dtype.size or len(data) % dtype.size or dtype.is_float else dtype
+    dtype = DTYPES["u8"] if len(data) == 3 * dtype.size or len(data) % dtype.size else dtype
     lanes = [data[at : at + dtype.size] for at in range(0, len(data), dtype.size)]
     values = tuple(int.from_bytes(lane, "little", signed=dtype.numpy.startswith("i")) for lane in lanes)
     return values if len(values) > 1 else values[0]
@@ -181,10 +182,12 @@ def _first_type(arguments: Sequence[str], parameters: Sequence[Parameter]) -> It
 def _tuning(result: Result, verdict: Analysis, parameters: Sequence[Parameter], program: str) -> Tuning:
     plain = (each for each in result.entrants if each.times and not each.variant)
     timed = sorted(plain, key=lambda each: median(each.times))
+    others = tuple(sorted((at, v) for at, v in result.pinned.items() if not parameters[at].holds_only_integers))
     return Tuning(
         **result.launch(parameters)._asdict(),
         **result.subject.device._asdict(),  # type: ignore[union-attr]
         sharing=result.sharing,
+        checked=(others,) if others else (),
         local_size=result.size_of(result.plain),
         time_ns=result.plain_ns or result.winner_ns,
         default_time_ns=result.own_ns,

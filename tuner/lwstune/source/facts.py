@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from lwstune.workload.dtypes import DTYPES
+
 Kind = Literal["buffer", "local", "image", "sampler", "scalar"]
 # How a kernel that is not group-blind uses its groups, if that is all that speaks against it. It is "replayable" if it
 # only reads their ids and sizes, and works "together" if it has barriers, local memory or a required size.
@@ -70,6 +72,14 @@ class Parameter:
     @property
     def dtype(self) -> str | None:
         return self.layout.dtype if self.layout else None
+
+    @property
+    def holds_only_integers(self) -> bool:
+        layout = self.layout
+        if self.kind != "scalar" or layout is None or layout.dtype is None:
+            return False
+        dtype = DTYPES[layout.dtype]
+        return not dtype.is_float and sum(field.count for field in layout.fields) * dtype.size == layout.size
 
     @property
     def has_integers(self) -> bool:

@@ -12,7 +12,6 @@ from lwstune.opencl.verdicts import Subject
 from lwstune.source.facts import Analysis, Macro, Parameter
 from lwstune.source.variants import Variant
 from lwstune.workload.device import DeviceId
-from lwstune.workload.dtypes import DTYPES
 from lwstune.workload.key import Launch, Size, Values, compact_json
 from lwstune.workload.non_uniform import Way, asked_by
 from lwstune.workload.recipe import Recipe
@@ -77,20 +76,12 @@ def _padded(size: Size | None) -> Size:
     return (*(size or ()), 0, 0, 0)[:3]
 
 
-def _holds_only_integers(parameter: Parameter) -> bool:
-    layout = parameter.layout
-    if parameter.kind != "scalar" or layout is None or layout.dtype is None:
-        return False
-    dtype = DTYPES[layout.dtype]
-    return not dtype.is_float and sum(field.count for field in layout.fields) * dtype.size == layout.size
-
-
-def _integer_mark(verdict: Analysis, position: int, parameter: Parameter) -> str:
-    if not _holds_only_integers(parameter):
-        return "-"
-    if verdict.grouping:  # a replayed kernel was not searched for races; one that works together keeps its order
-        return "I" if verdict.grouping == "replayable" else "i"
-    return "I" if verdict.deciding is None or position in verdict.deciding else "i"
+def _scalar_mark(verdict: Analysis, position: int, parameter: Parameter) -> str:
+    """A replayed kernel was not searched for races, and one that works together keeps its order."""
+    decides = verdict.grouping != "together" and (verdict.deciding is None or position in verdict.deciding)
+    if parameter.holds_only_integers:
+        return "I" if decides or verdict.grouping == "replayable" else "i"
+    return "F" if decides and parameter.kind == "scalar" else "-"
 
 
 def _premise(macro: Macro) -> str:
@@ -140,7 +131,7 @@ class _Writer:
             flags,
             verdict.reason,
             races.access,
-            "".join(_integer_mark(verdict, *each) for each in enumerate(verdict.parameters or ())),
+            "".join(_scalar_mark(verdict, *each) for each in enumerate(verdict.parameters or ())),
             " && ".join(map(_premise, verdict.premises)),
             " ".join(option for option in options if not option.startswith("-D")),
             self._device(device) if device else MAX_FIELD,
