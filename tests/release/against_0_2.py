@@ -12,6 +12,7 @@ from check_docs import ROOT, blocks, run_page  # noqa: F401 (a fixture)
 from lwstune import Tunings
 from lwstune.capture import native
 from lwstune.capture.summary import read_summary
+from release import built_ins
 from release.trees import unpack
 
 RELEASE = "eccea36"
@@ -43,7 +44,7 @@ def released(tree):
 
 
 @pytest.mark.parametrize("way", ["unmigrated", "migrated", "imported"])
-def test_every_row_is_whole_and_served(way, released, cli, queue, db):
+def test_every_row_is_whole_and_all_but_the_built_ins_are_served(way, released, cli, queue, db):
     old_rows = json.loads((released / "list.json").read_text())
     if way != "imported":
         shutil.copy(released / "old.db", db)
@@ -52,10 +53,16 @@ def test_every_row_is_whole_and_served(way, released, cli, queue, db):
         added = cli("import", released / "old.jsonl", *declared, "--json").json[0]["added"]
         assert added == len(old_rows) * (way == "imported")
     for then, now in zip(old_rows, cli("list", "--json").json, strict=True):
-        assert now | then == now
+        is_built_in = then["config_id"].startswith(built_ins.FAMILIES)
+        assert now | then | {"current": not is_built_in} == now
         hit = Tunings().lookup(queue.device, then["config_id"], then["global_size"], parameters=True)
-        assert hit.status != "miss" and json.dumps(hit[1:3]) == json.dumps([then["local_size"], then["global_size"]])
-    exported = map(json.loads, cli("export").out.splitlines()[1:])
+        if is_built_in:
+            assert hit.status == "miss"
+        else:
+            assert hit.status != "miss"
+            assert json.dumps(hit[1:3]) == json.dumps([then["local_size"], then["global_size"]])
+    built_ins.check_outputs(queue, db, old_rows)
+    exported = (row for row in map(json.loads, cli("export").out.splitlines()[1:]) if row["type"] != "program")
     for then, now in zip(map(json.loads, (released / "old.jsonl").read_text().splitlines()[1:]), exported, strict=True):
         assert now | then == now
     cli("run", "--no-learn", "--summary", "summary.json", "--", released / "app")
