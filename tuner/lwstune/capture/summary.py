@@ -61,7 +61,7 @@ _MISSES = {
     Outcome.NO_WARRANT: "it is not known to be group-blind, and nobody has declared that its size may change",
     Outcome.NOT_CHECKED: "its size was checked only on another driver, or with other arguments sharing memory",
     Outcome.REQUIRED_SIZE: "it requires its local size",
-    Outcome.NOT_JUDGED: "it was launched too seldom or too briefly for its source to be judged; `lwstune optimize` can tune it",
+    Outcome.NOT_JUDGED: "it ran too seldom or too briefly to be judged; `lwstune optimize` can tune it",
     Outcome.RARE: "these launches do not recur; `lwstune optimize` can tune them",
     Outcome.UNFINISHED: "it was not learned yet",
     Outcome.OUTPUT_DIFFERS: "its output changed with its local size, as a data race makes it do",
