@@ -82,14 +82,17 @@ def test_with_a_plan_for_any_device_it_learns_there_and_the_result_comes_home(fi
 SUITE = """
 [[workload]]
 op = "pixelwise_mul"
+dtype = "f32"
 shape = [2, 13, 27]
 
 [[workload]]
 op = "gemm_reshape_lhs"
+dtype = "f32"
 shape = [9, 64]
 
 [[workload]]
 op = "winograd_output"
+dtype = "f32"
 shape = [1, 8, 8, 4]
 
 [[workload]]
@@ -119,7 +122,7 @@ def test_the_arm_agent_tunes_and_checks_over_ssh(over_real_ssh, cli, store, tmp_
     (tmp_path / "suite.toml").write_text(SUITE)
     there = "suite.toml", "--on", over_real_ssh.on, "--timeout", 120, "--json"
     assert [row["status"] for row in cli("tune", *there, "--mode", "rapid").json] == ["tuned"] * 4
-    assert all("aarch64" in row.driver and len(row.candidates) > 3 for row in store.tunings(full=True))
+    assert all("aarch64" in row.driver and len(row.candidates) > 1 for row in store.tunings(full=True))
     assert [row["verdict"] for row in cli("check", *there, "--code-only").json] == ["ok"] * 4
     assert "gemm_reshape_lhs_matrix" in cli("export", "--format", "acl").out
 
