@@ -183,7 +183,7 @@ def test_a_variant_needs_a_warrant_even_if_the_size_stays(queue, store, tmp_path
     store.merge(with_made_up_variant(queue, workload, Recipe(True, (4, 1)), (16,)))
     (a, o), k = arrays, fresh(queue, REVERSE, specialize=True)
     assert "data race" in k.why_no_variant(queue, (N,), a, a)
-    assert "more launches" in k.why_no_variant(queue, (N,), a, o)
+    assert "its first launch" in k.why_no_variant(queue, (N,), a, o)
 
 
 APP = """

@@ -81,6 +81,11 @@ def unchecked_scalars(row: "Row | Tuning", verdict: "Analysis") -> list[int]:
     return [at for at in scalars if at not in held and (verdict.deciding is None or at in verdict.deciding)]
 
 
+def was_reordered(row: "Row | Tuning", verdict: "Analysis") -> bool:
+    """Whether it was checked for a race, and holds every value that could bring one about."""
+    return row.reordered and not unchecked_scalars(row, verdict)
+
+
 def why_no_stored_size(row: "Row | Tuning", launch: Launch, situation: Situation, driver: str) -> str:
     """For a row whose key the launch has."""
     if row.checked and not any(all(situation.values[at].hex() == v for at, v in values) for values in row.checked):
@@ -100,7 +105,7 @@ def _why_no_change(row: "Row | Tuning", launch: Launch, situation: Situation, dr
     verdict = situation.verdict
     if proof_covers(verdict, row.stands_alone, launch.guarded, launch.global_size, row.local_size):
         race = why_may_race(launch, situation)
-        if race and not (row.reordered and row.driver == driver and row.sharing == situation.sharing):
+        if race and not (was_reordered(row, verdict) and row.driver == driver and row.sharing == situation.sharing):
             return f"it may have a data race or the like ({race}), and was not checked for it; tune this launch"
         return ""
     if not is_declared(row, situation.unedited):

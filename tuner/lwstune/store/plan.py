@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache
 
+from msgspec.structs import replace
+
 from lwstune.opencl.verdicts import Subject, remembered
 from lwstune.runtime.serving import Row, in_serving_order
-from lwstune.runtime.warrant import is_declared, unchecked_scalars
+from lwstune.runtime.warrant import is_declared, unchecked_scalars, was_reordered
 from lwstune.source.facts import Analysis
 from lwstune.source.variants import LeftAlone, Variant
 from lwstune.store.database import Store
@@ -46,6 +48,7 @@ def plan_rows(store: Store, wanted: Callable[[Tuning], bool] = lambda _: True, f
             subject = _subject(tuning)
             found = None if tuning.built_in else verdict(subject, tuning.macros, tuning.warrant == "proven")
             declared = is_declared(tuning, unedited=True) and not unchecked_scalars(tuning, found or _UNJUDGED)
+            tuning = replace(tuning, reordered=was_reordered(tuning, found or _UNJUDGED))
             is_model = not size_sensitive(tuning.kernel, tuning.code)
             rows.append(
                 PlanRow(tuning, found, declared, is_model, rank, variant_for_a_plan(store, tuning), was_asked(subject))
