@@ -1,4 +1,4 @@
-"""Whatever goes wrong inside the pyopencl hooks, the program runs as it would without them."""
+"""Whatever goes wrong inside the pyopencl hooks, or is in doubt there, the program runs as it would without them."""
 
 import subprocess
 import sys
@@ -46,3 +46,24 @@ def test_a_failure_leaves_each_call_as_it_was(session, damage):
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "32 32 32 32 32 32\n"), done.stderr
     assert done.stderr.count("left a call as it was after ") == 1
+
+
+WITH_HEADER = """
+import lwstune, pyopencl as cl
+applier = lwstune.apply(report=False)
+queue = cl.CommandQueue(cl.Context([cl.get_platforms()[{0}].get_devices()[{1}]]))
+source = "#include <value.h>\\nkernel void k(global int *x) {{ x[get_global_id(0)] = VALUE; }}"
+k = cl.Program(queue.context, source).build(["-I", "include"]).k
+k(queue, (4,), None, cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 16)).wait()
+print(applier.summary())
+"""
+
+
+@pytest.mark.parametrize("value", ["1", "get_local_id(0)"])
+def test_a_header_that_drivers_find_in_different_places_is_not_guessed(session, tmp_path, value):
+    (tmp_path / "include").mkdir()
+    (tmp_path / "value.h").write_text("#define VALUE 1\n")
+    (tmp_path / "include" / "value.h").write_text(f"#define VALUE {value}\n")
+    program = WITH_HEADER.format(*session.device.address)
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert ("differs between the working directory" in done.stdout) == (value != "1")

@@ -240,7 +240,7 @@ def _as_built(source: str | bytes | None, options: Any, platform: str) -> Built:
             if isinstance(options, str)
             else [w if isinstance(w, str) else os.fsdecode(w) for w in options or ()]
         )
-        return as_compiled(source, words, platform)
+        return as_compiled(source, words, platform, unedited=True)
     except InputError as error:
         return str(error)
 

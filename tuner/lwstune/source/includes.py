@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from lwstune.errors import InputError
 from lwstune.source.flat_code import flat_code
 from lwstune.source.headers import MAX_SOURCE_BYTES, Headers, SourceFile, SourceTooLarge, read_bytes, source_file
 from lwstune.source.inlining import Inliner
@@ -31,10 +32,18 @@ def resolve_includes(
     return _resolve(source_file(raw, from_disk=False), Headers(folders), options, name).text
 
 
-def as_compiled(text: str | bytes, options: str | Sequence[str] | None, platform: str) -> tuple[str, tuple[str, ...]]:
-    """A running program's source with its includes, and its options followed by the forced ones that matter."""
+def as_compiled(
+    text: str | bytes, options: str | Sequence[str] | None, platform: str, unedited: bool = False
+) -> tuple[str, tuple[str, ...]]:
+    """A running program's source with its includes, and its options followed by the forced ones that matter.
+
+    For an `unedited` program the driver finds the headers, and only some drivers search the working directory first.
+    """
     (flags, folders), (forced, forced_folders) = split_options(options), forced_options(platform)
-    source = resolve_includes(text, [".", *folders, *forced_folders], flags + forced)
+    folders += forced_folders
+    source = resolve_includes(text, [".", *folders], flags + forced)
+    if unedited and is_stamped(source) and source != resolve_includes(text, [*folders, "."], flags + forced):
+        raise InputError("one of its headers differs between the working directory and an -I folder; remove one")
     for option in forced:
         if can_affect(option, " ".join([source, *flags])):
             flags += (option,)
