@@ -78,6 +78,7 @@ def test_what_can_see_the_group_is_named(source, reason):
     ("source", "options", "reason"),
     [
         (kernel("y[i] = lane();", "int lane(void);"), (), "calls lane, which is declared but not defined"),
+        (kernel("y[i] = _local_id_x;", "extern constant size_t _local_id_x;"), (), "reads _local_id_x, which is"),
         (kernel("y[i] = clz(1, 2);", 'int clz(int, int) __asm__("_Z12get_local_idj");'), (), "not defined"),
         (kernel("y[i] = __builtin_readcyclecounter();"), (), "unknown function"),
         (kernel("y[i] = arm_get_core_id();"), (), "does not parse"),

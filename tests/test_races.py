@@ -6,8 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from lwstune.opencl import verdicts
 from lwstune.source.analysis import analyse
 from lwstune.source.facts import Bound, Macro, Target
+from lwstune.source.includes import as_compiled
+from lwstune.workload.device import identify
+from lwstune.workload.key import code_of
 
 HELPERS = """typedef struct { float a, b[3]; } pair;
 int at(int x, int y, int pitch) { return y * pitch + x; }
@@ -149,6 +153,33 @@ def test_a_function_that_may_return_nothing_calls_for_a_check():
 def test_floats_that_a_size_may_round_otherwise_call_for_a_check(value, options, cause):
     analysis = analysed(f"out[x] = {value};", options)
     assert analysis.group_blind and analysis.races.reason.partition(" may round otherwise")[0] == cause
+
+
+@pytest.mark.parametrize(
+    ("pragma", "is_fast"),
+    [
+        ("#pragma clang fp contract(on) reassociate(on)", True),
+        ('_Pragma("clang fp reciprocal(on)")', True),
+        ("#pragma float_control(precise, off)", True),
+        ("#pragma OPENCL FP_CONTRACT OFF", False),
+    ],
+)
+def test_fast_math_may_come_from_a_pragma(pragma, is_fast):
+    analysis = analysed(f"{{\n{pragma}\nout[x] = in[x] / t; }}")
+    assert analysis.group_blind and analysis.races.reason.startswith("a pragma for fast math") == is_fast
+
+
+def test_fast_math_may_come_from_the_environment_and_is_no_part_of_the_key(queue, monkeypatch):
+    source = "kernel void k(global float *x) { x[get_global_id(0)] /= 3; }"
+    subject = verdicts.Subject("k", code_of(source), (), identify(queue.device))
+
+    def why_it_may_race():
+        return verdicts.judged(subject, lambda: verdicts.analyse_here(subject, source)).races.reason
+
+    assert not why_it_may_race()
+    monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-cl-fast-relaxed-math")
+    assert why_it_may_race().startswith("-cl-fast-relaxed-math may round")
+    assert as_compiled(source, (), "") == (source, ())
 
 
 def test_two_images_are_never_in_step():

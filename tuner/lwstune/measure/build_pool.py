@@ -14,10 +14,10 @@ from lwstune.measure.launch import Refused, program_for
 from lwstune.measure.launcher import build_failure
 from lwstune.measure.session import DeviceSession
 from lwstune.source.access_pattern import as_built_on
-from lwstune.source.options import POCL
 from lwstune.workload.config import Config
 from lwstune.workload.problem import Workload
 from lwstune.workload.results import Built, Failure
+from lwstune.workload.sizes import POCL
 
 _FIRST_BUILDERS, _MOST_BUILDERS = 6, 32
 _MOST_REMOTE_BUILDERS = 4  # each is a connection, and sshd refuses many that start at once

@@ -11,7 +11,6 @@ from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.hardware import list_devices, start_listing
 from lwstune.measure.signature import parameters
 from lwstune.opencl import verdicts
-from lwstune.source.analysis import analyse
 from lwstune.source.compiler import Compiler
 from lwstune.source.facts import Analysis
 from lwstune.source.on_device import Parameter, analyse_for
@@ -43,7 +42,7 @@ def analyse_there(on: str, subject: verdicts.Subject, source: str) -> Analysis:
     except ChildLost as lost:
         _open.cache_clear()
         return Analysis(False, False, f"could not be read: {lost}")
-    return analyse(source, subject.options, subject.kernel)
+    return verdicts.analyse_unasked(subject, source)
 
 
 def parameters_there(on: str, subject: verdicts.Subject, source: str) -> list[Parameter] | None:

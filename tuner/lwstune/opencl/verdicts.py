@@ -14,7 +14,7 @@ from lwstune.errors import LwstuneError
 from lwstune.source.analysis import analyse
 from lwstune.source.binary import binary_of
 from lwstune.source.facts import Analysis, Macro, Target
-from lwstune.source.options import forced_options
+from lwstune.source.options import FAST_MATH, forced_options
 from lwstune.source.release import release
 from lwstune.textfile import replacing
 from lwstune.workload.device import DeviceId, identify
@@ -38,10 +38,13 @@ class Subject(NamedTuple):
     device: DeviceId | None = None  # whose compiler reads it
 
 
+def _forced(subject: Subject) -> tuple[str, ...]:
+    return forced_options(subject.device.platform if subject.device else "")[0]
+
+
 def _path(subject: Subject, holds_anywhere: bool) -> Path:
-    forced = forced_options(subject.device.platform if subject.device else "")[0]
-    about = subject._replace(device=None) if holds_anywhere else subject
-    return user_cache_path("lwstune", appauthor=False) / "verdicts" / digest(compact_json((release(), about, forced)))
+    about = release(), subject._replace(device=None) if holds_anywhere else subject, _forced(subject)
+    return user_cache_path("lwstune", appauthor=False) / "verdicts" / digest(compact_json(about))
 
 
 def remembered(subject: Subject) -> Analysis | None:
@@ -77,9 +80,14 @@ def context_on(wanted: DeviceId) -> "cl.Context | None":
     return None
 
 
+def analyse_unasked(subject: Subject, source: str) -> Analysis:
+    """Without a compiler. Of what the environment adds to a build, the subject's options lack only fast math."""
+    return analyse(source, (*subject.options, *sorted(FAST_MATH.intersection(_forced(subject)))), subject.kernel)
+
+
 def needs_device(subject: Subject, source: str) -> bool:
     """Only the device knows its own macros. Opening it takes long, so it is asked only if the verdict needs that."""
-    verdict = analyse(source, subject.options, subject.kernel)
+    verdict = analyse_unasked(subject, source)
     is_sure = verdict.judged and not verdict.premises and (verdict.group_blind or verdict.deciding is not None)
     return not is_sure and binary_of(source) is None
 
@@ -90,7 +98,7 @@ def context_to_ask(subject: Subject, source: str) -> "cl.Context | None":
 
 def analyse_here(subject: Subject, source: str) -> Analysis:
     if not (context := context_to_ask(subject, source)):
-        return analyse(source, subject.options, subject.kernel)
+        return analyse_unasked(subject, source)
     from lwstune.opencl.programs import analyse_on
 
     return analyse_on(context, source, subject.options, subject.kernel)

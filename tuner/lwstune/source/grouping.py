@@ -182,8 +182,11 @@ def _observations(node: Node) -> Iterator[Finding]:
             yield from _attributes(cursor)
     elif node.kind == K.DECL_REF_EXPR:
         variable = node.referenced
-        if variable is not None and libclang.is_program_variable(variable) and _is_shared_variable(variable):
-            yield _at(cursor, f"depends on the order of work-items: shares the variable {variable.spelling}")
+        if variable is not None and libclang.is_program_variable(variable):
+            if _is_shared_variable(variable):
+                yield _at(cursor, f"depends on the order of work-items: shares the variable {variable.spelling}")
+            elif variable.get_definition() is None:  # PoCL keeps a work-item's local id in such a one
+                yield _at(cursor, f"reads {variable.spelling}, which is declared but not defined,", certain=False)
     elif node.kind == K.CSTYLE_CAST_EXPR or (node.kind == K.UNEXPOSED_EXPR and len(node.children) == 1):
         yield from _conversion(node, node.children[-1])  # or some lanes of a vector
     elif node.kind == K.UNEXPOSED_EXPR:

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 from lwstune.errors import InputError
 from lwstune.workload.device import setting
+from lwstune.workload.sizes import POCL
 
-POCL = "Portable Computing Language"
 FAST_MATH = frozenset({"-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations"})
 _OPTION = re.compile(r'(?:-[DUI]\s+)?(?:[^\s"]|"[^"]*"|")+')
 
@@ -35,13 +35,13 @@ def forced_options(platform: str = "", device: object = None) -> tuple[tuple[str
     """As `split_options`, for what the environment adds to each build and can change what the source means."""
     names = ["PYOPENCL_BUILD_OPTIONS", *(["POCL_EXTRA_BUILD_FLAGS"] if platform == POCL else [])]
     flags, folders = split_options([setting(name, device) for name in names])
-    return tuple(flag for flag in flags if flag.startswith(("-D", "-U", "-cl-std=", "-i"))), folders
+    return tuple(flag for flag in flags if flag.startswith(("-D", "-U", "-cl-std=", "-i", *FAST_MATH))), folders
 
 
 def can_affect(option: str, text: str) -> bool:
-    """Whether a forced option may change what this source, with the options before it, means."""
-    if option.startswith("-cl-std="):
-        return "_VERSION" in text or "__opencl_c" in text
+    """Whether a forced option may make other code of this source, with the options before it, and so joins its key."""
+    if option.startswith("-cl-"):
+        return option.startswith("-cl-std=") and ("_VERSION" in text or "__opencl_c" in text)
     return option.startswith("-i") or re.split(r"\W", option[2:])[0] in text
 
 

@@ -170,7 +170,7 @@ class Program:
     """One parse of a self-contained text. It serves all its kernels, on one thread at a time."""
 
     def __init__(self, text: bytes, dialect: Dialect) -> None:
-        self.dialect, self._text = dialect, text
+        self.dialect, self.text = dialect, text
         self.unit = _parse(text, dialect)
         self.functions: dict[int, Function] = {}  # by libclang.identity
         self.declarations: dict[str, list[Cursor]] = {}  # of functions, prototypes too
@@ -212,7 +212,7 @@ class Program:
     def lane(self, node: Node) -> int | None:
         """The lane that an expression such as `at.y` picks from a variable, if no macro is in the way."""
         start, end = _span(node.cursor)
-        name, text = node.children[0].cursor.spelling.encode(), self._text[start:end]
+        name, text = node.children[0].cursor.spelling.encode(), self.text[start:end]
         match = _LANE.fullmatch(text, len(name)) if name and text.startswith(name) else None
         return None if match is None else int(match[2]) if match[2] else b"xyzw".index(match[1])
 

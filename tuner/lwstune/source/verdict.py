@@ -19,6 +19,7 @@ from lwstune.source.syntax import Dialect, Function, Program, place, predefined_
 _STANDARDS = ("CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0")
 # Options that cannot change what the text means, beyond the macros that they set. Drivers differ on ' and \ in a -D.
 _PLAIN_OPTION = re.compile(r"""-D\w[^\n'\\]*|-U\w+|-cl-[\w=.-]+|-[wg]|-W[\w=-]+|-O\w?|-nv-[\w=-]+|-fno-bin-\w+""")
+_FAST_MATH_PRAGMA = re.compile(rb"\bfloat_control\b|\bfp\s+(?:\w+\s*\(\w+\)\s*)*(?:reassociate|reciprocal)\b")
 
 
 def judge(
@@ -154,7 +155,7 @@ def _judge(
             parameters = tuple(replace(each, use=use) for each, use in zip(parameters, flows.uses, strict=True))
         races = Races(access=access_marks(parameters))
         if not reasons:
-            rounds = _why_size_may_round(found, options)
+            rounds = _why_size_may_round(found, program.text, options)
             races = replace(races, reason=rounds) if rounds else find_races(program, kernels[0], parameters)
     deciding = flows.deciding
     if deciding is not None and not reasons and races.reason:  # any value can hide a race, by being what others write
@@ -174,9 +175,10 @@ def _judge(
     ), doubt
 
 
-def _why_size_may_round(found: Reach, options: tuple[str, ...]) -> str:
+def _why_size_may_round(found: Reach, text: bytes, options: tuple[str, ...]) -> str:
     """The size decides which work-items a CPU driver runs as one vector, and which alone."""
     fast = min(FAST_MATH.intersection(options), default="")
+    fast = fast or "a pragma for fast math" * bool(_FAST_MATH_PRAGMA.search(text))
     for cursor in (node.cursor for node in found.arithmetic):
         if cause := fast or (builtin_functions.APPROXIMATE.fullmatch(cursor.spelling) and cursor.spelling):
             return f"{cause} may round otherwise at another size at {place(cursor.location)}"
