@@ -25,7 +25,7 @@ struct Check {
     Finding problem; // AGREE if there was none in sending it
     unsigned runs, rejected;
     const char *noise;
-    size_t bytes;
+    size_t bytes, written;
     bool is_large; // and of buffers only, so that the device may compare
     Comparer comparer;
     uint8_t *outputs;          // or else those of one run after another
@@ -114,10 +114,12 @@ Check *check_new(const Situation *situation, const char *noise) {
             return NULL;
         }
     }
-    check->is_large = comparer_repays(situation->code->limits.device, check->bytes);
-    for (size_t i = 0; i < check->count; i++) {
-        check->is_large &= !is_image(&check->copies[i]);
+    bool has_image = false;
+    for (const Copy *each = check->copies; each < check->copies + check->count; each++) {
+        has_image |= is_image(each);
+        check->written += each->group == each && !each->is_input ? each->whole.length : 0;
     }
+    check->is_large = !has_image && comparer_repays(situation->code->limits.device, check->written);
     return check;
 }
 
@@ -330,7 +332,7 @@ void check_send(Check *check, Detour *detour, const Kernel *kernel, const Run *r
     check->runs = count;
     Handle context = query_handle(driver.clGetCommandQueueInfo, detour->queue, CL_QUEUE_CONTEXT);
     if (check->is_large) {
-        comparer_begin(&check->comparer, detour, check->bytes);
+        comparer_begin(&check->comparer, detour, check->written);
     }
     check->problem = make_scratch(check, context) ? send_runs(check, detour, kernel, runs) : NO_COPIES;
 }

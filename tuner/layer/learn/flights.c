@@ -8,6 +8,7 @@
 #include "learn/bans.h"
 #include "learn/notes.h"
 #include "learn/watch.h"
+#include "serve/stalls.h"
 #include "tracking/settings.h"
 
 enum { MAX_FLIGHTS = 256, MAX_CHECKS = 8, FULL_SEARCH_EVERY = 64, BLANK_CHECKS_ACCEPTED = 3 };
@@ -26,7 +27,7 @@ static _Atomic int64_t waited_ns;
 
 bool flights_have_room(const Site *site, bool for_check) {
     bool is_costly = site->code->limits.device->compiles_each_size || checked_bytes + site->copied_bytes > 16 << 20;
-    return booked < MAX_FLIGHTS && (!for_check || checks < (is_costly ? 1 : MAX_CHECKS));
+    return booked < MAX_FLIGHTS && (!for_check || (checks < (is_costly ? 1 : MAX_CHECKS) && stall_is_allowed()));
 }
 
 static void count_flight(const Flight *flight, int change) {
@@ -67,6 +68,7 @@ void flight_depart(Flight *flight, int64_t host_ns) {
     // Making a queue, or building the comparer, is no one site's cost.
     flight->site->race.net_cost_ns += host_ns < MILLISECONDS(2) ? host_ns : MILLISECONDS(2);
     ledger_add(&ledger->spent_ns, host_ns);
+    stall_note(flight->check ? host_ns : 0);
     *end = flight;
     end = &flight->next;
     unlock();
@@ -92,7 +94,9 @@ static void finish(Flight *flight, int64_t cost_ns) {
     if (flight->check) {
         int64_t began = now_ns();
         check_free(flight->check);
-        ledger_add(&ledger->spent_ns, now_ns() - began);
+        int64_t ns = now_ns() - began;
+        ledger_add(&ledger->spent_ns, ns);
+        stall_note(ns);
     }
     free(flight);
 }

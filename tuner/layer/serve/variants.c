@@ -9,10 +9,10 @@
 #include "serve/answers.h"
 #include "serve/background.h"
 #include "serve/cache.h"
+#include "serve/stalls.h"
 #include "tracking/settings.h"
 
-// Loading a binary holds the program up for some milliseconds. After a burst of loads, it gets a rest.
-static const int64_t BURST_NS = MILLISECONDS(40), REST_NS = MILLISECONDS(2), POLL_NS = MILLISECONDS(20);
+static const int64_t POLL_NS = MILLISECONDS(20);
 enum { FREE_LOADS = 4 };
 
 // One variant on one device. It lives as long as the program whose kernel it stands in for.
@@ -33,7 +33,6 @@ typedef struct Loaded {
 static Table by_program; // the first of a list
 static Table by_key;     // a program, a PlanVariant and a device
 static Table loads;      // of each PlanVariant
-static _Atomic int64_t burst_ns, loaded_at_ns;
 
 #define KEY_OF(program, planned, device)                                                                               \
     ((Key){(uint64_t[]){(uintptr_t)(program), (uintptr_t)(planned), (uintptr_t)(device)}, 3})
@@ -149,8 +148,7 @@ static void order_build(const Loaded *loaded, const Situation *situation) {
 static void load(Loaded *loaded, const Situation *situation) {
     int64_t began = now_ns();
     bool at_once = settings.variants == VARIANTS_AT_ONCE;
-    burst_ns = began - loaded_at_ns > REST_NS ? 0 : burst_ns;
-    if (!at_once && (burst_ns > BURST_NS || began - loaded->polled_at_ns < POLL_NS)) {
+    if (!at_once && (!stall_is_allowed() || began - loaded->polled_at_ns < POLL_NS)) {
         return;
     }
     const PlanVariant *planned = loaded->variant.planned;
@@ -160,7 +158,7 @@ static void load(Loaded *loaded, const Situation *situation) {
     Handle program = cache_load(planned->binary, loaded->context, loaded->device, options);
     if (program) {
         take_program(loaded, program);
-        burst_ns += (loaded_at_ns = now_ns()) - began;
+        stall_note(now_ns() - began);
     } else if (at_once || !settings.has_workshops) {
         build_here(loaded);
     } else if (!loaded->is_ordered) {

@@ -44,7 +44,7 @@ def read(journal: Path) -> Ledger:
 
 
 def add_processor_time(journal: Path, work: int, ns: int) -> None:
-    """Each kind of work has one writer."""
+    """It counts only beside a CPU device, where each kind of work has one writer."""
     at = _ENTRIES.size + work * _NUMBER.size
     with suppress(OSError), open(journal / "ledger", "r+b") as file:
         (before,) = _NUMBER.unpack(os.pread(file.fileno(), _NUMBER.size, at))

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-_IDLE_S = 3.0
-_POLL_S = 0.01
+from lwstune.capture import ledger
+
+_IDLE_S, _LONGEST_IDLE_S = 3.0, 30.0
+_POLL_S = 0.02
 
 
 def waiting(tray: Path) -> list[Path]:
@@ -15,9 +17,17 @@ def waiting(tray: Path) -> list[Path]:
 
 
 def taken_from(tray: Path, priority_digits: int) -> Iterator[Path]:
-    """Work that kills this process is not given to the next. It ends when idle, to give back memory and the device."""
-    parent, idle_since = os.getppid(), time.monotonic()
-    while time.monotonic() - idle_since < _IDLE_S and os.getppid() == parent:
+    """Work that kills this process is not given to the next. It ends when idle, to give back memory and the device.
+
+    While it does that, a driver may hold up other processes that allocate, so it waits for the trials to end too.
+    """
+    parent, trials = os.getppid(), 0
+    idle_since = tried_at = time.monotonic()
+    while os.getppid() == parent:
+        now, before, trials = time.monotonic(), trials, ledger.read(tray.parent).trials
+        tried_at = now if trials != before else tried_at
+        if now > min(max(idle_since, tried_at) + _IDLE_S, idle_since + _LONGEST_IDLE_S):
+            return
         taken = None
         for first in waiting(tray)[:1]:
             with suppress(FileNotFoundError):  # another was quicker
