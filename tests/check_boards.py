@@ -144,6 +144,24 @@ def test_a_program_there_ends_with_the_command_or_the_link(phone, ending):
     assert ("the link was lost" in err) == (ending == "unplug")
 
 
+def test_what_a_program_writes_after_the_link_is_lost_does_not_stay_there(phone):
+    """The library makes the folders that it writes to, and what it records is the program's data."""
+    script = 'echo up; while :; do mkdir -p "$LWSTUNE_JOURNAL"; true >"$LWSTUNE_JOURNAL/data"; done 2>/dev/null'
+    command = [sys.executable, "-m", "lwstune", "run", "--no-learn", "--on", phone.on, "--", "sh", "-c", script]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as run:
+        assert run.stdout.readline() == "up\n"
+        links = sorted(psutil.Process(run.pid).children(), key=psutil.Process.create_time)
+        links[0].kill()
+        assert run.wait(30) == 3
+    assert phone.is_left_clean()
+
+
+def test_the_agent_leaves_alone_a_folder_that_it_did_not_make(tmp_path):
+    (tmp_path / "mine").touch()
+    assert subprocess.run([binaries.agent_for(""), "run", tmp_path]).returncode == 127
+    assert os.listdir(tmp_path) == ["mine"]
+
+
 @pytest.mark.parametrize("stands_in", [False, True])
 def test_a_program_there_is_recorded_and_served(phone, cli, store, session, tmp_path, stands_in):
     (source := tmp_path / "app.c").write_text((ROOT / "examples/plain_app.c").read_text().replace("1024", "64"))

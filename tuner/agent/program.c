@@ -50,6 +50,9 @@ static void become_program(const char *folder) {
 }
 
 int run_program(const char *folder) {
+    if (!is_held(folder)) { // then it is not ours to write to, or to remove
+        return NOT_STARTED;
+    }
     const int signals[] = {SIGCHLD, SIGHUP, SIGTERM};
     for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
         sigaction(signals[i], &(struct sigaction){.sa_handler = wake}, NULL);
@@ -77,8 +80,9 @@ int run_program(const char *folder) {
         poll(NULL, 0, TICK_MS);
     }
     text_free(&path);
-    if (is_held(folder)) { // or this would make the folder anew
-        tell(folder, "status", WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status));
+    tell(folder, "status", WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status));
+    if (!is_held(folder)) { // the agent has removed it, but each write since has made it anew
+        remove_folder(folder);
     }
     return 0;
 }

@@ -17,12 +17,17 @@
 enum { OPEN_FOLDERS = 16, NEW_FOR_S = 60 };
 
 static const char *scratch;
+static int hold = -1;
 static Text *listing;
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
     (void)status, (void)type, (void)place;
     (void)remove(path);
     return 0;
+}
+
+void remove_folder(const char *folder) {
+    nftw(folder, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
 }
 
 // Those that a power cut has left beside it. One that is new may not be held yet.
@@ -38,7 +43,7 @@ static void remove_abandoned(const char *folder) {
         text_add(&path, entry->d_name);
         if (starts_with(entry->d_name, "run-") && !path.failed && lstat(path.data, &status) == 0 &&
             llabs((long long)time(NULL) - status.st_mtime) > NEW_FOR_S && !is_held(path.data)) {
-            nftw(path.data, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+            remove_folder(path.data);
         }
     }
     if (entries) {
@@ -50,12 +55,14 @@ static void remove_abandoned(const char *folder) {
 bool make_scratch(const char *folder) {
     remove_abandoned(folder);
     scratch = mkdir(folder, 0700) == 0 ? folder : NULL;
-    return scratch && flock(open(folder, O_RDONLY | O_CLOEXEC), LOCK_EX) == 0;
+    hold = scratch ? open(folder, O_RDONLY | O_CLOEXEC) : -1;
+    return hold >= 0 && flock(hold, LOCK_EX) == 0;
 }
 
 void remove_scratch(void) {
     if (scratch) {
-        nftw(scratch, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+        flock(hold, LOCK_UN); // first, so that whoever writes there during the removal sees it, and clears up
+        remove_folder(scratch);
     }
 }
 

@@ -171,5 +171,5 @@ def _exit_status(folder: DeviceFolder, command: Sequence[str]) -> int:
         )
     if not re.fullmatch(r"-?\d+", status) or not -signal.NSIG < int(status) < 256:
         folder.agent.refuse_full_disk(folder.agent.fact(Fact.FULL_FOLDER).text())
-        raise CannotRun(f"{folder.on}: the link was lost, and the program was stopped. What it had learned is stored")
+        raise CannotRun(f"{folder.on}: the link was lost, and the program was stopped; run the same command again")
     return int(status)
