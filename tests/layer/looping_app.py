@@ -1,7 +1,7 @@
-"""Launches one kernel again and again. Usage: looping_app.py KERNEL LAUNCHES|settled [binary]
+"""Launches one kernel again and again. Usage: looping_app.py KERNEL LAUNCHES|judged|settled [binary]
 
-Prints a hash of each output that it saw. `settled` goes on until the library has finished with the variants. With
-`binary`, it launches from a binary that it has just built.
+Prints a hash of each output that it saw. With `judged` it goes on until the library has a verdict, and with `settled`
+until that has finished with the variants. With `binary`, it launches from a binary that it has just built.
 """
 
 import glob
@@ -50,22 +50,29 @@ kernel void racing(global uint *out, global const uint *in, int count) {
 """
 
 
-def has_settled():
+def is_done(length, launches):
+    if length.isdigit():
+        return launches >= int(length)
+    if length == "judged":
+        return any("verdict" in path.read_text() for path in Path(os.environ["LWSTUNE_JOURNAL"]).glob("*.jsonl"))
     notes = glob.glob(os.environ["LWSTUNE_LEARN"] + "/sites/*/*.json")
     return any("plain_ns" in Path(note).read_text() for note in notes)
 
 
-if __name__ == "__main__":
-    name, length, *from_binary = sys.argv[1:]
+def main(name, ends_after, from_binary=False):
     queue = cl.CommandQueue(context := cl.create_some_context(interactive=False))
     program = cl.Program(context, SOURCE).build()
     kernel = cl.Kernel(cl.Program(context, context.devices, program.binaries).build() if from_binary else program, name)
     given, got = np.random.default_rng(0).integers(1 << 30, size=N, dtype=np.uint32), np.empty(N, np.uint32)
     out, data = (cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=given) for _ in range(2))
     seen, end = [], time.monotonic() + 100
-    while time.monotonic() < end and not (has_settled() if length == "settled" else len(seen) == int(length)):
+    while time.monotonic() < end and not ends_after(len(seen)):
         cl.enqueue_copy(queue, out, given)
         kernel(queue, (N,), (8,), out, data, np.int32(COUNT))
         cl.enqueue_copy(queue, got, out)
         seen.append(hashlib.sha256(got).hexdigest()[:16])
     print(*set(seen))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], lambda launches: is_done(sys.argv[2], launches), bool(sys.argv[3:]))

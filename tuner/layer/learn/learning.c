@@ -124,20 +124,17 @@ static bool is_for_learning(Served *served) {
            lessons_of(code, situation->kernel);
 }
 
-static void allow_repeats(const Served *served, const Site *site) {
+static Permit permit_for(const Served *served, const Site *site) {
     const Code *code = served->code;
-    const Choice *choice = &served->choice;
-    if (!code || !code->verdict.found || choice->outcome == CHANGED || choice->variant.planned) {
-        return;
+    if (!code || !code->verdict.found || served->choice.outcome == CHANGED || served->choice.variant.planned) {
+        return NO_REPEAT;
     }
     if (!site_may_learn(code) && !code->planned) {
-        if (site && site->race.stage > TIMING) {
-            repeat_allow(served, true);
-        }
-    } else if (site ? race_is_over(&site->race) && !site->awaits_watch && !settings.specialize
-                    : is_stored(served) && !lacks_variant(served)) {
-        repeat_allow(served, false);
+        return site && site->race.stage > TIMING ? FOR_ANY_ARGUMENTS : NO_REPEAT;
     }
+    bool is_final = site ? race_is_over(&site->race) && !site->awaits_watch && !settings.specialize
+                         : is_stored(served) && !lacks_variant(served);
+    return is_final ? FOR_THESE_ARGUMENTS : NO_REPEAT;
 }
 
 // False for a launch that has a stored variant, or keeps its stored size until it is offered variants.
@@ -192,9 +189,7 @@ cl_int learn_launch(const Launch *launch) {
     } else {
         site = NULL;
     }
-    if (!trial.flight) {
-        allow_repeats(&served, site);
-    }
+    repeat_permit(&served, trial.flight ? NO_REPEAT : permit_for(&served, site));
     if (!trial.flight || trial.flight->check) {
         saved_ns = served.choice.variant.planned ? served.saved_by_variant_ns : served.saved_ns;
     }

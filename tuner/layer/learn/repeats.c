@@ -5,6 +5,8 @@
 
 // With other arguments it may take another time, so some launches are still looked up for the summary.
 enum { WITH_ANY_ARGUMENTS = 16, WITH_THE_SAME = 1024 };
+// A kernel that was left alone so often in a row is taken to have no other site.
+enum { LONG_STREAK = 256 };
 
 static uint64_t shape_of(const Launch *launch) {
     uint64_t hash = (uintptr_t)launch->queue;
@@ -15,16 +17,17 @@ static uint64_t shape_of(const Launch *launch) {
     return hash;
 }
 
-void repeat_allow(const Served *served, bool for_any_arguments) {
+void repeat_permit(const Served *served, Permit permit) {
     const Launch *launch = served->situation.launch;
-    if (served->own_ns && launch_is_regular(launch)) {
-        Repeat *repeat = (Repeat *)&served->situation.kernel->repeat;
+    Repeat *repeat = (Repeat *)&served->situation.kernel->repeat;
+    repeat->streak = permit ? repeat->streak + (repeat->streak < LONG_STREAK) : 0;
+    if (permit && served->own_ns && launch_is_regular(launch)) {
         PUT(repeat->shape, shape_of(launch));
         PUT(repeat->counter, served->counter);
         PUT(repeat->outcome, served->choice.outcome);
         PUT(repeat->own_ns, (uint64_t)served->own_ns);
         PUT(repeat->same_arguments, true);
-        PUT(repeat->needs_same_arguments, !for_any_arguments);
+        PUT(repeat->needs_same_arguments, permit == FOR_THESE_ARGUMENTS && repeat->streak < LONG_STREAK);
         PUT(repeat->count, 0);
     }
 }

@@ -3,7 +3,9 @@
 
 #include "serve/serving.h"
 
-// With the lock held, for a launch that is not changed. `for_any_arguments` if no other values could change that.
-void repeat_allow(const Served *served, bool for_any_arguments);
+typedef enum { NO_REPEAT, FOR_THESE_ARGUMENTS, FOR_ANY_ARGUMENTS } Permit;
+
+// With the lock held, for each launch that was looked up.
+void repeat_permit(const Served *served, Permit permit);
 // Without it. Returns whether the launch was made, and then its status.
 bool repeat_launch(const Launch *launch, cl_int *status);

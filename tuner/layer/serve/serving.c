@@ -158,7 +158,9 @@ static void choose(Served *served) {
     }
     if (code->verdict.found && !is_blind(code->verdict) && !code->is_explained) {
         code->is_explained = true;
-        counter_explain(code->counter, code->verdict.plan->strings + code->verdict.found->reason);
+        counter_explain(code->counter, code->verdict.plan->strings + code->verdict.found->reason,
+                        may_have_variants(code->verdict) && settings.has_workshops && !settings.specialize &&
+                            served->situation.launch->local);
     }
     served->choice.outcome = is_tuned ? OTHER_SHAPE : code->unplanned;
     if (served->situation.launch->local && (settings.keep_own_sizes || served->choice.outcome == NOT_TUNED)) {

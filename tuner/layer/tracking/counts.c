@@ -69,10 +69,11 @@ Counter *counter_named(const char *kernel, const char *reason) {
     return *known = counter;
 }
 
-void counter_explain(const Counter *counter, const char *reason) {
+void counter_explain(const Counter *counter, const char *reason, bool may_ask_for_variants) {
     if (counter) {
         Text line = {0};
-        text_format(&line, "{\"type\":\"verdict\",\"counter\":%td,\"reason\":", counter - counters);
+        text_format(&line, "{\"type\":\"verdict\",\"counter\":%td,\"variants\":%d,\"reason\":", counter - counters,
+                    may_ask_for_variants);
         text_add_json(&line, reason, strlen(reason));
         text_add(&line, "}");
         journal_write(&line);

@@ -53,7 +53,7 @@ Counter *counter_new(unsigned *number);
 Counter *counter_named(const char *kernel, const char *reason);
 
 // Tells the journal why a kernel is not group-blind. It accepts NULL.
-void counter_explain(const Counter *counter, const char *reason);
+void counter_explain(const Counter *counter, const char *reason, bool may_ask_for_variants);
 // Tells the journal of a kernel's "code", or of the key of a "row" that it has. `counter` and `digest` may be NULL.
 void counter_tell(const Counter *counter, const char *type, const Digest *digest, const Device *device);
 // Appends one line of JSON to the journal, and frees it.

@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     _Alignas(8) _Atomic uint64_t shape, own_ns;
     _Atomic(void *) counter;
+    unsigned streak; // of lookups that allowed it, with the lock held
     atomic_uint outcome, count;
     atomic_bool same_arguments, needs_same_arguments;
 } Repeat;

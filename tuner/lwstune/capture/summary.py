@@ -132,7 +132,8 @@ class Summary(NamedTuple):
     def _learning(self, account: Account, database: str) -> str:
         run = self.run
         if not (run.trials or run.learned):
-            return "no site has taken enough time yet to repay a trial" * bool(account.having("waiting"))
+            waits = account.having("waiting") and not account.having("changed", "kept")
+            return "nothing was tried yet, as the program ended too soon; the next run goes on" if waits else ""
         settled = f"{_several(run.learned, 'site')} settled, for {database}" if run.learned else "the next run goes on"
         return f"{_several(run.trials, 'trial')} cost {run.cost_s:.2f} s; {settled}"
 
@@ -154,10 +155,13 @@ def _main_reason(account: Account) -> str:
 
 def _reason(outcome: Outcome, counted: journal.Counted) -> tuple[str, str]:
     """With its cure."""
-    verdicts = [line["reason"] for line in counted.later if line["type"] == "verdict"]
-    if outcome == Outcome.NO_WARRANT and verdicts:
-        cure = "to declare it, see `lwstune optimize --override`" * ("reqd_" not in verdicts[-1])
-        return f"{_MISSES[outcome]} ({one_line(verdicts[-1])})", cure
+    verdict = next((line for line in reversed(counted.later) if line["type"] == "verdict"), {})
+    cures = ["`run --specialize` may speed it up"] if verdict.get("variants") else []
+    if outcome == Outcome.NO_WARRANT and verdict:
+        cures += ["to declare it, see `lwstune optimize --override`"] * ("reqd_" not in verdict["reason"])
+        return f"{_MISSES[outcome]} ({one_line(verdict['reason'])})", "; ".join(cures)
+    if outcome == Outcome.REQUIRED_SIZE:
+        return _MISSES[outcome], "".join(cures)
     return _HITS[outcome] if outcome in _HITS else _MISSES[outcome], ""
 
 
