@@ -11,6 +11,7 @@ from lwstune.check.gate import Finding
 from lwstune.cli import main
 from lwstune.families import multiply, winograd
 from lwstune.report import candidates
+from lwstune.report.variants import could_gain
 from lwstune.workload.results import Candidate
 from support import board, made_up, write_suite
 
@@ -141,3 +142,10 @@ def test_an_interrupted_report_claims_to_have_stored_nothing(store, tmp_path, mo
     monkeypatch.setattr("lwstune.report.page.render", interrupt)
     result = CliRunner().invoke(main, ["report", "-o", str(tmp_path / "report.html"), "--db", str(store.path)])
     assert (result.exit_code, result.output.strip()) == (130, "Interrupted.")
+
+
+def test_no_variant_is_advised_for_a_kernel_whose_output_changed_with_its_size(tmp_path):
+    (workload,) = write_suite(tmp_path, "", "global_size = [64]")
+    for changed, advised in ((False, ["k"]), (True, [])):
+        tuning, _ = made_up(workload, board(), None, group_blind=True, size_sensitive=changed)
+        assert could_gain([tuning]) == advised

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 def could_gain(tunings: Iterable[Tuning]) -> list[str]:
     """The names of the kernels that may have a variant, and were not searched for one."""
-    return sorted({one_line(each.kernel) for each in tunings if each.group_blind and each.specialized is None})
+    unsearched = (each for each in tunings if each.specialized is None)
+    return sorted({one_line(each.kernel) for each in unsearched if each.group_blind and not each.size_sensitive})
 
 
 def source_listing(store: "Store", tunings: Sequence[Tuning]) -> str:
