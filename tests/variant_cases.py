@@ -12,7 +12,9 @@ import numpy as np
 import pyopencl as cl
 
 from lwstune.opencl.live import Site
-from lwstune.opencl.programs import compile_context, template_on
+from lwstune.opencl.programs import compile_context, compiler_of
+from lwstune.source.analysis import variant_template
+from lwstune.source.on_device import device_target
 from lwstune.source.variants import VARIANT_KERNEL, constant_positions, make_variant, refusals
 from lwstune.workload.device import identify
 from lwstune.workload.recipe import ITEM_COUNTS, Recipe
@@ -58,6 +60,10 @@ HEADS = [
     "#define MAKE(name) kernel void name({parameters}) {{ {body} }}\nMAKE(other)\nMAKE(k)",
 ]
 EXTENTS = [1, 1, 2, 3, 5, 7, 8, 13]
+
+
+def template_on(context, source, options, kernel):
+    return variant_template(source, options, kernel, device_target(context.devices[0]), compiler_of(context))
 
 
 def kernel_source(chance, linear):

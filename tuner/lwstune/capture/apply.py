@@ -116,7 +116,7 @@ class Applier:
         if call.set_earlier and not _still_hold_what_was_set(site, call.args):
             return None
         variants = _variants_of(site, own_size, call.kernel.context, self.tunings)
-        found = variants.find(hit, call.queue, call.global_size, call.args, call.offset)
+        found = variants.find(hit, call.global_size, call.args, call.offset)
         return None if isinstance(found, str) else found
 
     def _count_hit(self, changed: bool) -> None:

@@ -100,14 +100,7 @@ def export(
 
 @click.command("import")
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option(
-    "--override",
-    "overrides",
-    multiple=True,
-    type=options.TEXT,
-    metavar="GLOB",
-    help="Declare that the files' checked sizes are right for these kernels. May be repeated.",
-)
+@options.override(help="Declare that the files' checked sizes are right for these kernels. May be repeated.")
 @options.database
 @options.as_json
 def import_(files: tuple[Path, ...], overrides: tuple[str, ...], db: str | None, as_json: bool) -> None:

@@ -1,5 +1,6 @@
 """Options that several subcommands share."""
 
+from functools import partial
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -73,6 +74,7 @@ on_each = click.option(  # with none, it gives the one that stands for this mach
 stored_device = click.option(
     "--device", type=TEXT, metavar="NAME", help="Only this device: part of a stored name, or the index of a local one."
 )
+override = partial(click.option, "--override", "overrides", multiple=True, type=TEXT, metavar="GLOB")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON array instead of a table.")
 mode = click.option(
     "--mode",

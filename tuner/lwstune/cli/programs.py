@@ -35,13 +35,8 @@ _max_size = click.option(
 _rebuild = click.option(
     "--rebuild", is_flag=True, help="Refuse the program's cached binaries, so that it builds its source."
 )
-_override = click.option(
-    "--override",
-    "overrides",
-    multiple=True,
-    type=options.TEXT,
-    metavar="GLOB",
-    help="Declare that these kernels may get any size that passes the output check. May be repeated.",
+_override = options.override(
+    help="Declare that these kernels may get any size that passes the output check. May be repeated."
 )
 
 

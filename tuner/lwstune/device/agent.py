@@ -84,7 +84,6 @@ class Agent:
         self.timeout = SETUP_TIMEOUT_S  # for each launch
         self.deadline = math.inf  # a wait past this time.monotonic() raises TimeoutError
         self.link_seconds = 0.0  # spent waiting while the device did nothing
-        self.round_trips = 0
         self._queued: list[bytes] = []
         self._wanted: list[Answer] = []
         self._in_flight: list[Answer] | None = None
@@ -127,7 +126,6 @@ class Agent:
         if self._queued:
             unsent, self._in_flight = memoryview(wire.message(self._queued, self.timeout)), self._wanted
             self._queued, self._wanted = [], []
-            self.round_trips += 1
             self._heard = began = time.monotonic()
             with self._sending:
                 while unsent:

@@ -13,7 +13,6 @@ from typing import NamedTuple
 GREETING = b"lwstune-agent 1"
 STILL_HERE = bytes(4)  # an empty message, which gets no reply
 NO_TRIAL = -1  # building or copying, which the deadline for a launch does not cover
-LONGEST_BATCH = 256
 
 _LENGTH, _PAIR = struct.Struct("<I"), struct.Struct("<II")
 _COMMANDS = [struct.Struct(f"<BBHI{count}Q") for count in range(13)]

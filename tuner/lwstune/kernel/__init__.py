@@ -74,7 +74,7 @@ class Kernel:
         self._specialize = specialize
         # For the short way in __call__:
         self._count, self._own = compiled.count, compiled.own
-        self._driver_by_default = self._site.default_size is None and compiled.required_size is None
+        self._driver_by_default = self._site.default_size is None and compiled.limits.required is None
         self._unwrapping = specialize or not self._declared.is_plain
         self.tunings = open_tunings(tunings)
 
@@ -194,8 +194,7 @@ class Kernel:
         if in_space is not None:
             values, extents = in_space, hit.global_size or ()
         elif hit.status == "miss":
-            required = compiled.required_size
-            local_size = self._site.default_size or (required and required[: len(extents)])
+            local_size = self._site.default_size or compiled.limits.required_for(extents)
         kernel.set_args(
             *(cl.LocalMemory(value.bytes_for(local_size)) if isinstance(value, Local) else value for value in values)
         )

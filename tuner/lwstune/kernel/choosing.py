@@ -54,7 +54,7 @@ class Chooser:
             return "the Kernel was made without specialize=True"
         if in_space is not None:
             return "it has parameters, restrictions or size expressions"
-        return self._variants.find(hit, queue, extents, values, offset)
+        return self._variants.find(hit, extents, values, offset)
 
     def has_space(self, extents: Sequence[Any], values: Sequence[Any]) -> bool:
         return self._always_in_space or any(isinstance(e, str) for e in extents) or bool(written_arguments(values))

@@ -10,10 +10,9 @@ from pyopencl.array import Array
 
 from lwstune.errors import InputError
 from lwstune.opencl.live import Site
-from lwstune.opencl.programs import compile_context, parameters
+from lwstune.opencl.programs import compile_context, kernel_limits, parameters
 from lwstune.workload.arguments import Local
 from lwstune.workload.config import Config, Parameters, build_options
-from lwstune.workload.key import Size
 
 
 class Compiled:
@@ -29,8 +28,7 @@ class Compiled:
         )
         self.site = Site(source, options, name, declared or None, guarded, default.local_size)
         self.count: int = kernel.num_args
-        required = kernel.get_work_group_info(cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, context.devices[0])
-        self.required_size: Size | None = tuple(required) if any(required) else None
+        self.limits = kernel_limits(kernel, context.devices[0])
         self.own = threading.local()  # setting arguments on a shared kernel object would race
 
     def kernel(self) -> Any:

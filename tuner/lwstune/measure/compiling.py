@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lwstune.device.agent import Agent, ChildLost
 from lwstune.device.driver import Driver
 from lwstune.errors import BuildError, InputError
-from lwstune.measure.device_queue import compiler_of, open_driver
+from lwstune.measure.device_queue import open_driver
 from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.hardware import list_devices, start_listing
 from lwstune.measure.signature import parameters
@@ -29,7 +29,8 @@ def _open(on: str, wanted: DeviceId | None) -> _Opened | None:
     agent = Agent(on)
     for device in list_devices(agent, start_listing(agent)):
         if device.id == wanted:
-            return _Opened(device, driver := open_driver(agent, device, only_builds=True), compiler_of(driver))
+            driver = open_driver(agent, device, only_builds=True)
+            return _Opened(device, driver, Compiler(driver.kernel_names))
     agent.close()
     return None
 

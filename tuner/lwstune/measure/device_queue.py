@@ -7,7 +7,6 @@ from functools import cached_property
 from lwstune.device.agent import Agent, DriverError
 from lwstune.device.driver import Driver, Kernel
 from lwstune.device.wire import NO_TRIAL, Batch, Op
-from lwstune.errors import BuildError
 from lwstune.measure.clock import why_events_lie
 from lwstune.measure.devices import DeviceInfo
 from lwstune.source.access_pattern import cpu_option
@@ -31,23 +30,13 @@ def open_driver(agent: Agent, device: DeviceInfo, only_builds: bool = False) -> 
     return Driver(agent, device.address, setting("PYOPENCL_BUILD_OPTIONS", device), only_builds)
 
 
-def compiler_of(driver: Driver) -> Compiler:
-    def kernel_names(source: str, options: tuple[str, ...]) -> list[str] | None:
-        try:
-            return driver.kernel_names(source, options)
-        except BuildError:
-            return None
-
-    return Compiler(kernel_names)
-
-
 class DeviceQueue:
     def __init__(self, agent: Agent, device: DeviceInfo) -> None:
         self.device, self.driver = device, open_driver(agent, device)
         self.is_cpu = bool(device.type & CPU_DEVICE_TYPE)
         self._checksum, self._spin, self.yardstick = map(self._harness, ("checksum", "spin", "yardstick"))
         self._sums = self.driver.buffer(CHECKSUM_BYTES)
-        self._compiler = compiler_of(self.driver)
+        self._compiler = Compiler(self.driver.kernel_names)
         self._owned: list[int] = []  # by the present workload
         self._in_use: dict[int, int] = {}  # buffers, with their sizes
         self._spare: dict[int, int] = {}

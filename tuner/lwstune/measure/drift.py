@@ -52,8 +52,8 @@ class DriftWatch:
         assert self._session.cooling is not None
         (patience, at_first), pause, began = self._session.cooling, _FIRST_PAUSE_S, time.monotonic()
         while True:
-            probe = [reference] * _LEAST_SAMPLES
-            if (ns := _least_times(probe, self._time_each(probe)).get(reference)) is None:
+            trials = [reference] * _LEAST_SAMPLES
+            if (ns := _least_times(trials, self._time_each(trials)).get(reference)) is None:
                 return False
             if ns < (1 + _DRIFT) / 2 * self._best[reference]:
                 return True

@@ -103,5 +103,4 @@ def _local_bytes(local: Local, size: Size | None) -> int:
 
 def default_config(workload: Workload, limits: Limits) -> Config:
     """What the program does today: its own size, else the one that the kernel requires, else the driver's choice."""
-    required = limits.required[: len(workload.global_size)] if limits.required else None
-    return Config(workload.default_size or required, workload.default_parameters)
+    return Config(workload.default_size or limits.required_for(workload.global_size), workload.default_parameters)

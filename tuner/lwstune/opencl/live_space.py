@@ -59,8 +59,7 @@ class LiveSpace:
                     return hit
             hit = miss("the stored config is no part of this space; tune it again")
         if device not in self._defaults:
-            required = kernel_limits(default_kernel(), device).required
-            size = self.default.local_size or (required and required[: len(self.default_extents)])
+            size = self.default.local_size or kernel_limits(default_kernel(), device).required_for(self.default_extents)
             self._defaults[device] = self.default._replace(local_size=size)
         default = self._defaults[device]
         extents = self.geometry(default).global_size

@@ -11,12 +11,10 @@ from typing import Any
 import pyopencl as cl
 
 from lwstune.errors import BuildError, InputError
-from lwstune.source.analysis import variant_template
 from lwstune.source.binary import binary_of
 from lwstune.source.compiler import Compiler
 from lwstune.source.facts import Analysis
-from lwstune.source.on_device import Parameter, analyse_for, device_target, limits_for, parameter_from
-from lwstune.source.variants import Template
+from lwstune.source.on_device import Parameter, analyse_for, limits_for, parameter_from
 from lwstune.workload.sizes import Limits
 
 
@@ -84,7 +82,7 @@ def compile_context(context: cl.Context, binary_cache: bool = False) -> CompileC
 
 def analyse_on(context: cl.Context, source: str, options: tuple[str, ...], kernel: str) -> Analysis:
     """The kernel as the compiler of the context's first device reads it."""
-    return analyse_for(context.devices[0], _compiler(context), source, options, kernel)
+    return analyse_for(context.devices[0], compiler_of(context), source, options, kernel)
 
 
 def ask_ahead(context: cl.Context, sources: Iterable[str], options: tuple[str, ...]) -> None:
@@ -92,25 +90,13 @@ def ask_ahead(context: cl.Context, sources: Iterable[str], options: tuple[str, .
     from lwstune.source.conditionals import questions_in
 
     asked = sorted(question for source in sources for question in questions_in(source).items())
-    _compiler(context).ask(dict(asked), options)
-
-
-def template_on(context: cl.Context, source: str, options: tuple[str, ...], kernel: str) -> Template:
-    """What the kernel's variants are made from, for the context's first device."""
-    return variant_template(source, options, kernel, device_target(context.devices[0]), _compiler(context))
+    compiler_of(context).ask(dict(asked), options)
 
 
 @lru_cache(maxsize=8)
-def _compiler(context: cl.Context) -> Compiler:
+def compiler_of(context: cl.Context) -> Compiler:
     programs = CompileContext(context, capacity=1)
-
-    def kernel_names(source: str, options: tuple[str, ...]) -> list[str] | None:
-        try:
-            return str(programs.program(source, options).kernel_names).split(";")
-        except BuildError:
-            return None
-
-    return Compiler(kernel_names)
+    return Compiler(lambda source, options: programs.program(source, options).kernel_names.split(";"))
 
 
 def kernel_limits(kernel: cl.Kernel, device: cl.Device, options: Sequence[str] = ()) -> Limits:

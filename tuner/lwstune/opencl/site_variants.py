@@ -146,7 +146,7 @@ class SiteVariants:
     def forget(self) -> None:
         self._by_hit = {}
 
-    def find(self, hit: Hit, queue: Any, global_size: Any, args: Sequence[Any], offset: Any) -> LiveVariant | str:
+    def find(self, hit: Hit, global_size: Any, args: Sequence[Any], offset: Any) -> LiveVariant | str:
         """The variant of the launch that got this hit, or why it has none."""
         if hit.status != "exact":  # another compiler may round a variant's results otherwise
             return "this launch was not tuned on this device and driver"

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection, Mapping
 
+from lwstune.errors import BuildError
 from lwstune.source.facts import Macro
 
-# Builds a text with options. It gives the names of the kernels, or None if the build fails.
-Build = Callable[[str, tuple[str, ...]], Collection[str] | None]
+# Builds a text with options. It gives the names of the kernels, or raises BuildError.
+Build = Callable[[str, tuple[str, ...]], Collection[str]]
 
 _VALUE_BITS = 32
 
@@ -32,17 +33,23 @@ class Compiler:
         if not new:
             return False
         self._asked.update((flags, *question) for question in new.items())
-        kernels = self._build(_program(new), flags)
-        if kernels is None and any(new.values()):  # some macro is not an integer
+        kernels = self._kernels(new, flags)
+        if not kernels and any(new.values()):  # some macro is not an integer
             new = dict.fromkeys(new, False)
-            kernels = self._build(_program(new), flags)
-        if kernels is None or "lwstune_answers" not in kernels:
+            kernels = self._kernels(new, flags)
+        if "lwstune_answers" not in kernels:
             return False
         for index, (name, by_value) in enumerate(new.items()):
             value = sum(1 << bit for bit in range(_VALUE_BITS) if f"bit_{index}_{bit}" in kernels)
             has_value = by_value and f"in_range_{index}" in kernels
             known[name] = Macro(name, f"defined_{index}" in kernels, value if has_value else None)
         return True
+
+    def _kernels(self, questions: Mapping[str, bool], flags: tuple[str, ...]) -> Collection[str]:
+        try:
+            return self._build(_program(questions), flags)
+        except BuildError:
+            return ()
 
 
 def _compiler_options(options: tuple[str, ...]) -> tuple[str, ...]:

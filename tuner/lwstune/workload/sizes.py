@@ -1,6 +1,7 @@
 """Which local sizes are legal, and which are worth trying."""
 
 from bisect import bisect
+from collections.abc import Sized
 from math import isqrt, prod
 from typing import Any, NamedTuple
 
@@ -25,6 +26,9 @@ class Limits(NamedTuple):
     required: Size | None = None  # reqd_work_group_size
     non_uniform: bool = False  # the device and the kernel's build allow a local size that does not divide
     compiles_each_size: bool = False  # the first launch at a local size costs a compile
+
+    def required_for(self, global_size: Sized) -> Size | None:
+        return self.required and self.required[: len(global_size)]
 
 
 def device_limits(device: Any) -> Limits:
@@ -63,7 +67,7 @@ def global_to_launch(global_size: Size, local_size: Size | None, guarded: bool) 
 
 
 def why_illegal(local_size: Size | None, global_size: Size, guarded: bool, limits: Limits) -> str | None:
-    required = limits.required and limits.required[: len(global_size)]
+    required = limits.required_for(global_size)
     if required and local_size != required:
         return f"the kernel requires local size {show(required)}"
     if local_size is None:
@@ -99,8 +103,7 @@ def candidates(global_size: Size, guarded: bool, limits: Limits, dense: bool = F
 
     `dense` adds every integer up to 64 in x and 32 in y and z.
     """
-    if limits.required:
-        required = limits.required[: len(global_size)]
+    if required := limits.required_for(global_size):
         return [] if why_illegal(required, global_size, guarded, limits) else [required]
     found: list[Size] = [()]
     for values in axis_values(global_size, guarded, limits, dense):

@@ -118,10 +118,8 @@ class Space:
                 yield Config(size, parameters)
 
     def _local_sizes(self, parameters: Parameters, guarded: bool, limits: Limits) -> list[Size]:
-        if tied := self.tied_size(parameters):
-            return [tied]
-        if limits.required:
-            return [limits.required[: len(self.global_size)]]
+        if only := self.tied_size(parameters) or limits.required_for(self.global_size):
+            return [only]
         # A restriction may pin a size that would not be tried otherwise.
         named = {value for _, value in parameters if isinstance(value, int)} | self._numbers_beside_local_size
         found: list[Size] = [()]
