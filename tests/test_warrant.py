@@ -14,6 +14,8 @@ import pytest
 from lwstune import Kernel, Tunings
 from lwstune.capture import native
 from lwstune.capture.summary import read_summary
+from lwstune.opencl import verdicts
+from lwstune.opencl.programs import analyse_on, compiler_of
 from lwstune.opencl.verdicts import why_left_alone
 from lwstune.source.analysis import analyse
 from lwstune.source.markers import stamp
@@ -22,9 +24,11 @@ from lwstune.tuning import measuring
 from lwstune.tuning.many_shapes import many_shapes
 from lwstune.workload.config import Config
 from lwstune.workload.device import identify
+from lwstune.workload.key import code_of
 from lwstune.workload.recipe import Recipe
 from lwstune.workload.results import Source
-from support import made_up, on, tune, values, write_suite
+from lwstune.workload.sizes import POCL
+from support import board, made_up, on, tune, values, write_suite
 from variant_cases import with_made_up_variant
 
 N = 256
@@ -271,6 +275,39 @@ def test_the_library_asks_its_own_compiler_about_a_premise(app, queue, store, tm
     environment = native.with_library(journal, {"LWSTUNE_PLAN": str(tmp_path / "plan")})
     subprocess.run([*app, "plain", "(256,), None, o"], cwd=tmp_path, env=environment, check=True)
     assert read_summary(journal).changed == changed
+
+
+@pytest.mark.parametrize(
+    ("value", "options", "not_on"),
+    [
+        ("a[i] > 1e6f ? rsqrt(a[i]) : 0", (), {"Intel(R) OpenCL"}),
+        ("native_divide(1, a[i])", (), {"Intel(R) OpenCL"}),
+        ("3 / a[i]", ("-cl-fast-relaxed-math",), {"Intel(R) OpenCL", POCL}),
+        ("3 * a[i / 2]", ("-cl-fast-relaxed-math",), set()),
+        ("exp(3 / a[i])", (), set()),
+    ],
+)
+def test_no_check_clears_an_estimate_on_a_driver_that_makes_it_by_size(queue, value, options, not_on):
+    source, device = kernel(f"o[i] = {value};"), identify(queue.device)
+    for platform in ("NVIDIA CUDA", "Intel(R) OpenCL", POCL):  # the first verdict is remembered for all drivers
+        subject = verdicts.Subject("k", code_of(source), options, device._replace(platform=platform))
+        fresh_verdict = verdicts.analyse_here(subject, source)
+        assert fresh_verdict.group_blind == (platform not in not_on)
+        assert verdicts.judged(subject, lambda verdict=fresh_verdict: verdict) == fresh_verdict
+    assert analyse_on(queue.context, source, options, "k").group_blind == (device.platform not in not_on)
+
+
+def test_a_plan_does_not_take_such_a_kernel_to_such_a_driver(queue, store, tmp_path):
+    options = ("-cl-fast-relaxed-math",)
+    (workload,) = write_suite(tmp_path, kernel("o[i] = 3 / a[i];"), TWO_BUFFERS + f"options = {list(options)}")
+    store.merge(made_up(workload, board(), (8,), group_blind=True))
+    (row,) = plan.plan_rows(store)
+    asked = {macro.name: False for macro in row.verdict.premises}
+    assert row.verdict.group_blind and len(asked) == 2
+    assert all(f"!defined({name})".encode() in plan.for_any_device(store, None)[0] for name in asked)
+    (compiler := compiler_of(queue.context)).ask(asked, options)
+    is_met = not any(compiler.known(options)[name].defined for name in asked)
+    assert is_met == analyse_on(queue.context, workload.source, options, "k").group_blind
 
 
 def test_many_shapes_share_one_size_where_each_costs_a_compile(session, store, tmp_path, monkeypatch):

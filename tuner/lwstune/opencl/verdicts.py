@@ -13,6 +13,7 @@ from platformdirs import user_cache_path
 from lwstune.errors import LwstuneError
 from lwstune.source.analysis import analyse
 from lwstune.source.binary import binary_of
+from lwstune.source.estimates import on_platform
 from lwstune.source.facts import Analysis, Macro, Target
 from lwstune.source.options import FAST_MATH, forced_options
 from lwstune.source.release import release
@@ -37,20 +38,21 @@ class Subject(NamedTuple):
     options: tuple[str, ...]
     device: DeviceId | None = None  # whose compiler reads it
 
-
-def _forced(subject: Subject) -> tuple[str, ...]:
-    return forced_options(subject.device.platform if subject.device else "")[0]
+    @property
+    def platform(self) -> str:
+        return self.device.platform if self.device else ""
 
 
 def _path(subject: Subject, holds_anywhere: bool) -> Path:
-    about = release(), subject._replace(device=None) if holds_anywhere else subject, _forced(subject)
+    about = release(), subject._replace(device=None) if holds_anywhere else subject, forced_options(subject.platform)[0]
     return user_cache_path("lwstune", appauthor=False) / "verdicts" / digest(compact_json(about))
 
 
 def remembered(subject: Subject) -> Analysis | None:
     for holds_anywhere in (True, False):
         with suppress(OSError, msgspec.DecodeError):
-            return msgspec.json.decode(_path(subject, holds_anywhere).read_bytes(), type=Analysis)
+            verdict = msgspec.json.decode(_path(subject, holds_anywhere).read_bytes(), type=Analysis)
+            return on_platform(verdict, subject.platform)
     return None
 
 
@@ -82,7 +84,8 @@ def context_on(wanted: DeviceId) -> "cl.Context | None":
 
 def analyse_unasked(subject: Subject, source: str) -> Analysis:
     """Without a compiler. Of what the environment adds to a build, the subject's options lack only fast math."""
-    return analyse(source, (*subject.options, *sorted(FAST_MATH.intersection(_forced(subject)))), subject.kernel)
+    fast = sorted(FAST_MATH.intersection(forced_options(subject.platform)[0]))
+    return on_platform(analyse(source, (*subject.options, *fast), subject.kernel), subject.platform)
 
 
 def needs_device(subject: Subject, source: str) -> bool:
@@ -106,7 +109,8 @@ def analyse_here(subject: Subject, source: str) -> Analysis:
 
 def analyse_elsewhere(subject: Subject, source: str, macros: "Macros") -> Analysis:
     """For a device that cannot be asked, with the answers that a row has kept. Nothing remembers the result."""
-    return analyse(source, subject.options, subject.kernel, Target(macros=tuple(Macro(*each) for each in macros)))
+    target = Target(macros=tuple(Macro(*each) for each in macros))
+    return on_platform(analyse(source, subject.options, subject.kernel, target), subject.platform)
 
 
 def why_left_alone(kernel: str, source: str, verdict: Analysis) -> str:

@@ -132,6 +132,7 @@ class Analysis:
     races: Races = Races()
     # The positions of the scalars, float or integer, whose values may decide whether a size is right. None: any may.
     deciding: tuple[int, ...] | None = None
+    divides_fast: bool = False  # it has fast math, and may divide floats
     premises: tuple[Macro, ...] = ()  # the compiler's answers that all this rests on
     private_bytes: int = 0  # at most, for each work-item, in the arrays and structs of all that it can call
     rounding: Rounding = Rounding()

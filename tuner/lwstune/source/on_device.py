@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from lwstune.source.analysis import analyse
 from lwstune.source.compiler import Compiler
+from lwstune.source.estimates import on_platform
 from lwstune.source.facts import Analysis, Macro, Target
 from lwstune.source.options import forced_options
 from lwstune.workload import non_uniform
@@ -20,8 +21,8 @@ def analyse_for(device: Any, compiler: Compiler, source: str, options: tuple[str
     """It is group-blind only if it is so both with and without what the environment adds to the options."""
     analysis = analyse(source, options, kernel, device_target(device), compiler)
     if (analysis.group_blind or analysis.grouping) and (forced := forced_options(device.platform.name, device)[0]):
-        return analyse(source, options + forced, kernel, device_target(device), compiler)
-    return analysis
+        analysis = analyse(source, options + forced, kernel, device_target(device), compiler)
+    return on_platform(analysis, device.platform.name.strip())
 
 
 def device_target(device: Any) -> Target:

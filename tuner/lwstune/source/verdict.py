@@ -148,14 +148,14 @@ def _judge(
     certain = [finding.reason for finding in found.findings if finding.certain]
     reasons = certain + doubts + [finding.reason for finding in found.findings]
     judged = bool(certain) or not reasons
-    flows, races = Flows([]), Races()
+    flows, races, fast = Flows([]), Races(), _fast_math(program.text, options)
     if parameters is not None:
         if not doubts and all(finding.certain for finding in found.findings):
             flows = follow(program, found.functions, parameters)
             parameters = tuple(replace(each, use=use) for each, use in zip(parameters, flows.uses, strict=True))
         races = Races(access=access_marks(parameters))
         if not reasons:
-            rounds = _why_size_may_round(found, program.text, options)
+            rounds = _why_size_may_round(found, fast)
             races = replace(races, reason=rounds) if rounds else find_races(program, kernels[0], parameters)
     deciding = flows.deciding
     if deciding is not None and not reasons and races.reason:  # any value can hide a race, by being what others write
@@ -169,16 +169,20 @@ def _judge(
         built_ins=frozenset(found.built_ins),
         races=races,
         deciding=deciding,
+        divides_fast=bool(fast) and any(node.operator in ("/", "/=") for node in found.arithmetic),
         private_bytes=sum(map(private_bytes, found.functions)),
         rounding=rounding,
         grouping="" if deciding is None else found.grouping,
     ), doubt
 
 
-def _why_size_may_round(found: Reach, text: bytes, options: tuple[str, ...]) -> str:
+def _fast_math(text: bytes, options: tuple[str, ...]) -> str:
+    """What asks for it, if anything does."""
+    return min(FAST_MATH.intersection(options), default="a pragma for fast math" * bool(_FAST_MATH_PRAGMA.search(text)))
+
+
+def _why_size_may_round(found: Reach, fast: str) -> str:
     """The size decides which work-items a CPU driver runs as one vector, and which alone."""
-    fast = min(FAST_MATH.intersection(options), default="")
-    fast = fast or "a pragma for fast math" * bool(_FAST_MATH_PRAGMA.search(text))
     for cursor in (node.cursor for node in found.arithmetic):
         if cause := fast or (builtin_functions.APPROXIMATE.fullmatch(cursor.spelling) and cursor.spelling):
             return f"{cause} may round otherwise at another size at {place(cursor.location)}"

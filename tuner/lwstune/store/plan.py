@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from lwstune.opencl.verdicts import Subject, remembered
 from lwstune.runtime.serving import Row, in_serving_order
 from lwstune.runtime.warrant import is_declared, unchecked_scalars, was_reordered
+from lwstune.source.estimates import for_unknown_drivers
 from lwstune.source.facts import Analysis
 from lwstune.source.variants import LeftAlone, Variant
 from lwstune.store.database import Store
@@ -49,6 +50,7 @@ def plan_rows(store: Store, wanted: Callable[[Tuning], bool] = lambda _: True, f
             found = None if tuning.built_in else verdict(subject, tuning.macros, tuning.warrant == "proven")
             declared = is_declared(tuning, unedited=True) and not unchecked_scalars(tuning, found or _UNJUDGED)
             tuning = replace(tuning, reordered=was_reordered(tuning, found or _UNJUDGED))
+            found = found and for_unknown_drivers(found)
             is_model = not size_sensitive(tuning.kernel, tuning.code)
             rows.append(
                 PlanRow(tuning, found, declared, is_model, rank, variant_for_a_plan(store, tuning), was_asked(subject))
@@ -84,6 +86,8 @@ def for_any_device(store: Store, wanted: Callable[[Tuning], bool] | None) -> tup
     kernels |= set(() if wanted else noted_kernels(store))
     found = ((subject, verdict_of(store, subject, macros)) for subject, macros in sorted(kernels, key=repr))
     proven = {
-        (subject._replace(device=None), verdict): None for subject, verdict in found if verdict and verdict.group_blind
+        (subject._replace(device=None), for_unknown_drivers(verdict)): None
+        for subject, verdict in found
+        if verdict and verdict.group_blind
     }
     return encode([], list(proven)), len({subject for subject, _ in proven})
