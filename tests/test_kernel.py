@@ -103,7 +103,9 @@ def test_a_miss_over_an_integer_names_it_and_the_cure(queue, store, tmp_path):
 
 
 def test_tune_gives_the_sizes_tried_and_rejected(queue):
+    """The wrong size does far less work, as only one that could win is sure to be checked."""
     source = """kernel void k(global float *x, int step) {
+        for (volatile int turn = 0; turn < (get_local_size(0) == 8 ? 0 : 50000); turn++) {}
         if (step != 3 || get_local_size(0) != 8) x[get_global_id(0)] = get_global_id(0); }"""
     kernel = Kernel(queue.context, source, "k", guarded=True, local_size=(4,), varying=["step"])
     x = on(queue, np.zeros(8, np.float32))
