@@ -57,6 +57,16 @@ def batched(entry: Entry, mib: int) -> Entry:
     return entry | {"shape": [count, *shape[1:]] if entry["op"] == "winograd_output" else [count, *shape]}
 
 
+def chosen_cases(held_out: bool, only: str, mib: int) -> dict[tuple[str, str], Entry]:
+    cases: dict[tuple[str, str], Entry] = {}
+    bundled = sorted(Path(str(resources.files("lwstune.tuning_db")), "suites").glob("*.toml"))
+    for entry in entries_of([HELD_OUT]) if held_out else [*entries_of(bundled), *ODD]:
+        for group, name, form in forms(entry):
+            if only in f"{group} {name}":
+                cases.setdefault((group, name), batched(form, mib))
+    return cases
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mib", type=int, help="the size of the first input; the default is several times the cache")
@@ -68,12 +78,7 @@ def main() -> None:
     warnings.simplefilter("ignore", cl.CompilerWarning)
     mib = settings.mib or default_mib()
     rig.announce()
-    cases: dict[tuple[str, str], Entry] = {}
-    bundled = sorted(Path(str(resources.files("lwstune.tuning_db")), "suites").glob("*.toml"))
-    for entry in entries_of([HELD_OUT]) if settings.held_out else [*entries_of(bundled), *ODD]:
-        for group, name, form in forms(entry):
-            if settings.only in f"{group} {name}":
-                cases.setdefault((group, name), batched(form, mib))
+    cases = chosen_cases(settings.held_out, settings.only, mib)
     with tempfile.TemporaryDirectory() as folder:
         suite = rig.write_suite(Path(folder) / "suite.toml", list(cases.values()))
         database = settings.db or Path(folder) / "tunings.db"
@@ -91,10 +96,8 @@ def main() -> None:
         theirs = torch_ns(entry, workload)
         ahead = theirs and theirs / wall_ns(ours["tuned"], rig.queue().finish, TORCH_REPEATS)  # timed as PyTorch is
         groups[group][name] = tuned, untuned, ahead
-        print(
-            f"{group} {name}: {tuned:.1%} of {peak:.0f} GB/s at {rig.config_of(pick)}; untuned {untuned:.0%}",
-            file=sys.stderr,
-        )
+        others = f"untuned {untuned:.0%}" + (f"; {ahead:.2f}x PyTorch's speed" if ahead else "")
+        print(f"{group} {name}: {tuned:.1%} of {peak:.0f} GB/s at {rig.config_of(pick)}; {others}", file=sys.stderr)
     groups["all"] = {f"{group} {name}": case for group, named in groups.items() for name, case in named.items()}
     rows = []
     for group, named in groups.items():

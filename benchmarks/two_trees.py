@@ -27,12 +27,12 @@ SUITE = """
 [[workload]]
 source = "scale.cl"
 kernel = "scale"
-shapes = [{n = 64}, {n = 128}, {n = 256}, {n = 512}, {n = 768}, {n = 1024}, {n = 2048}, {n = 3072}]
+shapes = [{n = 64}, {n = 256}, {n = 512}, {n = 1024}, {n = 2048}]
 global_size = ["n", "n"]
 local_size = [64, 4]
 args = [{ dtype = "f32", shape = ["n", "n"] }, { dtype = "f32", shape = ["n", "n"], fill = 0 }]
 """
-WORKLOADS, TURNS = 8, 10
+WORKLOADS, TURNS = 5, 10
 
 # It times the workload whose number it reads. The checkouts take turns in milliseconds, so a drift hits all alike.
 TIMER = """
@@ -81,6 +81,7 @@ def compare_times(environments: list[dict[str, str]], scratch: Path, rounds: int
                     print(number, file=timers[side].stdin, flush=True)
                     device, name, ns = json.loads(timers[side].stdout.readline())
                     times[name][side].append(ns)
+                print(name, *(median(side[-TURNS:]) for side in times[name]), file=sys.stderr)
     print(f"{device}. Median ns by the first checkout, and each other's over that")
     ratios = {name: [median(side) / median(sides[0]) for side in sides[1:]] for name, sides in times.items()}
     for name, row in ratios.items():
