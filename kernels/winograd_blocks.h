@@ -11,7 +11,13 @@ typedef VEC(TYPE, 16) block;
 typedef block loose_block __attribute__((aligned(sizeof(TYPE))));
 DEFINE_WIDENING(block, 16)
 
-// A patch comes from up to 64 places, more than a CPU's own prefetcher follows.
+// A patch comes from up to 64 places, more than a CPU's own prefetcher follows. They are often a multiple of 4 KiB apart,
+// so lines that were fetched ahead into the first cache would evict each other there. They wait in the second.
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#undef PREFETCH
+#define PREFETCH(p, bytes_ahead, to_write) __builtin_prefetch((global const char *)(p) + (bytes_ahead), to_write, 2)
+#endif
+
 static inline float16 read_block(global const TYPE *p)
 {
     PREFETCH(p, 384, 0);
@@ -53,8 +59,11 @@ static inline __attribute__((always_inline)) void write_block_to_planes(
             *(global loose_run *)dst = ((private const loose_run *)rows)[v];
         }
     } else {
-        for (uint j = 0; j < inside; j++)
-            for (uint v = 0; v < 16; v++) dst[v * area + j] = LANE(rows, TYPE, v * BLOCK_W + j);
+        typedef VEC(TYPE, 2) loose_two __attribute__((aligned(sizeof(TYPE))));
+#define EACH_PLANE UNROLL for (uint v = 0; v < 16; v++)
+        if (inside == 1) EACH_PLANE dst[v * area] = LANE(rows, TYPE, v * BLOCK_W);
+        else EACH_PLANE *(global loose_two *)(dst + v * area) = LANE(rows, loose_two, v * BLOCK_W / 2);
+        if (BLOCK_W == 4 && inside == 3) EACH_PLANE dst[v * area + 2] = LANE(rows, TYPE, v * BLOCK_W + BLOCK_W / 2);
     }
 }
 #endif
