@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from lwstune.capture import native
+from lwstune.capture.launches import read_launches
 from lwstune.source.facts import Races
 from simulated import MAY_RACE, PROVEN, Learner
 
@@ -26,6 +27,14 @@ def test_it_settles_on_the_best_size_and_the_next_run_starts_there(learner, best
     (result,) = learner.results()
     assert result.size_of(result.entrants[result.winner]) == (best,) and result.winner_ns == 120000
     assert learner(5, best=best).widths == [best] * 5
+
+
+def test_a_recording_times_the_programs_own_size_even_if_another_has_been_learned(learner, tmp_path):
+    learner(200)
+    (journal := tmp_path / "journal").mkdir()
+    assert learner(5, LWSTUNE_JOURNAL=journal, LWSTUNE_RECORD=10**7).widths == [4] + [64] * 4
+    (recorded,) = read_launches(journal, 10**7).recorded
+    assert recorded.ns == 5 * learner.results()[0].own_ns
 
 
 def test_the_programs_own_size_stays_where_nothing_beats_it(learner):

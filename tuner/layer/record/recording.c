@@ -151,7 +151,7 @@ static Sample *take_sample(Distinct *distinct, const Launch *launch, const Kerne
     return sample;
 }
 
-static Pending observe(const Launch *launch, const Kernel *kernel, const Device *device) {
+static Pending observe(const Launch *launch, const Kernel *kernel, const Device *device, bool *is_first) {
     Signature signatures[MAX_ARGUMENTS];
     const char *reason = NULL;
     lock();
@@ -164,6 +164,7 @@ static Pending observe(const Launch *launch, const Kernel *kernel, const Device 
     if (are_values_due(distinct, kernel, signatures)) {
         write_values(distinct, kernel, signatures);
     }
+    *is_first = !distinct->launches;
     bool is_due = ++distinct->launches >= distinct->next_sample;
     distinct->next_sample = is_due ? 2 * distinct->launches : distinct->next_sample;
     unlock();
@@ -177,11 +178,13 @@ cl_int record_launch(const Launch *launch, cl_int (*enqueue)(const Launch *)) {
     if (!kernel || !device || !launch_is_regular(launch)) {
         return launch_enqueue(launch);
     }
-    Pending pending = observe(launch, kernel, device);
+    bool is_first = false;
+    Pending pending = observe(launch, kernel, device, &is_first);
     Launch watched = pending.sample ? sample_launch(pending.sample, *launch) : *launch;
     watched.event = &pending.event;
     watched.was_changed = &pending.was_changed;
-    if (enqueue(&watched) != CL_SUCCESS) {
+    // What an earlier run has learned may change all the others, and a share needs one time at the program's own size.
+    if ((is_first ? launch_enqueue : enqueue)(&watched) != CL_SUCCESS) {
         sample_free(pending.sample);
         return launch_enqueue(launch);
     }
