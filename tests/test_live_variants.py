@@ -65,9 +65,9 @@ def test_a_variant_is_learned_and_the_next_run_has_it_from_the_first_launch(run,
     assert run(words[0], "1", *words[1:])["variants"] == 0
 
 
-def test_a_run_without_the_flag_names_it_and_rewrites_nothing(cli, db):
+def test_a_run_without_the_flag_names_it_and_rewrites_nothing(cli, run):
     assert "`run --specialize` may speed it up" in cli("run", "--", *APP, "replayable", "judged", **GENEROUS).err
-    assert not variant_cache.folder().exists()
+    assert run("replayable", "100")["missed"] == 100 and not variant_cache.folder().exists()
 
 
 def test_a_kernel_that_relies_on_the_order_in_its_group_keeps_its_groups(run, db):
