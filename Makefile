@@ -38,7 +38,8 @@ DRIVER_TESTS := $(patsubst %,tests/test_%.py,capture device_facts drivers exampl
 	tests/kernels/test_winograd.py::test_blocks_of_channels_may_start_at_any_element
 
 test-drivers: $(VENV)/.dev  ## a sample of the tests on Intel's CPU runtime and Mesa's rusticl
-	sh scripts/other-driver.sh intel $(BIN)/pytest -q -n 2 --dist worksteal $(DRIVER_TESTS)
+	sh scripts/other-driver.sh intel $(BIN)/pytest -q -n 2 --dist worksteal $(DRIVER_TESTS) \
+		'tests/test_learning.py::test_the_program_cannot_tell[program_released]'
 	sh scripts/other-driver.sh rusticl $(BIN)/pytest -q -n 2 --dist worksteal $(DRIVER_TESTS) -k 'not scripted_clock'
 
 MINIMUMS := build/minimums

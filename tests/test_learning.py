@@ -34,8 +34,9 @@ LEARNED = [
     "reference_counts",
     "forks",
     "large_buffer",
+    "program_released",
 ]
-RACING = "in_place_shift", "large_shift"
+RACING = "in_place_shift", "large_shift", "data_at_rest"
 # It launches until the library has settled a site, which takes as long as the machine makes it take.
 UNTIL_SETTLED = """
 import glob, os, sys, time

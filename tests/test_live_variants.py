@@ -14,8 +14,9 @@ from layer import looping_app
 from lwstune.opencl import variant_cache
 from lwstune.opencl.programs import analyse_on
 from lwstune.source.analysis import trimmed_template
+from lwstune.source.noise import may_hide_rounding, noise_mark
 from lwstune.source.on_device import device_target
-from lwstune.source.variants import VARIANT_KERNEL, LeftAlone, make_variant
+from lwstune.source.variants import VARIANT_KERNEL, LeftAlone, make_variant, refusals
 from lwstune.store.database import read_store
 from lwstune.workload.key import Launch
 from lwstune.workload.recipe import Recipe
@@ -39,9 +40,11 @@ def run(cli, tmp_path):
     """Gives the counts, having seen that the output is that of the program alone."""
     alone = {}
 
-    def counts(kernel, length, *words, flags=()):
+    def counts(kernel, length, *words, flags=(), **settings):
         alone[kernel] = alone.get(kernel) or subprocess.check_output([*APP, kernel, "1"], text=True, timeout=60)
-        ran = cli("run", "--summary", "summary.json", *flags, "--", *APP, kernel, length, *words, **GENEROUS)
+        ran = cli(
+            "run", "--summary", "summary.json", *flags, "--", *APP, kernel, length, *words, **GENEROUS, **settings
+        )
         assert ran.out == alone[kernel]
         return json.loads((tmp_path / "summary.json").read_text())
 
@@ -60,6 +63,7 @@ def test_a_variant_is_learned_and_the_next_run_has_it_from_the_first_launch(run,
     assert "constants" in variant_in(db).recipe.levers
     later = run(words[0], "10", *words[1:])
     assert (later["variants"], later["trials"]) == (10, 0)
+    assert run(words[0], "3", *words[1:], POCL_EXTRA_BUILD_FLAGS="-w")["variants"] == 0
     for path in variant_cache.folder().iterdir():
         path.write_bytes(path.read_bytes()[:-3] + b"bad")
     assert run(words[0], "1", *words[1:])["variants"] == 0
@@ -68,6 +72,13 @@ def test_a_variant_is_learned_and_the_next_run_has_it_from_the_first_launch(run,
 def test_a_run_without_the_flag_names_it_and_rewrites_nothing(cli, run):
     assert "`run --specialize` may speed it up" in cli("run", "--", *APP, "replayable", "judged", **GENEROUS).err
     assert run("replayable", "100")["missed"] == 100 and not variant_cache.folder().exists()
+
+
+def test_timing_a_kernel_that_sees_its_groups_takes_no_variant_from_it(cli, run):
+    run("replayable", "settled", flags=["--specialize"])
+    cli("record", "-o", "recording", "--", *APP, "replayable", "3")
+    cli("tune", "recording", "--all", "--mode", "rapid")
+    assert run("replayable", "10")["variants"] == 10
 
 
 def test_a_kernel_that_relies_on_the_order_in_its_group_keeps_its_groups(run, db):
@@ -121,3 +132,35 @@ def test_no_other_size_is_given_where_groups_cannot_be_replayed(queue, body, own
     template = template_of(queue, f"kernel void k(global int *out) {{ {body} }}")
     with pytest.raises(LeftAlone):
         make_variant(template, Launch(None, "k", "", (), (8,), ("buffer 4",), default_size=own), Recipe(True), True)
+
+
+@pytest.mark.parametrize(
+    ("flag", "options", "refused"),
+    [("int", (), {"restrict"}), ("float", (), set()), ("float", ("-cl-fast-relaxed-math",), {"restrict", "padding"})],
+)
+def test_no_lever_may_change_a_rounding_in_a_branch_that_a_buffer_can_turn_on(queue, flag, options, refused):
+    source = f"""kernel void k(global float *sum, global const float *a, global const {flag} *on) {{
+        size_t i = get_global_id(0);
+        if (on[0] > 0) sum[i] += a[i] * a[i];
+    }}"""
+    launch = Launch(None, "k", "", options, (8,), ("buffer 32",) * 3)
+    assert refusals(template_of(queue, source), launch).keys() & {"restrict", "padding"} == refused
+
+
+@pytest.mark.parametrize(
+    ("index", "sharing", "marks", "hides"),
+    [
+        ("i", (), "-fff-", False),
+        ("i", ((0, 1, 0),), "-fff-", False),
+        ("at[i]", (), "-fxf-", False),
+        ("at[i]", ((1, 2, 0),), "-fxf-", True),
+        ("(int)scale", (), "-ffx-", True),
+    ],
+)
+def test_every_input_gets_noise_unless_it_steers_an_address(queue, index, sharing, marks, hides):
+    source = f"""kernel void k(global float *out, global uchar *bytes, global const int *at, float scale, int n) {{
+        size_t i = get_global_id(0);
+        out[i] = ((global const float *)bytes)[{index}] * scale + at[i] + n;
+    }}"""
+    parameters = analyse_on(queue.context, source, (), "k").parameters
+    assert ("".join(map(noise_mark, parameters)), may_hide_rounding(parameters, sharing)) == (marks, hides)

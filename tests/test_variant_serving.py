@@ -167,6 +167,28 @@ def test_run_and_apply_check_the_conditions_at_each_launch(cli, stored, tmp_path
     assert applied.stdout == wanted and re.search(rf"\b{2 * len(KEPT)} changed", applied.stderr)
 
 
+OTHER_SIZE = """
+import sys, numpy as np, pyopencl as cl
+from layer import variant_app as app
+
+queue = cl.CommandQueue(context := cl.create_some_context(interactive=False))
+kernel, (out, given, _) = cl.Program(context, app.SOURCE).build().total, app.cases(context)["as tuned"]
+for _ in range(6):
+    try:
+        kernel(queue, (app.N,), (int(sys.argv[1]),), out, given, np.int32(5), np.float32(2)).wait()
+    except cl.Error as error:
+        print(error.code)
+"""
+
+
+@pytest.mark.parametrize(("size", "errors"), [(1, 0), (24, 6)])
+def test_another_size_of_the_programs_gets_the_variant_only_if_it_is_legal(cli, stored, tmp_path, size, errors):
+    stored()
+    command = "run", "--summary", "summary.json", "--", sys.executable, "-c", OTHER_SIZE, str(size)
+    assert cli(*command, LWSTUNE_VARIANTS="now", PYTHONPATH=str(HERE.parent)).out == "-54\n" * errors
+    assert bool(json.loads((tmp_path / "summary.json").read_text())["variants"]) == (not errors)
+
+
 def test_a_plan_takes_no_text_that_is_not_the_programs(queue, store):
     tuning, _ = with_made_up_variant(queue, WORKLOAD, RECIPE, (16,))
     forged = stamp(app.SOURCE.replace("* 3", "* 4"), tuning.code)

@@ -8,6 +8,7 @@ import numpy as np
 import pyopencl as cl
 
 SOURCE = """
+#define WIDTH get_local_size(0)
 kernel void advance(global const uint *in, global uint *out, uint seed) {
     size_t i = get_global_id(0) + 64 * get_global_id(1);
     out[i] = out[i] * 3 + in[i] + seed + i;
@@ -20,6 +21,11 @@ kernel void paint(read_only image2d_t in, write_only image2d_t out) {
 kernel void shift(global const uint *in, global uint *out) {
     size_t x = get_global_id(0), y = get_global_id(1);
     out[y * 64 + x] = in[y * 64 + min(x + 1, (size_t)63)] + 1;
+}
+// A wrong proof calls it group-blind. It stands for a function that rounds otherwise at other sizes, but not at 0.
+kernel void moody(global const float *in, global float *out) {
+    size_t i = get_global_id(0) + 64 * get_global_id(1);
+    out[i] = i + in[i] * WIDTH;
 }
 kernel void lean(global uint *values, float slope) {
     size_t i = get_global_id(0) + 64 * get_global_id(1);
@@ -206,9 +212,27 @@ def in_place_shift():
     app = App()
     values = app.buffer()
     kernel = app.kernel("shift", values, values)
-    for _ in range(STEPS):
+    for _ in range(10 * STEPS):
         cl.enqueue_nd_range_kernel(app.queue, kernel, GLOBAL, (64, 1)).wait()
     return app.digest(values)
+
+
+def data_at_rest():
+    app = App()
+    zeros = cl.Buffer(app.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.zeros(COUNT, np.float32))
+    kernel = app.kernel("moody", zeros, out := app.buffer())
+    for _ in range(STEPS):
+        app.launch(kernel).wait()
+    return app.digest(out)
+
+
+def program_released():
+    app = App()
+    kernel = app.kernel("add", sums := app.buffer())
+    del app.program
+    for _ in range(STEPS):
+        app.launch(kernel).wait()
+    return app.digest(sums)
 
 
 def race_at_another_float():

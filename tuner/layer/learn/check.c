@@ -17,8 +17,9 @@ typedef struct Copy {
     Span whole;         // in the first member: what the group covers,
     Handle memory;      // its scratch memory,
     size_t bytes;       // and how much that is when it is read
-    char noise;         // its mark, or 0
-    bool is_input;      // it is never written, and has scratch memory only for its noise
+    size_t pixel_bytes;
+    char noise;    // its mark, or 0
+    bool is_input; // it is never written, and has scratch memory only for its noise
 } Copy;
 
 struct Check {
@@ -83,10 +84,11 @@ static bool add_group(Check *check, Copy *waiting, size_t count, Copy *written) 
 }
 
 static char noise_for(const Check *check, cl_uint position) {
-    return (char)(position < strlen(check->noise) && check->noise[position] != '-' ? check->noise[position] : 0);
+    return (char)(position < strlen(check->noise) && strchr("hfd", check->noise[position]) ? check->noise[position]
+                                                                                           : 0);
 }
 
-Check *check_new(const Situation *situation, const char *noise) {
+Check *check_new(const Situation *situation, bool with_noise) {
     const Kernel *kernel = situation->kernel;
     Verdict verdict = situation->code->verdict;
     const char *access = verdict.plan->strings + verdict.found->access;
@@ -96,7 +98,7 @@ Check *check_new(const Situation *situation, const char *noise) {
         return NULL;
     }
     Copy *waiting = check->copies + room;
-    check->noise = noise;
+    check->noise = with_noise ? noise_marks(situation) : "";
     for (cl_uint i = 0; i < room; i++) {
         Kind kind = situation->signatures[i].kind;
         Handle handle = argument_handle(&kernel->arguments[i]);
@@ -108,8 +110,9 @@ Check *check_new(const Situation *situation, const char *noise) {
                                       .is_input = !access_writes(access[i])};
         }
     }
-    for (Copy *each = waiting; each < waiting + count; each++) {
-        if (each->real && (!each->is_input || each->noise) && !add_group(check, waiting, count, each)) {
+    for (size_t turn = 0; turn < 2 * count; turn++) { // first those that are written, as a group is like its first
+        Copy *each = &waiting[turn % count];
+        if (each->real && (turn < count ? !each->is_input : each->noise) && !add_group(check, waiting, count, each)) {
             free(check);
             return NULL;
         }
@@ -137,9 +140,12 @@ static Handle image_like(Handle context, Copy *copy) {
     size_t region[3];
     region_of(copy, region);
     driver.clGetImageInfo(copy->real, CL_IMAGE_FORMAT, sizeof format, &format, NULL);
-    driver.clGetImageInfo(copy->real, CL_IMAGE_ELEMENT_SIZE, sizeof copy->bytes, &copy->bytes, NULL);
+    driver.clGetImageInfo(copy->real, CL_IMAGE_ELEMENT_SIZE, sizeof copy->pixel_bytes, &copy->pixel_bytes, NULL);
     driver.clGetMemObjectInfo(copy->real, CL_MEM_FLAGS, sizeof flags, &flags, NULL);
-    copy->bytes *= region[0] * region[1] * region[2];
+    if (copy->noise && format.image_channel_data_type == CL_HALF_FLOAT) {
+        copy->noise = 'h';
+    }
+    copy->bytes = copy->pixel_bytes * region[0] * region[1] * region[2];
     cl_uint type = image_extent(copy->object.signature, 2) ? CL_MEM_OBJECT_IMAGE3D : CL_MEM_OBJECT_IMAGE2D;
     cl_image_desc shape = {
         .image_type = type, .image_width = region[0], .image_height = region[1], .image_depth = region[2]};
@@ -210,14 +216,34 @@ static bool step(Check *check, Detour *detour, cl_int status, const Handle *even
     return !check->commands.failed && driver.clRetainEvent(*event) == CL_SUCCESS;
 }
 
+static bool fill_image(Check *check, Detour *detour, const Copy *copy, const void *noise) {
+    size_t whole[3];
+    region_of(copy, whole);
+    size_t rows = NOISE_BYTES / (whole[0] * copy->group->pixel_bytes);
+    bool is_sent = rows;
+    for (size_t z = 0; is_sent && z < whole[2]; z++) {
+        for (size_t y = 0; is_sent && y < whole[1]; y += rows) {
+            Handle done = NULL;
+            size_t origin[3] = {0, y, z}, region[3] = {whole[0], (size_t)least(rows, whole[1] - y), 1};
+            cl_int status = driver.clEnqueueWriteImage(detour->queue, copy->group->memory, CL_FALSE, origin, region, 0,
+                                                       0, noise, 1, &detour->last, &done);
+            is_sent = step(check, detour, status, &done);
+        }
+    }
+    return is_sent;
+}
+
 static bool fill_with_noise(Check *check, Detour *detour, const Copy *copy) {
     const void *noise = noise_of(copy->noise, copy->position);
-    bool is_sent = noise;
-    for (size_t at = 0, length = copy->whole.length; is_sent && at < length; at += NOISE_BYTES) {
+    if (!noise || is_image(copy)) {
+        return noise && fill_image(check, detour, copy, noise);
+    }
+    bool is_sent = true;
+    for (size_t at = 0, length = copy->object.span.length; is_sent && at < length; at += NOISE_BYTES) {
         Handle done = NULL;
         size_t bytes = (size_t)least(NOISE_BYTES, length - at);
-        cl_int status = driver.clEnqueueWriteBuffer(detour->queue, copy->memory, CL_FALSE, at, bytes, noise, 1,
-                                                    &detour->last, &done);
+        cl_int status = driver.clEnqueueWriteBuffer(detour->queue, copy->group->memory, CL_FALSE, offset_of(copy) + at,
+                                                    bytes, noise, 1, &detour->last, &done);
         is_sent = step(check, detour, status, &done);
     }
     return is_sent;
@@ -226,8 +252,7 @@ static bool fill_with_noise(Check *check, Detour *detour, const Copy *copy) {
 static bool copy_in(Check *check, Detour *detour, bool is_first) {
     bool is_sent = true;
     for (const Copy *copy = check->copies; is_sent && copy < check->copies + check->count; copy++) {
-        if (copy->noise) {
-            is_sent = (copy->is_input && !is_first) || fill_with_noise(check, detour, copy);
+        if (copy->noise || (copy->group->is_input && !is_first)) {
             continue;
         }
         Handle queue = detour->queue, to = copy->group->memory, done = NULL;
@@ -238,6 +263,9 @@ static bool copy_in(Check *check, Detour *detour, bool is_first) {
                                        : driver.clEnqueueCopyBuffer(queue, copy->real, to, 0, offset_of(copy),
                                                                     copy->object.span.length, 1, &detour->last, &done);
         is_sent = step(check, detour, status, &done);
+    }
+    for (const Copy *copy = check->copies; is_sent && copy < check->copies + check->count; copy++) {
+        is_sent = !copy->noise || (copy->group->is_input && !is_first) || fill_with_noise(check, detour, copy);
     }
     return is_sent;
 }

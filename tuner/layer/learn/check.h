@@ -25,8 +25,8 @@ typedef enum {
 typedef struct Check Check;
 
 // Works out what must be copied. NULL if that is impossible. Call it with the lock held, and the rest without.
-// The arguments that `noise` marks, as in a PlanVariant, get random floats in place of the program's.
-Check *check_new(const Situation *situation, const char *noise);
+// `with_noise`, the inputs get random floats in place of the program's, as far as the verdict allows.
+Check *check_new(const Situation *situation, bool with_noise);
 // For each run.
 int64_t check_bytes(const Check *check);
 // What copying and comparing those is thought to take.

@@ -139,9 +139,11 @@ static void take_finding(const Flight *flight, const CheckResult *result) {
     // A kernel that fills memory has no other output. Only one that may race must show more.
     bool may_be_blank = !site->may_race && (race->checks || race->blank_checks >= BLANK_CHECKS_ACCEPTED - 1);
     Variant variant = race_variant(race, &site->field, flight->entrants[1]);
-    // A variant that has agreed on noise needs no more from the program's data than it has.
-    may_be_blank |= variant.planned && !flight->has_noise && race->checks &&
-                    strpbrk(variant.plan->strings + variant.planned->noise, "hfd");
+    Verdict verdict = site->code->verdict;
+    // A variant that has agreed on noise needs no more from the program's data than it has. A size does.
+    may_be_blank |= variant.planned ? !flight->has_noise && race->checks &&
+                                          strpbrk(verdict.plan->strings + verdict.found->noise, "hfd")
+                                    : flight->has_noise;
     if (result->finding == DISAGREE && variant.planned) {
         race_drop_variant(race, race->entrants[flight->entrants[1]].variant);
     } else if (result->finding == DISAGREE) {

@@ -12,7 +12,7 @@ typedef struct Flight {
     unsigned entrants[MAX_RUNS]; // a trial has one
     int marks[MAX_RUNS];
     unsigned compiles;
-    bool has_noise; // it is the first of a variant's two checks
+    bool has_noise; // it is the first of an entrant's two checks
     bool is_timing; // of the program's own launch, before any race
     unsigned stamp; // for the watch, or 0
     int64_t copied_bytes;

@@ -44,7 +44,7 @@ static void choose_leader(Served *served, const Site *site, bool is_used) {
     const Race *race = &site->race;
     Size plain = race_size(race, race_has_variants(race) ? OWN : race->leader);
     bool is_changed = is_used && !size_equal(plain, site->own);
-    served->choice = (Choice){.outcome = is_changed ? CHANGED : race_is_over(race) ? KEPT : UNFINISHED, .local = plain};
+    served->choice = (Choice){.outcome = is_changed ? CHANGED : why_unchanged(site, UNFINISHED), .local = plain};
     served->choice.variant = is_used ? race_variant(race, &site->field, race->leader) : (Variant){0};
     int64_t saved_ns = is_used ? race_unchanged_ns(race) - (int64_t)race->leader_ns : 0;
     served->saved_by_variant_ns = saved_ns;

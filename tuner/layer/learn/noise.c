@@ -35,3 +35,14 @@ const void *noise_of(char mark, size_t position) {
     }
     return made[kind] ? made[kind] + position * SHIFT_BYTES : NULL;
 }
+
+const char *noise_marks(const Situation *situation) {
+    Verdict verdict = situation->code->verdict;
+    const char *marks = verdict.plan->strings + verdict.found->noise;
+    bool is_safe = strlen(marks) == situation->kernel->argument_count && strpbrk(marks, "hfd");
+    for (size_t i = 0; is_safe && i < situation->sharing.count; i++) {
+        const Overlap *each = &situation->sharing.overlaps[i];
+        is_safe = marks[each->first] != 'x' && marks[each->second] != 'x';
+    }
+    return is_safe ? marks : "";
+}

@@ -28,7 +28,7 @@ typedef struct {
     uint8_t is_out, is_checked, count;
     uint8_t flying;   // launches whose time is not known yet
     uint16_t variant; // its number in the offer, from 1; or 0
-    uint16_t passed;  // how many of a variant's two checks
+    uint16_t passed;  // how many of two checks: on noise, and on the program's data
     float samples[MAX_SAMPLES];
 } Entrant;
 

@@ -32,6 +32,7 @@ typedef struct Site {
     int flights;
     unsigned launches_ahead; // since it began to wait for those
     bool is_paced;           // the program has been seen to run far ahead of the device
+    bool has_settled;        // in this run, on a size or a variant
     bool is_unsaved;
     int64_t saved_at_ns;
     bool awaits_watch;

@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "learn/allowance.h"
 #include "learn/bans.h"
+#include "learn/noise.h"
 #include "learn/notes.h"
 #include "learn/watch.h"
 #include "serve/fitting.h"
@@ -80,6 +81,11 @@ static void plan_runs(Trial *trial, Flight *flight, unsigned entrant) {
     const Race *race = &site->race;
     add_run(trial, flight, race->leader);
     add_run(trial, flight, entrant);
+    bool compiles = site->code->limits.device->compiles_each_size;
+    if (flight->has_noise) {
+        flight->compiles = compiles;
+        return;
+    }
     bool is_reversed = !race->checks && site->may_race && site_can_reverse(site);
     bool needs_contrast = !race->checks && (!checks_each_size(site) || (site->may_race && !is_reversed));
     unsigned other = needs_contrast ? most_unlike(site, entrant) : NOBODY;
@@ -90,7 +96,7 @@ static void plan_runs(Trial *trial, Flight *flight, unsigned entrant) {
     } else if (other != NOBODY) {
         add_run(trial, flight, other);
     }
-    flight->compiles = site->code->limits.device->compiles_each_size ? flight->run_count - 1 : 0;
+    flight->compiles = compiles ? flight->run_count - 1 - (race->entrants[entrant].passed != 0) : 0;
 }
 
 // The most checks that its variant has passed at any size.
@@ -119,8 +125,8 @@ static Size odd_size(const Site *site) {
     return (Size){{(size_t)least(7, site->field.limits.max_items), is_flat ? 1 : 3, 1}};
 }
 
-// A variant is held to the program's own launch twice: on noise, and on the program's data. Returns the noise.
-static const char *plan_runs_of_variant(Trial *trial, Flight *flight, unsigned entrant) {
+// A variant is held to the program's own launch twice: on noise, and on the program's data.
+static void plan_runs_of_variant(Trial *trial, Flight *flight, unsigned entrant) {
     const Site *site = flight->site;
     const Race *race = &site->race;
     add_run(trial, flight, OWN)->variant.local = site->own;
@@ -136,7 +142,6 @@ static const char *plan_runs_of_variant(Trial *trial, Flight *flight, unsigned e
         *add_run(trial, flight, entrant) = (Run){.variant.local = size, .is_reversed = true};
     }
     flight->compiles = site->code->limits.device->compiles_each_size ? flight->run_count - 2 + flight->has_noise : 0;
-    return flight->has_noise ? variant.plan->strings + variant.planned->noise : "";
 }
 
 // Returns what it is thought to cost, or -1 if there can be none now.
@@ -145,10 +150,11 @@ static int64_t plan_check(Trial *trial, Flight *flight, unsigned entrant, const 
     if (!flights_have_room(site, true) || (site->flights && !site->race.checks)) {
         return -1;
     }
-    const char *noise = "";
     if (site->race.entrants[entrant].variant) {
-        noise = plan_runs_of_variant(trial, flight, entrant);
-    } else {
+        plan_runs_of_variant(trial, flight, entrant);
+    } else { // where the size may decide a rounding, data that are still at rest would not show it
+        flight->has_noise =
+            checks_each_size(site) && site->may_race && !site->race.entrants[entrant].passed && *noise_marks(situation);
         plan_runs(trial, flight, entrant);
     }
     int64_t run_ns = (int64_t)site->race.leader_ns + site->copying_ns;
@@ -156,7 +162,7 @@ static int64_t plan_check(Trial *trial, Flight *flight, unsigned entrant, const 
     if (site->copied_bytes && !is_affordable(site, ns)) {
         return -1;
     }
-    flight->check = check_new(situation, noise);
+    flight->check = check_new(situation, flight->has_noise);
     if (!flight->check || check_bytes(flight->check) > most_copied_bytes(site->code->limits.device)) {
         race_give_up(&site->race, UNCHECKABLE);
         return -1;
@@ -194,7 +200,8 @@ static void open_race(Site *site, const Served *served) {
 
 static void settle(Site *site) {
     const Race *race = &site->race;
-    ledger_add(&ledger->learned, 1);
+    ledger_add(&ledger->learned, !site->has_settled);
+    site->has_settled = true;
     note_save(site);
     site->awaits_watch = race->leader != OWN || !size_equal(race_size(race, OWN), site->own);
     if (race->leader != OWN && !race_has_variants(race)) {

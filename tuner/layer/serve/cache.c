@@ -24,8 +24,8 @@ static Text path_of(const Digest *name) {
     return path;
 }
 
-Handle cache_load(Digest name, Handle context, Handle device, const char *options) {
-    Text path = path_of(&name), file = {0};
+static Handle load_from(Text path, Digest name, Handle context, Handle device, const char *options) {
+    Text file = {0};
     Handle program = NULL;
     if (!path.failed && read_file(path.data, MOST_BYTES, &file) && file.length > sizeof(Head)) {
         const char *binary = file.data + sizeof(Head);
@@ -42,6 +42,18 @@ Handle cache_load(Digest name, Handle context, Handle device, const char *option
     text_free(&path);
     text_free(&file);
     return program;
+}
+
+// Where the user's cache cannot be written, `run` keeps what it builds in the journal.
+Handle cache_load(Digest name, Handle context, Handle device, const char *options) {
+    Handle program = load_from(path_of(&name), name, context, device, options);
+    if (program || !settings.has_workshops) {
+        return program;
+    }
+    Text path = {0};
+    text_format(&path, "%s/lwstune/variants/", settings.journal);
+    text_add_hex(&path, &name, sizeof name);
+    return load_from(path, name, context, device, options);
 }
 
 // Returns whether the files were too many, and one was removed.

@@ -170,6 +170,11 @@ const PlanRow *kindred_row(const Plan *plan, const Situation *situation) {
     bool may_have_one = code->planned && plan->variant_count && is_blind(code->verdict) && !sharing.failed &&
                         !(situation->may_race && code->limits.device->is_cpu) &&
                         launch_key(&launch, situation->kernel, situation->signatures, &key);
+    if (may_have_one) { // a launch that the driver would refuse must not succeed
+        Limits limits = limits_with(code->limits, code->verdict.found->flags);
+        may_have_one = size_is_legal(size_in_launch(situation->launch->local, launch.dimensions),
+                                     size_in_launch(launch.global, launch.dimensions), &limits);
+    }
     const PlanRow *found = NULL;
     for (uint32_t i = 0; may_have_one && !found && i < code->planned->row_count; i++) {
         const PlanRow *row = &plan->rows[code->planned->first_row + i];

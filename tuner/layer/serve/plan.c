@@ -50,7 +50,7 @@ static bool verdicts_are_consistent(const Plan *plan) {
     for (uint32_t i = 0; sound && i < plan->verdict_count; i++) {
         const PlanVerdict *verdict = &plan->verdicts[i];
         sound = verdict->reason < strings && verdict->access < strings && verdict->integers < strings &&
-                verdict->premise < strings && verdict->options < strings &&
+                verdict->noise < strings && verdict->premise < strings && verdict->options < strings &&
                 (verdict->device < plan->device_count || verdict->device == PLAN_NONE) &&
                 within(verdict->first_bound, verdict->bound_count, plan->bound_count);
     }
@@ -85,7 +85,7 @@ static bool is_consistent(const Plan *plan) {
     for (uint32_t i = 0; sound && i < plan->variant_count; i++) {
         const PlanVariant *variant = &plan->variants[i];
         sound = variant->source < strings && variant->options < strings && variant->disjoint < strings &&
-                variant->about < strings && variant->noise < strings;
+                variant->about < strings;
     }
     return sound && verdicts_are_consistent(plan);
 }

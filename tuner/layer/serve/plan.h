@@ -73,6 +73,7 @@ typedef struct {
     uint32_t flags;
     uint32_t reason, access; // strings
     uint32_t integers; // a string: 'i' for integers, 'I' if they may steer a race, 'F' for another scalar that may
+    uint32_t noise;    // a string: 'h', 'f' or 'd' where a check may put such floats, 'x' for an input that must stay
     uint32_t premise;  // a string: a condition for #if, on which all this rests; or empty
     uint32_t options;  // a string: those under which to ask a compiler about the premise
     uint32_t device;   // whose compiler is known to meet the premise, or PLAN_NONE
@@ -103,7 +104,6 @@ typedef struct {
     uint32_t source, options; // strings
     uint32_t disjoint;        // a string, with an 'm' for each argument that may share no memory with another such
     uint32_t about;           // in an offer: JSON for the note of a site that it wins
-    uint32_t noise;           // in an offer: 'h', 'f' or 'd' for each argument that a check may fill with such floats
     uint32_t global[3];       // the work-items that have work
     uint32_t local[3];
     uint32_t is_padded; // the global size is rounded up, so any local size fits

@@ -11,7 +11,8 @@
 #include "tracking/settings.h"
 
 typedef struct {
-    long references;
+    long references, own_references;                         // with and without those of its kernels
+    bool is_kept;                                            // we hold the last of its own
     Text text;                                               // as given
     enum { FROM_SOURCE, FROM_UNKNOWN_BINARY, FIXED } origin; // FIXED: linked or recalled, so no build changes it
     Build *build;
@@ -38,7 +39,7 @@ static void clear(Program *program) {
 
 // Takes over what `given` owns.
 static Handle add(Handle handle, Program given) {
-    given.references = 1;
+    given.references = given.own_references = 1;
     lock();
     Program *program = table_find(&programs, HANDLE_KEY(handle));
     if (program) {
@@ -74,7 +75,7 @@ Build *program_hold(Handle handle) {
 void program_drop(Handle handle) {
     lock();
     Program *program = table_find(&programs, HANDLE_KEY(handle));
-    bool is_gone = program && --program->references == 0;
+    bool is_gone = program && --program->references == 0, was_kept = is_gone && program->is_kept;
     if (is_gone) {
         clear(program);
         table_remove(&programs, HANDLE_KEY(handle));
@@ -83,16 +84,33 @@ void program_drop(Handle handle) {
     if (is_gone) {
         forget(handle);
     }
+    if (was_kept) {
+        driver.clReleaseProgram(handle);
+    }
 }
 
 static cl_int retain_program(Handle handle) {
-    build_release(program_hold(handle));
+    lock();
+    Program *program = table_find(&programs, HANDLE_KEY(handle));
+    if (program) {
+        program->references++;
+        program->own_references++;
+    }
+    unlock();
     return driver.clRetainProgram(handle);
 }
 
+// A check makes a kernel of its own, which Intel's runtime refuses once only kernels hold the program.
 static cl_int release_program(Handle handle) {
+    lock();
+    Program *program = table_find(&programs, HANDLE_KEY(handle));
+    bool keeps = program && --program->own_references == 0 && settings.learn && !program->is_kept;
+    if (keeps) {
+        program->is_kept = true;
+    }
+    unlock();
     program_drop(handle);
-    return driver.clReleaseProgram(handle);
+    return keeps ? CL_SUCCESS : driver.clReleaseProgram(handle);
 }
 
 // pyopencl appends a random constant, to get past the driver's cache.

@@ -65,6 +65,13 @@ static const char *cache_folder(void) {
     return folder.data;
 }
 
+// With one of these, a variant's binary and the program's kernel may be built with different options.
+static bool has_forced_options(void) {
+    return variable("PYOPENCL_BUILD_OPTIONS") || variable("POCL_EXTRA_BUILD_FLAGS") ||
+           variable("AMD_OCL_BUILD_OPTIONS") || variable("AMD_OCL_BUILD_OPTIONS_APPEND") ||
+           variable("CLOVER_EXTRA_BUILD_OPTIONS") || variable("CLVK_CLSPV_OPTIONS");
+}
+
 static bool has_tray_for_orders(void) {
     Text path = {0};
     text_format(&path, "%s/orders", settings.journal ? settings.journal : "");
@@ -90,8 +97,7 @@ void settings_read(void) {
     if (is_set_to("LWSTUNE_REBUILD", "0")) {
         settings.rebuild = REBUILD_NONE;
     }
-    // A variant that was checked with pyopencl's forced options would be built here without them.
-    if (is_set_to("LWSTUNE_VARIANTS", "0") || variable("PYOPENCL_BUILD_OPTIONS")) {
+    if (is_set_to("LWSTUNE_VARIANTS", "0") || has_forced_options()) {
         settings.variants = VARIANTS_NEVER;
     } else if (is_set_to("LWSTUNE_VARIANTS", "now")) {
         settings.variants = VARIANTS_AT_ONCE;

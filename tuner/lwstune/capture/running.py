@@ -131,6 +131,16 @@ def _settings(database: str, plan: Path | None, options: Options) -> dict[str, s
     return {name: value for name, value in settings.items() if value}
 
 
+def _say_if_no_variants(notify: Callable[[str], None]) -> None:
+    from lwstune.opencl import variant_cache
+
+    if forced := variant_cache.forced_by():
+        notify(f"lwstune: {forced} changes every build, so no variant is used; unset it")
+    elif not variant_cache.is_writable():
+        folder = variant_cache.folder()
+        notify(f"lwstune: the cache {folder} cannot be written, so no variant is learned; set XDG_CACHE_HOME")
+
+
 def run(command: Sequence[str], database: str, options: Options, notify: Callable[[str], None]) -> Run:
     process.require_program(command, options.on)
     with tempfile.TemporaryDirectory(prefix="lwstune-run-", ignore_cleanup_errors=True) as name:
@@ -141,6 +151,8 @@ def run(command: Sequence[str], database: str, options: Options, notify: Callabl
             notify(f"lwstune: {problem}. No stored size is used.")
         elif plan is None and not options.learn:
             notify(f"lwstune: nothing has been tuned into {database} yet, so the program's own sizes are used.")
+        if options.specialize:
+            _say_if_no_variants(notify)
         attendant = Attendant(folder, database, process.name_of(command), options.learn, options.on)
         settings = _settings(database, plan, options) | attendant.settings
         pace = Pace(folder)

@@ -36,7 +36,6 @@ from lwstune.workload.device import DeviceId
 
 _BUILD_LIMIT_S = 60
 _NICENESS = 5  # at the lowest priority, a program that keeps all processors busy would never get its variants
-_NOISE = {"f16": "h", "f32": "f", "f64": "d"}
 _PRIORITY_DIGITS = 2
 
 
@@ -75,17 +74,6 @@ def _is_built(build: Build) -> bool:
     return variant_cache.write(build.name, binary)
 
 
-def _noise_marks(site: Site, verdict: Analysis) -> str:
-    """The arguments that a check may fill with random floats. The program's may be too round to show a difference."""
-    shared = {position for overlap in site.sharing for position in overlap[:2]}
-    marks = ""
-    for position, each in enumerate(verdict.parameters or ()):
-        is_free = each.use.read and not each.use.steers_address and position not in shared
-        is_data = each.kind == "buffer" or (each.kind == "scalar" and not each.use.steers_branch)
-        marks += _NOISE.get(each.dtype or "", "-") if is_free and is_data else "-"
-    return marks
-
-
 def _offers(journal: Path, site: Site, context: cl.Context, verdict: Analysis) -> Iterator[plan_file.Offered]:
     if (source := text_for_a_plan(read_source(journal, site.code, site.options), site.code)) is None:
         return
@@ -93,7 +81,7 @@ def _offers(journal: Path, site: Site, context: cl.Context, verdict: Analysis) -
     target = device_target(device)
     target = replace(target, macros=tuple({each.name: each for each in target.macros + verdict.premises}.values()))
     template = trimmed_template(source, site.options, site.kernel, target, verdict)
-    for recipe in likely_recipes(template, launch, bool(site.sharing), verdict.private_bytes, device):
+    for recipe in likely_recipes(template, launch, site.sharing, verdict.private_bytes, device):
         variant, began = make_variant(template, launch, recipe, exact=True), time.monotonic_ns()
         device_id, options = DeviceId(*site.device), variant_cache.build_options(launch, recipe)
         if _is_built(Build(variant_cache.binary_name(device_id, options, variant), device_id, options, variant.source)):
@@ -101,14 +89,14 @@ def _offers(journal: Path, site: Site, context: cl.Context, verdict: Analysis) -
             compiler = target.address_bits, target.has_double, tuple(map(astuple, target.macros))
             making = Making(recipe.specialization, variant.fingerprint, time.monotonic_ns() - began, *compiler)
             about = msgspec.json.encode(making).decode()
-            yield plan_file.Offered(variant, recipe, device_id, about, _noise_marks(site, verdict))
+            yield plan_file.Offered(variant, recipe, device_id, about)
 
 
 def _fulfil(journal: Path, answers: Path, order: Order, name: str) -> None:
     if order.build:
         _is_built(order.build)
     elif (site := order.site) and (context := verdicts.context_on(DeviceId(*site.device))):
-        if (verdict := verdicts.remembered(site.subject)) is None or not os.access(variant_cache.made(), os.W_OK):
+        if (verdict := verdicts.remembered(site.subject)) is None:
             return
         offers = list(_offers(journal, site, context, verdict))
         with replacing(answers / name) as draft:
@@ -118,6 +106,8 @@ def _fulfil(journal: Path, answers: Path, order: Order, name: str) -> None:
 def work(journal: Path, answers: Path) -> None:
     os.nice(_NICENESS)
     warnings.simplefilter("ignore")
+    if not variant_cache.is_writable():
+        os.environ["XDG_CACHE_HOME"] = str(journal)
     for path in trays.taken_from(journal / "orders", _PRIORITY_DIGITS):
         with suppress(LwstuneError):
             _fulfil(journal, answers, msgspec.json.decode(path.read_bytes(), type=Order), path.name)

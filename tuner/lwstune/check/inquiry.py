@@ -93,7 +93,7 @@ class Inquiry:
             self.finding.notes.append(f"baseline from {self.stored.model}{'' if self.edited else '; code unchanged'}")
         if not comparable:
             return None
-        if variant := self.stored.stored_variant:
+        if (variant := self.stored.stored_variant) and self.stored.warrant != "variant":  # only `run` can make those
             self.variant_still_good(variant, subject, risk)
         doubt = None
         # Where no other size can be shown to be right, `tune` would pick none, however fast.

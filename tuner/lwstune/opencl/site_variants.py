@@ -10,6 +10,7 @@ import numpy as np
 import pyopencl as cl
 
 from lwstune.errors import BuildError
+from lwstune.opencl import variant_cache
 from lwstune.opencl.live import Site
 from lwstune.opencl.overlaps import are_disjoint, span_of
 from lwstune.opencl.programs import compile_context
@@ -164,6 +165,8 @@ class SiteVariants:
     def _look_up(self, row_id: int, launch: Launch) -> LiveVariant | str:
         if os.environ.get("LWSTUNE_VARIANTS") == "0":
             return "LWSTUNE_VARIANTS is 0"
+        if forced := variant_cache.forced_by():
+            return f"{forced} changes every build"
         if (found := self._tunings.specialized(row_id)) is None:
             return "no variant was searched for"
         text, scalars = found

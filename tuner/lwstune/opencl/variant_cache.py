@@ -18,17 +18,34 @@ from lwstune.workload.key import Launch, compact_json, digest
 from lwstune.workload.recipe import Recipe
 
 MOST_BYTES = 256 << 20
+# Drivers add these to every build. The library has the same list.
+_FORCING = (
+    "POCL_EXTRA_BUILD_FLAGS",
+    "AMD_OCL_BUILD_OPTIONS",
+    "AMD_OCL_BUILD_OPTIONS_APPEND",
+    "CLOVER_EXTRA_BUILD_OPTIONS",
+    "CLVK_CLSPV_OPTIONS",
+)
+
+
+def forced_by() -> str:
+    """The variable, if any, under which a variant would be built otherwise than when it was checked."""
+    return next(filter(os.environ.get, _FORCING), "")
 
 
 def folder() -> Path:
     return user_cache_path("lwstune", appauthor=False) / "variants"
 
 
-def made() -> Path:
+def _made() -> Path:
     """The folder, after a try to make it."""
     with suppress(OSError):
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder()
+
+
+def is_writable() -> bool:
+    return os.access(_made(), os.W_OK)
 
 
 def _head(name: str, contents: bytes) -> bytes:
@@ -48,7 +65,7 @@ def read(name: str) -> bytes | None:
 
 def write(name: str, contents: bytes) -> bool:
     with suppress(OSError, LwstuneError):
-        with replacing(made() / name) as draft:
+        with replacing(_made() / name) as draft:
             draft.write_bytes(_head(name, contents) + contents)
         return True
     return False

@@ -116,6 +116,7 @@ def analyse_elsewhere(subject: Subject, source: str, macros: "Macros") -> Analys
 def why_left_alone(kernel: str, source: str, verdict: Analysis) -> str:
     """With the way to declare it, unless it may require its size. Of a binary, nothing says that it does not."""
     text = f"{_LEFT_ALONE}it is not group-blind: {verdict.reason}"
+    text += "; `run --specialize` may speed it up" * bool(verdict.grouping)
     if "reqd_" in (verdict.reason if verdict.judged else source) or binary_of(source) is not None:
         return text
     return f"{text}. {_IF_RIGHT}, declare that with --override {quote(kernel)}, or with `override = true` in its entry"

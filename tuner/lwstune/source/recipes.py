@@ -3,9 +3,11 @@
 from math import prod
 from typing import Any
 
+from lwstune.source.noise import may_hide_rounding
+from lwstune.source.options import FAST_MATH
 from lwstune.source.variants import AT_LONG_LOOP, AT_LOOP, Template, constant_positions, hint_refusals, refusals
-from lwstune.workload.key import Launch
-from lwstune.workload.recipe import Recipe
+from lwstune.workload.key import Launch, Sharing
+from lwstune.workload.recipe import HINTS, LEVERS, Recipe
 
 _CPU = 2  # CL_DEVICE_TYPE_CPU
 _BUSY_ITEMS = 256  # for each of a GPU's compute units. With fewer, it has none to spare
@@ -13,10 +15,14 @@ _SMALL_PRIVATE_BYTES = 256  # each item gets its own, and a CPU keeps a whole gr
 
 
 def likely_recipes(
-    template: Template, launch: Launch, shares_memory: bool, private_bytes: int, device: Any
+    template: Template, launch: Launch, sharing: Sharing, private_bytes: int, device: Any
 ) -> list[Recipe]:
     """The likeliest first. A CPU gets fewer, as its builds take time from the program."""
-    refused = {*refusals(template, launch), *hint_refusals(template, launch), *["restrict"] * shares_memory}
+    refused = {*refusals(template, launch), *hint_refusals(template, launch), *["restrict"] * bool(sharing)}
+    if template.rounding.has_arithmetic and may_hide_rounding(template.parameters, sharing):
+        if FAST_MATH.intersection(launch.options):
+            return []
+        refused |= {*LEVERS, *HINTS} - {"padding"}
     widest = Recipe(True, constants=constant_positions(template, launch), restrict=True, aligned=True, trimmed=True)
     extents = launch.global_size
     axes = [axis for axis, extent in enumerate(extents[:2]) if extent >= 8 and private_bytes <= _SMALL_PRIVATE_BYTES]

@@ -108,16 +108,18 @@ def hint_refusals(template: Template, launch: Launch, exact: bool = True) -> dic
 
 
 def _unchecked_rounding(template: Template, launch: Launch) -> dict[str, str]:
-    """A variant is served for any value of a scalar that the key does not hold, and so in branches that no check took.
+    """A variant is served for any value that the key does not hold, and so in branches that no check took.
 
-    All levers but padding let a compiler see more, and so fuse other operations. With fast math, any change may.
+    All levers but padding let a compiler see more, and so fuse other operations. With fast math, any change may, and
+    by far more than a last bit. Without it, random floats are taken to reach the branches that a buffer of them steers.
     """
+    fast = min(FAST_MATH.intersection(launch.options), default="")
     held = {at for at, value in launch.scalars if not (isinstance(value, tuple) and None in value)}
-    scalars = [each for at, each in enumerate(template.parameters) if each.kind == "scalar" and at not in held]
-    name = next((each.name for each in scalars if each.use.steers_branch), None)
+    free = [each for at, each in enumerate(template.parameters) if at not in held and each.use.steers_branch]
+    covered = [each for each in free if not fast and each.kind == "buffer" and (each.dtype or "").startswith("f")]
+    name = next((each.name for each in free if each not in covered and each.kind not in ("local", "sampler")), None)
     if name is None or not template.rounding.has_arithmetic:
         return {}
-    fast = min(FAST_MATH.intersection(launch.options), default="")
     reason = f"`{name}` may vary and take a branch that no check reaches, where a variant could round otherwise"
     reason += f"; give a `tolerance`{f', or build without {fast}' if fast else ''}"
     return {lever: reason for lever in LEVERS if fast or lever != "padding"}

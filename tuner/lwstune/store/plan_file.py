@@ -10,6 +10,7 @@ from typing import NamedTuple
 from lwstune.opencl import variant_cache
 from lwstune.opencl.verdicts import Subject
 from lwstune.source.facts import Analysis, Macro, Parameter
+from lwstune.source.noise import noise_mark
 from lwstune.source.variants import Variant
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Launch, Size, Values, compact_json
@@ -27,9 +28,9 @@ _RECORDS = {
     b"ROWS": struct.Struct("<16s11I"),
     b"CHEK": struct.Struct("<3I"),
     b"PINS": struct.Struct("<HHI8s"),
-    b"WARR": struct.Struct("<11I"),
+    b"WARR": struct.Struct("<12I"),
     b"BNDS": struct.Struct("<3I"),
-    b"VARS": struct.Struct("<16s16s14I"),
+    b"VARS": struct.Struct("<16s16s13I"),
 }
 _IS_MODEL, _KEEPS_DEFAULT, _HAS_VARIANT, _DECLARED, _REORDERED, _SPECIALIZED = 1, 2, 4, 32, 64, 128
 _BLIND, _MAY_RACE, _SEES_EXTENT, _GROUPED = 1, 2, 4, 32
@@ -57,7 +58,6 @@ class Offered(NamedTuple):
     recipe: Recipe
     device: DeviceId
     about: str = ""  # JSON, which comes back in the note of a site that it wins
-    noise: str = ""  # a character for each argument
 
 
 def _pinned_bytes(tuning: Tuning, values: Values) -> Iterator[tuple[int, int, bytes]]:
@@ -132,6 +132,7 @@ class _Writer:
             verdict.reason,
             races.access,
             "".join(_scalar_mark(verdict, *each) for each in enumerate(verdict.parameters or ())),
+            "".join(map(noise_mark, verdict.parameters or ())),
             " && ".join(map(_premise, verdict.premises)),
             " ".join(option for option in options if not option.startswith("-D")),
             self._device(device) if device else MAX_FIELD,
@@ -172,11 +173,11 @@ class _Writer:
         self.add_offer(tuning.launch, offered, stored.local_size, int(tuning.time_ns / stored.gain))
 
     def add_offer(self, launch: Launch, offered: Offered, local_size: Size | None = None, time_ns: int = 0) -> None:
-        variant, recipe, device, about, noise = offered
+        variant, recipe, device, about = offered
         options = variant_cache.build_options(launch, recipe)
         names = variant_cache.binary_name(device, options, variant), launch._replace(default_size=None).key
         marks = "".join("m" if index in variant.disjoint else "-" for index in range(len(launch.arguments)))
-        strings = variant.source, options, marks, about, noise
+        strings = variant.source, options, marks, about
         sizes = *_padded(recipe.work_items(launch.global_size)), *_padded(local_size)
         numbers = recipe.padding, min(time_ns, MAX_FIELD)
         self._add(b"VARS", *map(bytes.fromhex, names), self._count(b"ROWS"), *strings, *sizes, *numbers)

@@ -120,6 +120,6 @@ def withdrawals(result: Tuning, earlier: Sequence[Tuning]) -> Iterator[Tuning]:
     for tuning in earlier:
         same_problem = key.allows(tuning.scalars) or tuning.launch.problem.allows(key.scalars)
         same_conditions = (tuning.sharing, tuning.checked or result.checked) == (result.sharing, result.checked)
-        order_matters = tuning.reordered and wrong and not result.reordered
+        order_matters = tuning.group_blind and tuning.reordered and wrong and not result.reordered
         if same_problem and same_conditions and (tuning.config in wrong or order_matters) and tuning.uid != result.uid:
             yield replace(tuning, withdrawn=True)
