@@ -76,6 +76,8 @@ def test_a_run_without_the_flag_names_it_and_rewrites_nothing(cli, run):
 
 def test_timing_a_kernel_that_sees_its_groups_takes_no_variant_from_it(cli, run):
     run("replayable", "settled", flags=["--specialize"])
+    optimized = cli("optimize", "--", *APP, "replayable", "3")
+    assert "gets a faster size or variant" in optimized.out + optimized.err
     cli("record", "-o", "recording", "--", *APP, "replayable", "3")
     cli("tune", "recording", "--all", "--mode", "rapid")
     assert run("replayable", "10")["variants"] == 10

@@ -67,7 +67,7 @@ class Recording:
         notes.append(f"recorded {launches} launches as {len(self.entries)} workloads")
         if share := sum(entry.table.get("share", 0) for entry in self.entries):
             free = sum(entry.table.get("share", 0) for entry in self.entries if entry.can_change)
-            notes[-1] += f", {share:.0%} of the device time. `run` could change {free:.0%} of it"
+            notes[-1] += f", {share:.0%} of the device time. `run` could change the sizes of {free:.0%} of it"
         if binaries := sum(e.recorded.count for e in self.entries if binary_of(e.source) is not None):
             notes.append(
                 f"{binaries} launches came from binaries, which cannot be judged, so they are left alone. "

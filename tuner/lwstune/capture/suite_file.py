@@ -37,8 +37,8 @@ class Entry(NamedTuple):
 
     def left_alone(self) -> Part:
         why = reason_and_cure(why_left_alone(self.kernel, self.source, self.analysis))
-        share, code = self.table.get("share", 0), self.recorded.launch.code
-        return Part(self.kernel, "left", why["reason"], share, self.recorded.count, cure=why["cure"], code=code)
+        launch, counts = self.recorded.launch, (self.table.get("share", 0), self.recorded.count)
+        return Part(self.kernel, "left", why["reason"], *counts, cure=why["cure"], launch=launch.key, code=launch.code)
 
 
 def _save_array(memory: Memory, path: Path) -> None:

@@ -147,8 +147,9 @@ def report_program(db: str | None, name: str, devices: Sequence[DeviceId], parts
     with open_store(db, create=True) as store:
         with store.writing():
             program_rows.put(store.connection, msgspec.to_builtins(program))
-        names = {part.config_id for part in parts}
-        story = Teller(store, [row for each in names for row in store.stored(config_id=each)]).story(program)
+        rows = [row for each in {part.config_id for part in parts} for row in store.stored(config_id=each)]
+        rows += [row for part in parts if not part.config_id for row in store.stored(launch_key=part.launch)]
+        story = Teller(store, rows).story(program)
     return list(map(one_line, story.account.expectation(name)))
 
 

@@ -74,6 +74,9 @@ class Teller:
     def _rows_of(self, program: Program, part: Part) -> list[Stored]:
         kinds = {device.kind for device in program.devices}
         rows = self._by_kernel[part.kernel] if program.run else self._by_name[part.launch]
+        if not program.run and part.state == "left":  # a learned variant may have pinned other integers
+            learned = (row for row in self._by_kernel[part.kernel] if row.tuning.warrant == "variant")
+            rows = [r for r in learned if part.config_id == r.tuning.config_id or part.launch == r.launch_key] or rows
         rows = [row for row in rows if row.tuning.device.kind in kinds]
         if run := program.run:
             rows = [row for row in rows if row.tuning.code in run.codes]

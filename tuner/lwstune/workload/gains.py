@@ -33,7 +33,7 @@ class Part:
     cure: str = ""  # what the user can do about the reason
     # A recorded part is one launch:
     config_id: str = ""
-    launch: str = ""
+    launch: str = ""  # a digest; or its key, if it never became a workload and so has no config_id
     code: str = ""
 
     def __post_init__(self) -> None:
