@@ -218,7 +218,7 @@ def test_the_report_keeps_each_program_and_why_its_launches_were_skipped(cli, ap
     for (story,) in (program["stories"] for program in programs):
         heavy = story["left"]["lines"][0]
         assert heavy["kernel"] == "heavy" and heavy["reason"].startswith("it is not group-blind: calls get_local_id")
-        assert float(heavy["percent"][:-1]) > 50 and (len(story["rows"]), story["launches"]) == (1, 6)
+        assert float(heavy["percent"].strip(">%")) > 50 and (len(story["rows"]), story["launches"]) == (1, 6)
 
 
 def test_every_outcome_of_the_c_library_has_words(request):
