@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from lwstune.source.analysis import analyse
@@ -21,7 +22,8 @@ def analyse_for(device: Any, compiler: Compiler, source: str, options: tuple[str
     """It is group-blind only if it is so both with and without what the environment adds to the options."""
     analysis = analyse(source, options, kernel, device_target(device), compiler)
     if (analysis.group_blind or analysis.grouping) and (forced := forced_options(device.platform.name, device)[0]):
-        analysis = analyse(source, options + forced, kernel, device_target(device), compiler)
+        with_them = analyse(source, options + forced, kernel, device_target(device), compiler)
+        analysis = with_them if analysis.group_blind or not with_them.group_blind else replace(analysis, grouping="")
     return on_platform(analysis, device.platform.name.strip())
 
 
