@@ -65,7 +65,7 @@ def test_a_released_database_keeps_them_and_serves_none(name, db, request):
 def test_the_reference_tunings_answer_every_bundled_workload(store, request):
     folder = request.config.rootpath / "tuning_db"
     workloads = load_suites([str(path) for path in (folder / "suites").glob("*.toml")])
-    for name in ("nvidia-h200",):
+    for name in ("nvidia-h200", "pocl-epyc"):
         records = list(jsonl.read(folder / f"{name}.jsonl"))
         store.merge(records)
         limits = sizes.Limits(4096, (4096,) * 3)
