@@ -172,6 +172,11 @@ def test_lying_events_give_way_to_the_wall_clock(scripted, store, tmp_path, lie,
     assert (8,) in tried(store) and outcome.served.local_size != (8,)
 
 
+def test_honest_events_are_believed_on_a_device_that_is_slow_to_wake(scripted, store, tmp_path):
+    outcome = tune_one(scripted(SCRIPT_WAKING=1500), store, tmp_path, kernel("x[get_global_id(0)] = 1;"))
+    assert outcome.served.timer != "wall"
+
+
 @pytest.mark.parametrize(("jitter", "status"), [(1e-6, "tuned"), (0.5, "failed")])
 def test_a_kernel_that_differs_from_itself(session, store, tmp_path, monkeypatch, jitter, status):
     """As float atomics do. A hidden argument makes it so on every device."""

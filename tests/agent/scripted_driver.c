@@ -2,6 +2,7 @@
 //   SCRIPT_CLOCK=FACTOR  event times are multiplied by it; "batch" gives all events one interval
 //   SCRIPT_LIAR=X        ... only for launches of the kernel `k` with this local width
 //   SCRIPT_ABORT=NAME    a launch of this kernel kills the process
+//   SCRIPT_WAKING=US     the first launch of `k` after times were read is so many microseconds late
 //   SCRIPT_NO_DEVICES=1  there are none
 //   SCRIPT_SLOWING=N     the times of `k` are made up from its local size, and grow by 30% over N launches
 //   SCRIPT_COOLING=S     ... until the device has been idle for S seconds
@@ -26,6 +27,7 @@ static struct {
     double factor, made_up_ns;
 } launches[REMEMBERED];
 static size_t launch_count;
+static bool is_awake;
 
 static double number(const char *name, double otherwise) {
     return getenv(name) ? atof(getenv(name)) : otherwise;
@@ -54,6 +56,10 @@ static cl_int launch(Handle queue, Handle kernel, cl_uint dimensions, Input offs
         fflush(stdout);
         abort();
     }
+    if (!is_awake && strcmp(name, "k") == 0 && getenv("SCRIPT_WAKING")) {
+        usleep((useconds_t)number("SCRIPT_WAKING", 0));
+        is_awake = true;
+    }
     cl_int status =
         beneath.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits, wait_list, event);
     if (!status && event) {
@@ -70,6 +76,7 @@ static cl_int launch(Handle queue, Handle kernel, cl_uint dimensions, Input offs
 static cl_int profile(Handle event, cl_uint name, size_t size, Pointer value, Pointer size_out) {
     cl_int status = beneath.clGetEventProfilingInfo(event, name, size, value, size_out);
     cl_ulong *time = value, start = 0;
+    is_awake = false;
     if (getenv("SCRIPT_CLOCK") && strcmp(getenv("SCRIPT_CLOCK"), "batch") == 0) {
         *time = name == CL_PROFILING_COMMAND_END ? 1004000000 : 1000000000;
         return status;

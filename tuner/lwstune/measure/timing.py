@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from math import inf
 from statistics import median
 
 from lwstune.device.driver import Timed
@@ -17,6 +18,7 @@ _MOST_IN_A_MESSAGE = 1024  # trials
 _SHORTEST_NS = 50  # no device starts and ends a kernel sooner
 _SLOWEST_RATIO = 100  # how much slower than the last an untried size may turn out to be
 _WALL_SAMPLE_NS = 2e6
+_AUDIT_NS, _SHORTEST_TRAIN = 30e6, 8
 
 
 def _refusal(status: int) -> Refused:
@@ -50,16 +52,29 @@ class Stopwatch:
 
     def audit(self, trial: Trial) -> None:
         """Give up on events if, launch after launch, they read far below the wall clock."""
-        overhead = 3 * self._device_queue.round_trip_ns + 50_000
+        overhead, least_wall_ns = 3 * self._device_queue.round_trip_ns + 50_000, inf
         for _ in range(0 if self.wall_clock else 8):
             if self.prepare is not None:
                 self.prepare()
             _, wall_ns, (timing,) = self.run(trial)()
-            if timing.ns >= _SHORTEST_NS and 5 * timing.ns + overhead >= wall_ns >= timing.ns / 5:
+            least_wall_ns, most_ns = min(least_wall_ns, wall_ns), 5 * timing.ns + overhead
+            is_time = timing.ns >= _SHORTEST_NS and wall_ns >= timing.ns / 5
+            if is_time and (wall_ns <= most_ns or self._ns_for_one_more(trial, least_wall_ns) <= most_ns):
                 self._typical_ns = self._typical_ns or timing.ns
                 return
             time.sleep(0.003)  # past whatever kept the agent from seeing the launch end
         self.wall_clock = True
+
+    def _ns_for_one_more(self, trial: Trial, alone_ns: float) -> float:
+        """By the wall clock. A GPU that was idle, or serves other processes too, is late only for a train's first."""
+        count = min(32, int(_AUDIT_NS / alone_ns))
+        if count < _SHORTEST_TRAIN:
+            return inf
+        for _ in range(count):
+            if self.prepare is not None:
+                self.prepare()
+            self._launcher.enqueue(trial, 0)
+        return (self._driver.wait(all_at_once=True).result().wall_ns - alone_ns) / (count - 1)
 
     def time(self, trials: Sequence[Trial], seconds: float, one_by_one: bool) -> list[Sample]:
         """A sample for each trial in order, stopping early once `seconds` have passed."""
