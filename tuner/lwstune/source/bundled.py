@@ -1,7 +1,7 @@
 """The kernels that ship with lwstune."""
 
 from functools import cache
-from importlib import resources
+from importlib import import_module
 from pathlib import Path
 
 from lwstune.source.includes import read_source
@@ -13,7 +13,7 @@ _FILES = dict(zip(BUILT_IN_KERNELS, ("pixelwise_mul.cl", "gemm_reshape_lhs.cl", 
 
 @cache
 def bundled_source(filename: str) -> str:
-    folder = Path(str(resources.files("lwstune.kernels")))
+    folder = Path(import_module("lwstune.kernels").__path__[0])  # importlib.resources would double a first lookup
     return read_source(folder / filename, []).text
 
 
