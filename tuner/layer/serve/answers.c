@@ -33,7 +33,7 @@ void answer_read(Code *code, const Kernel *kernel) {
     const PlanKernel *judged = plan ? look_up_kernel(plan, kernel, &(Outcome){0}) : NULL;
     Verdict verdict = judged ? verdict_on(plan, judged, code->limits.device, NULL, NULL) : (Verdict){0};
     if (verdict.found) {
-        code->verdict = verdict;
+        code->verdict = (Verdict){plan, verdict.found}; // which keeps it for good
         code->kinds = code->kinds || !may_have_variants(verdict) ? code->kinds : plan->strings + judged->kinds;
     } else {
         free(plan);

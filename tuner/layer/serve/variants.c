@@ -99,9 +99,7 @@ static void take_program(Loaded *loaded, Handle program) {
     loaded->is_broken = !loaded->kernel;
 }
 
-// Takes over a reference to it, and one to its context.
-static void build(void *given) {
-    Loaded *loaded = given;
+static void build(Loaded *loaded) {
     const PlanVariant *planned = loaded->variant.planned;
     const char *strings = loaded->variant.plan->strings, *source = strings + planned->source;
     Handle program = driver.clCreateProgramWithSource(loaded->context, 1, (Pointer)&source, NULL, NULL);
@@ -109,19 +107,27 @@ static void build(void *given) {
         cache_save(planned->binary, program);
     }
     take_program(loaded, program);
+}
+
+// Takes over a reference to it, and one to its context.
+static void build_and_release(void *given) {
+    Loaded *loaded = given;
+    build(loaded);
     driver.clReleaseContext(loaded->context);
     release(loaded);
 }
 
 static void build_here(Loaded *loaded) {
+    if (settings.variants == VARIANTS_AT_ONCE || !background_is_safe()) {
+        build(loaded);
+        return;
+    }
     if (driver.clRetainContext(loaded->context) != CL_SUCCESS) {
         return;
     }
     loaded->references++;
     loaded->is_building = true;
-    if (settings.variants == VARIANTS_AT_ONCE || !background_is_safe()) {
-        build(loaded);
-    } else if (!background_start(build, loaded)) {
+    if (!background_start(build_and_release, loaded)) {
         loaded->is_building = false;
         loaded->references--;
         driver.clReleaseContext(loaded->context);
