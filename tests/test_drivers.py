@@ -31,7 +31,7 @@ def test_doctor_names_the_trial_that_killed_its_process_and_goes_on(cli, scripte
     assert failed == {"multiply": "the process died (Aborted): the script says so"}
 
 
-@pytest.mark.parametrize("loop", ["first < channels;", "v < 16; v++, dst"])
+@pytest.mark.parametrize("loop", ["c < channels; c += 16", "v < 16; v++, dst"])
 def test_doctor_reaches_the_winograd_code_for_many_channels(session, monkeypatch, loop):
     if session.device.type_name != "CPU":
         pytest.skip("only a CPU has that code")

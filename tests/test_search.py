@@ -140,7 +140,7 @@ def test_it_looks_longer_where_few_sizes_are_near_the_best():
 
 def test_on_a_cpu_it_finds_narrow_groups_for_a_kernel_that_walks_down_columns():
     extents, limits = (1280, 720), sizes.Limits(4096, (4096,) * 3, 2, is_cpu=True)
-    order = fitting.search_order(extents, limits, None)
+    order = fitting.search_order(extents, limits)
     problem = Problem(list(map(Config, sizes.candidates(extents, True, limits))), lambda c: order(c.local_size))
     device = Device(lambda size: 3e5 if size and size[0] <= 16 and size[1] >= 32 else 5e5, compile_s=0.2)
     assert device.ns(search(problem, device, MODES["normal"], inf, lambda: device.now).config.local_size) == 3e5

@@ -1,8 +1,10 @@
 """A program that looks closely at how OpenCL behaves, for test_learning.py. It prints only what must never change."""
 
+import glob
 import os
 import sys
 import threading
+import time
 
 import numpy as np
 import pyopencl as cl
@@ -33,6 +35,7 @@ kernel void lean(global uint *values, float slope) {
 }
 """
 GLOBAL, OWN, COUNT, STEPS = (64, 64), (1, 1), 64 * 64, 150
+LARGE = (1 << 24) + 3
 PROPERTIES, STATUS = cl.command_queue_properties, cl.command_execution_status
 
 
@@ -207,10 +210,10 @@ def forks():
     return app.digest(sums)
 
 
-def in_place_shift():
+def in_place_shift(count=COUNT):
     """Its result rests on the order of its work-items."""
     app = App()
-    values = app.buffer()
+    values = app.buffer(count)
     kernel = app.kernel("shift", values, values)
     for _ in range(10 * STEPS):
         cl.enqueue_nd_range_kernel(app.queue, kernel, GLOBAL, (64, 1)).wait()
@@ -246,18 +249,18 @@ def race_at_another_float():
     return app.digest(values)
 
 
-def large_buffer(name="add"):
-    """The device compares these."""
-    app = App()
-    values = app.buffer((1 << 24) + 3)
-    kernel = app.kernel(name, *[values] * (1 + (name == "shift")))
-    for _ in range(10 * STEPS):
-        cl.enqueue_nd_range_kernel(app.queue, kernel, GLOBAL, (64, 1)).wait()
-    return app.digest(values)
+def large_buffer():
+    """The device compares these. Its checks are slow and far apart, so it goes on until they are done."""
+    app, home, end = App(), os.environ.get("LWSTUNE_LEARN"), time.monotonic() + 100
+    kernel = app.kernel("shift", app.buffer(), out := app.buffer(LARGE))
+    app.launch(kernel).wait()
+    while home and not glob.glob(f"{home}/sites/*/*.json") and time.monotonic() < end:
+        app.launch(kernel).wait()
+    return app.digest(out)
 
 
 def large_shift():
-    return large_buffer("shift")
+    return in_place_shift(LARGE)
 
 
 if __name__ == "__main__":
