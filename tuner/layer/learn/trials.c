@@ -251,7 +251,9 @@ Trial trial_for(Site *site, const Served *served) {
     int64_t ns = race->entrants[next].is_checked ? plan_timing(&trial, &flight, next, served)
                                                  : plan_check(&trial, &flight, next, &served->situation);
     if (ns < 0 || !is_affordable(site, ns) || !(trial.flight = malloc(sizeof flight))) {
-        free(flight.check);
+        if (flight.check) {
+            check_free(flight.check); // it has nothing of the driver's yet
+        }
         site->resting_until =
             site->launches + 1 + least(site->launches / 16, 256); // a waiting site must cost little too
         return trial;
