@@ -320,19 +320,19 @@ def test_a_program_with_nothing_to_tune_has_a_page(show, store):
 
 
 @at_both_widths
-@pytest.mark.parametrize("launches", [5, 10])
-def test_a_variant_counts_only_for_the_launches_that_get_it_and_names_its_rival(show, store, monkeypatch, launches):
-    monkeypatch.setattr("lwstune.store.programs.variant_for_a_plan", lambda *_: True)
+@pytest.mark.parametrize("is_served", [False, True])
+def test_a_variant_counts_only_if_a_run_gets_it_and_names_its_rival(show, store, monkeypatch, is_served):
+    monkeypatch.setattr("lwstune.store.programs.variant_for_a_plan", lambda *_: is_served)
     times = {"time_ns": 450, "plain_time_ns": 900, "build_ns": 5 * 450}
     target = {"fingerprint": "0" * 32, "address_bits": 64, "has_double": False}
     variant = StoredVariant(specialization=(("restrict", ()),), local_size=(4, 4, 1), **times, **target)
     part = part_for(stored(store, "rewritten", 1000, specialized=Specialized(variant)), "waiting", "")
-    recorded(store, "short", replace(part, share=1, launches=launches))
+    recorded(store, "short", replace(part, share=1, launches=10))
     page = page_of(show(), "short")
-    expect(page.locator(".figures b").first).to_have_text("2.00x" if launches == 5 else "2.67x")
-    assert ("a variant, 2.00x as fast as 4x4x1" in page.locator("#changed").inner_text()) == (launches == 10)
+    expect(page.locator(".figures b").first).to_have_text("4.00x" if is_served else "2.00x")
+    assert ("a variant, 2.00x as fast as 4x4x1" in page.locator("#changed").inner_text()) == is_served
     page.locator(".launch > a").click()
-    expect(page.locator(".details")).to_contain_text("(4x4x1, which took 0.90 us beside it); built after 5 launches")
+    expect(page.locator(".details")).to_contain_text("(4x4x1, which took 0.90 us beside it)")
 
 
 @at_both_widths

@@ -51,7 +51,7 @@ def test_a_failure_leaves_each_call_as_it_was(session, damage):
 WITH_HEADER = """
 import lwstune, pyopencl as cl
 applier = lwstune.apply(report=False)
-queue = cl.CommandQueue(cl.Context([cl.get_platforms()[{0}].get_devices()[{1}]]))
+queue = cl.CommandQueue(context := cl.Context([cl.get_platforms()[{0}].get_devices()[{1}]]))
 source = "#include <value.h>\\nkernel void k(global int *x) {{ x[get_global_id(0)] = VALUE; }}"
 k = cl.Program(queue.context, source).build(["-I", "include"]).k
 k(queue, (4,), None, cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 16)).wait()

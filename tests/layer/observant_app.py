@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+import warnings
 
 import numpy as np
 import pyopencl as cl
@@ -252,7 +253,8 @@ def race_at_another_float():
 def large_buffer():
     """The device compares these. Its checks are slow and far apart, so it goes on until they are done."""
     app, home, end = App(), os.environ.get("LWSTUNE_LEARN"), time.monotonic() + 100
-    kernel = app.kernel("shift", app.buffer(), out := app.buffer(LARGE))
+    given, out = app.buffer(), app.buffer(LARGE)
+    kernel = app.kernel("shift", given, out)
     app.launch(kernel).wait()
     while home and not glob.glob(f"{home}/sites/*/*.json") and time.monotonic() < end:
         app.launch(kernel).wait()
@@ -264,5 +266,6 @@ def large_shift():
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", cl.CompilerWarning)
     for name in sys.argv[1:]:
         print(name, globals()[name]())

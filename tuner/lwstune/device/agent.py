@@ -1,6 +1,7 @@
 """Talking to one agent. Commands queue up, and all cross in one round trip when an answer is needed."""
 
 import math
+import re
 import signal
 import threading
 import time
@@ -18,6 +19,7 @@ SETUP_TIMEOUT_S = 600.0  # for a build or a copy, as in watchdog.c
 SILENCE_S = 30.0  # after which a link is lost. A busy agent speaks once a second
 _LONGEST_TEXT = 1 << 16
 _SKIPPED = -9001
+_CHATTER = re.compile(r"generated\.|PLEASE submit a bug report")  # of a driver's compiler, which tells no cause
 _FROM_OUTSIDE = signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGPIPE, signal.SIGTERM
 
 
@@ -214,7 +216,7 @@ class Agent:
                 f"{self.on}: something on the device stopped the agent ({name}), as a shutdown or a lack of memory "
                 "does. What was finished is stored; run the same command to go on"
             )
-        lines = [line for line in decode(death.last_words).splitlines() if "generated." not in line]
+        lines = [line for line in decode(death.last_words).splitlines() if not _CHATTER.search(line)]
         ending = f"the process died ({name})" if death.signal else "the driver failed"
         raise ChildLost("crashed", ": ".join([ending, *map(one_line, lines[-1:])]), trial)
 
