@@ -5,9 +5,7 @@
 The programs run on the tests' simulated GPU. After each round, every row that was ever seen must still be there.
 """
 
-import os
 import random
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -15,6 +13,8 @@ import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
+
+import psutil
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
@@ -49,8 +49,9 @@ def main(folder, kills):
         runs = [start(first + index) for index in range(AT_ONCE)]
         time.sleep(dice.uniform(0.2, 1.2) if seen else 3)
         for run in runs:  # the program first, so that `run` may die while it stores
-            for child in Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split():
-                os.kill(int(child), signal.SIGKILL)
+            while not (programs := [each for each in psutil.Process(run.pid).children() if each.name() == "client"]):
+                time.sleep(0.01)
+            programs[0].kill()
         for run in runs[1:]:
             time.sleep(dice.uniform(0, 0.3))
             run.kill()
