@@ -114,7 +114,7 @@ class Teller:
             return replace(part, state="left", reason="its tuning changes more than the local size")
         variants, time = self._variant_launches(program, part, tuning), 1 / max(tuning.speedup, 1)
         if variants and tuning.stored_variant:
-            time *= 1 - variants / part.launches * (1 - 1 / tuning.stored_variant.gain)
+            time /= tuning.stored_variant.gain
         elif tuning.kept_default or tuning.kept_because:
             state: State = "left" if tuning.kept_because else "kept"
             return replace(part, state=state, reason=tuning.kept_because or NOTHING_FASTER)
