@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from lwstune.capture import native
+from lwstune.capture import journal, native
 from lwstune.capture.launches import read_launches
+from lwstune.capture.summary import launches_in
 from lwstune.source.facts import Races
 from simulated import MAY_RACE, PROVEN, Learner
 
@@ -99,6 +100,24 @@ def test_a_kernel_that_may_race_is_left_alone_if_a_counter_steers_it(learner):
 
 def test_with_no_allowance_a_short_run_makes_no_trial(learner):
     assert set(learner(30, LWSTUNE_ALLOWANCE_MS=0).widths) == {4}
+
+
+def test_a_size_that_saves_less_than_it_costs_to_serve_does_not_win(learner):
+    assert learner(5000, SIMULATED_SPEED=1200, LWSTUNE_ALLOWANCE_MS=10**6).widths[-1] == 4
+    assert [(result.result, result.winner) for result in learner.results()] == [("settled", 0)]
+
+
+def test_a_short_launch_that_is_passed_on_while_it_waits_is_learned_in_the_end(learner):
+    widths = learner(30000, SIMULATED_SPEED=200, LWSTUNE_ALLOWANCE_MS=0, pause_us=1).widths
+    assert set(widths[:300]) == {4} and widths[-1] == 64
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_launches_that_are_passed_on_are_counted_with_their_time(learner, tmp_path, threads):
+    learner(20000, threads=threads, modes=3, best=4, SIMULATED_SPEED=40, LWSTUNE_JOURNAL=tmp_path)
+    (counted,) = journal.read(tmp_path)
+    assert launches_in(counted) == 20000 * threads
+    assert sum(counted.values[28:56]) == pytest.approx(3000 * 20000 * threads, rel=0.05)
 
 
 def test_sizes_that_lose_by_the_wall_clock_are_taken_back(learner):

@@ -2,6 +2,7 @@
 // its width is from SIMULATED_BEST. These variables name a width at which something goes wrong:
 //   SIMULATED_WRONG   the output is another      SIMULATED_FATAL   the process dies
 // With SIMULATED_IDLE, the device idles after every launch that is not 4 wide, which no event shows.
+// SIMULATED_SPEED divides every time.
 #define SIMULATED
 #include "stand_in.c"
 
@@ -26,6 +27,7 @@ API(cl_int, clEnqueueNDRangeKernel, Object *queue, Object *kernel, cl_uint dimen
     output->flags = width; // for the program to ask about
     output->bytes[1] = (char)(1 + (width == number("SIMULATED_WRONG")));
     cl_ulong ns = 100000 + 20000 * (cl_ulong)(width > best ? width : best) / (width > best ? best : width);
+    ns /= number("SIMULATED_SPEED") ? number("SIMULATED_SPEED") : 1;
     cl_ulong start = atomic_fetch_add(&clock_ns, ns + (width != 4 && getenv("SIMULATED_IDLE") ? 1000000 : 0));
     complete(queue, event);
     if (event) {

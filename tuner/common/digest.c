@@ -76,14 +76,30 @@ Digest digest_of(const void *data, size_t length) {
     return digest;
 }
 
+static uint64_t mix(uint64_t word) {
+    word *= 0x9E3779B97F4A7C15U;
+    word = (word ^ word >> 32) * 0xD6E8FEB86659FD93U;
+    return word ^ word >> 29;
+}
+
 static void stir(uint64_t lanes[8], const uint8_t *block) {
     for (size_t i = 0; i < 8; i++) {
         uint64_t word;
         memcpy(&word, block + 8 * i, sizeof word);
-        word = (lanes[i] ^ word) * 0x9E3779B97F4A7C15U;
-        word = (word ^ word >> 32) * 0xD6E8FEB86659FD93U;
-        lanes[i] = word ^ word >> 29;
+        lanes[i] = mix(lanes[i] ^ word);
     }
+}
+
+uint64_t word_for(const void *data, size_t length) {
+    uint64_t hash = 0, word = 0;
+    const uint8_t *bytes = data;
+    for (; length > sizeof word; length -= sizeof word, bytes += sizeof word) {
+        memcpy(&word, bytes, sizeof word);
+        hash = mix(hash ^ word) + length;
+    }
+    word = 0;
+    memcpy(&word, bytes, length);
+    return hash ^ word;
 }
 
 Digest fingerprint_of(const void *data, size_t length) {
@@ -111,17 +127,6 @@ static void fill_tables(void) {
 }
 
 // Eight bytes a step, since a plan is checked while the program starts.
-uint64_t word_for(const void *data, size_t length) {
-    uint64_t word = 0;
-    if (length <= sizeof word) {
-        memcpy(&word, data, length);
-    } else {
-        Digest digest = fingerprint_of(data, length);
-        memcpy(&word, &digest, sizeof word);
-    }
-    return word;
-}
-
 uint32_t checksum_of(const void *data, size_t length) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, fill_tables);

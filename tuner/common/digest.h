@@ -12,7 +12,7 @@ typedef struct {
 Digest digest_of(const void *data, size_t length);
 // Many times quicker, and not proof against an adversary. It names recorded buffers.
 Digest fingerprint_of(const void *data, size_t length);
-// The bytes themselves if they fit, and otherwise part of their fingerprint.
+// The bytes themselves if they fit, and otherwise a quick hash that is never stored.
 uint64_t word_for(const void *data, size_t length);
 // The CRC-32 of zlib.
 uint32_t checksum_of(const void *data, size_t length);

@@ -19,6 +19,7 @@ Build *build_finish(Build *build, bool whole) {
         return NULL;
     }
     build->code = digest_of(text_string(&build->source), build->source.length);
+    build->options_digest = digest_of(text_string(&build->options.words), build->options.words.length);
     return build;
 }
 

@@ -11,7 +11,7 @@ typedef struct {
     Text source; // what is hashed: with includes inlined; for a binary of unknown source, the binary as comments
     Text files;  // what is compiled, if there are includes or several units; see lwstune/capture/sources.py
     Options options;
-    Digest code;
+    Digest code, options_digest;
     bool is_binary;
 } Build;
 

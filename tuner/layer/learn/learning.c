@@ -71,9 +71,9 @@ static void choose(Served *served, Site *site, Outcome why_not, unsigned *stamp)
         *choice = (Choice){.outcome = why_unchanged(site, why_not)};
     }
     if (race) {
-        site->launches++;
+        site->launches += 1 + served->passed;
         served->own_ns = race_unchanged_ns(race);
-        race->used_ns += served->own_ns;
+        race->used_ns += served->own_ns * (1 + served->passed);
     }
 }
 
@@ -124,17 +124,12 @@ static bool is_for_learning(Served *served) {
            lessons_of(code, situation->kernel);
 }
 
-static Permit permit_for(const Served *served, const Site *site) {
-    const Code *code = served->code;
-    if (!code || !code->verdict.found || served->choice.outcome == CHANGED || served->choice.variant.planned) {
-        return NO_REPEAT;
+static Interest interest_in(const Served *served, const Site *site, const Flight *flight) {
+    if (served->choice.outcome == CHANGED || served->choice.variant.planned || (flight && !flight->is_timing) ||
+        (site && site->awaits_watch)) {
+        return WANTED;
     }
-    if (!site_may_learn(code) && !code->planned) {
-        return site && site->race.stage > TIMING ? FOR_ANY_ARGUMENTS : NO_REPEAT;
-    }
-    bool is_final = site ? race_is_over(&site->race) && !site->awaits_watch && !settings.specialize
-                         : is_stored(served) && !lacks_variant(served);
-    return is_final ? FOR_THESE_ARGUMENTS : NO_REPEAT;
+    return site && site->flights ? AWAITED : LEFT_ALONE;
 }
 
 // False for a launch that has a stored variant, or keeps its stored size until it is offered variants.
@@ -155,7 +150,7 @@ static bool find_site(Served *served, Site **found, Outcome *why_not) {
         return true;
     }
     if (site) {
-        site->race.used_ns += served->own_ns;
+        site->race.used_ns += served->own_ns * (1 + served->passed);
     }
     return false;
 }
@@ -163,13 +158,15 @@ static bool find_site(Served *served, Site **found, Outcome *why_not) {
 cl_int learn_launch(const Launch *launch) {
     flights_land(false);
     cl_int status = CL_SUCCESS;
-    if (repeat_launch(launch, &status)) {
+    Repeat *repeat = repeat_launch(launch, &status);
+    if (!repeat) {
         return status;
     }
     Served served;
     if (!serve_begin(launch, &served)) {
         return launch_enqueue(launch);
     }
+    served.passed = repeat_collect(repeat);
     Trial trial = {0};
     Site *site = NULL;
     int64_t pause_ns = 0;
@@ -189,7 +186,7 @@ cl_int learn_launch(const Launch *launch) {
     } else {
         site = NULL;
     }
-    repeat_permit(&served, trial.flight ? NO_REPEAT : permit_for(&served, site));
+    repeat_permit(repeat, &served, interest_in(&served, site, trial.flight));
     if (!trial.flight || trial.flight->check) {
         saved_ns = served.choice.variant.planned ? served.saved_by_variant_ns : served.saved_ns;
     }
@@ -215,8 +212,12 @@ cl_int learn_launch(const Launch *launch) {
 // Where the host has processors to spare, the verdict is then there by the first launches.
 void learn_of_kernel(Handle handle, Kernel *kernel) {
     static atomic_uint asked;
+    static _Atomic uint32_t seen[MAX_EARLY_QUESTIONS]; // some programs make a kernel object for each launch
+    _Atomic uint32_t *last = &seen[kernel->identity % MAX_EARLY_QUESTIONS];
+    uint32_t mark = (uint32_t)(kernel->identity >> 32);
     Handle device = NULL;
     if (!settings.answers || !kernel->build || kernel->build->is_binary || asked >= MAX_EARLY_QUESTIONS ||
+        atomic_exchange(last, mark) == mark ||
         driver.clGetProgramInfo(kernel->program, CL_PROGRAM_DEVICES, sizeof device, &device, NULL) != CL_SUCCESS) {
         return;
     }

@@ -3,6 +3,8 @@
 #include <float.h>
 #include <string.h>
 
+#include "learn/repeats.h"
+
 // Anything shorter is no time that a device has measured.
 static const float LEAST_NS = 50;
 // A size leads on few samples only if it is clearly faster, and wins only if it gains this much.
@@ -274,7 +276,8 @@ static unsigned wins_of(const Race *race, unsigned index) {
 // Chance alone passes either limit about once in a hundred tries.
 static void judge_final(Race *race) {
     unsigned rival = fastest_rival(race);
-    bool gains = score(race, rival) < (race_has_variants(race) ? WINNING_AS_VARIANT : WINNING) * score(race, OWN);
+    bool gains = score(race, rival) < (race_has_variants(race) ? WINNING_AS_VARIANT : WINNING) * score(race, OWN) &&
+                 score(race, rival) + LOOKUP_NS < score(race, OWN);
     bool is_sure = wins_of(race, rival) >= (race->stage == FINAL ? 96 : 79);
     if (gains && !is_sure && race->stage == FINAL) {
         keep_the_best(race);

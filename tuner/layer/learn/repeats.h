@@ -1,11 +1,23 @@
-// Passing a launch straight on when the last like it was left alone for good. A mistake here costs only a wrong count.
+// Passing a launch straight on when many like it were left alone. Launches are alike if they have the same code, queue
+// and sizes. Some are still looked up, and speak for the others. A mistake here only leaves a launch alone.
 #pragma once
 
 #include "serve/serving.h"
 
-typedef enum { NO_REPEAT, FOR_THESE_ARGUMENTS, FOR_ANY_ARGUMENTS } Permit;
+// What looking a launch up is thought to cost the host.
+enum { LOOKUP_NS = 300 };
 
-// With the lock held, for each launch that was looked up.
-void repeat_permit(const Served *served, Permit permit);
-// Without it. Returns whether the launch was made, and then its status.
-bool repeat_launch(const Launch *launch, cl_int *status);
+typedef struct Repeat Repeat;
+
+// What a launch that was looked up says of those like it.
+typedef enum {
+    LEFT_ALONE,
+    AWAITED, // its time is, or that of an earlier one
+    WANTED,  // it is changed or tried
+} Interest;
+
+// Without the lock. Returns NULL if the launch was made, and then its status.
+Repeat *repeat_launch(const Launch *launch, cl_int *status);
+// These two need the lock. The first returns how many were passed on since it was last called.
+unsigned repeat_collect(Repeat *repeat);
+void repeat_permit(Repeat *repeat, const Served *served, Interest interest);

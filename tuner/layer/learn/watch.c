@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "learn/allowance.h"
 #include "learn/notes.h"
+#include "learn/repeats.h"
 #include "learn/sites.h"
 
 // One side must lead by DECISIVE pairs of periods, which chance alone does about once in twenty watches.
@@ -15,8 +16,9 @@ static unsigned next_stamp = 1;
 static struct {
     Site *pace; // periods end with its launches; NULL between watches
     int64_t launches_in_period, left, began_ns;
-    unsigned first_stamp, stamps;  // those that were asked for
-    uint64_t ended_ns[MAX_STAMPS]; // period i lies between stamps i and i + 1
+    unsigned first_stamp, stamps;     // those that were asked for
+    uint64_t ended_ns[MAX_STAMPS];    // period i lies between stamps i and i + 1
+    uint64_t lookups[MAX_STAMPS + 1]; // before each stamp
     bool is_off;
     int pairs, lead;
     float gains[MAX_PAIRS]; // in order
@@ -90,8 +92,10 @@ static bool add_pair(void) {
     if (!ended[0] || ended[1] <= ended[0] || ended[2] <= ended[1]) {
         return false;
     }
-    float gain = (float)(ended[1] - ended[0]) / (float)(ended[2] - ended[1]);
-    gain = is_off_in(period) ? gain : 1 / gain;
+    unsigned off = !is_off_in(period);
+    // Once they are taken back, the launches are no longer looked up. That shows where they are very short.
+    uint64_t off_ns = ended[off + 1] - ended[off], spared_ns = watch.lookups[period + off + 1] * LOOKUP_NS;
+    float gain = (float)(off_ns - least(spared_ns, off_ns / 2)) / (float)(ended[2 - off] - ended[1 - off]);
     int at = watch.pairs++;
     for (; at && watch.gains[at - 1] > gain; at--) {
         watch.gains[at] = watch.gains[at - 1];
@@ -126,6 +130,7 @@ bool watch_allows(Site *site, unsigned *stamp) {
         begin(now);
     }
     bool is_off = watch.is_off;
+    watch.lookups[watch.stamps]++;
     if (watch.pace == site && watch.stamps < MAX_STAMPS && --watch.left == 0) {
         watch.is_off = is_off_in(watch.stamps);
         *stamp = watch.first_stamp + watch.stamps++;

@@ -8,20 +8,26 @@
 #include "tracking/settings.h"
 
 // Beyond these, only the plan's own are remembered, so that memory stays level whatever the program builds.
-enum { MAX_CODES = 8192, KEY_WORDS = 8 };
+enum { MAX_CODES = 8192, NAME_WORDS = 8, KEY_WORDS = 7 + NAME_WORDS };
 
 static Table codes;
 
+// Some programs make a kernel object for each launch, so only a long name is hashed.
 static void describe(const Kernel *kernel, Handle device, uint64_t *words) {
-    const Text *options = kernel->build ? &kernel->build->options.words : &(Text){0};
-    Digest digests[3] = {[1] = digest_of(kernel->name, strlen(kernel->name)),
-                         digest_of(text_string(options), options->length)};
+    size_t length = strlen(kernel->name);
     if (kernel->build) {
-        digests[0] = kernel->build->code;
+        memcpy(words, &kernel->build->code, sizeof(Digest));
+        memcpy(words + 2, &kernel->build->options_digest, sizeof(Digest));
     }
-    memcpy(words, digests, sizeof digests);
-    words[6] = (uintptr_t)device;
-    words[7] = kernel->argument_count;
+    words[4] = (uintptr_t)device;
+    words[5] = kernel->argument_count;
+    words[6] = length;
+    if (length <= NAME_WORDS * sizeof *words) {
+        memcpy(words + 7, kernel->name, length);
+    } else {
+        Digest name = digest_of(kernel->name, length);
+        memcpy(words + 7, &name, sizeof name);
+    }
 }
 
 // Returns false if the driver will not say.
@@ -56,7 +62,7 @@ Code *code_of_kernel(const Plan *plan, Handle handle, Kernel *kernel, Handle dev
     if (kernel->code && kernel->code->device == device) {
         return kernel->code;
     }
-    uint64_t words[KEY_WORDS];
+    uint64_t words[KEY_WORDS] = {0};
     describe(kernel, device, words);
     Key key = {words, KEY_WORDS};
     Code *code = table_find(&codes, key);

@@ -194,6 +194,7 @@ bool serve_begin(const Launch *launch, Served *served) {
     served->choice = (Choice){.outcome = NOT_TUNED};
     served->own_ns = served->saved_ns = served->saved_by_variant_ns = 0;
     served->is_warranted = false;
+    served->passed = 0;
     served->key = (Key){0};
     if (code) {
         choose(served);
@@ -226,9 +227,9 @@ void serve_count(const Served *served, Outcome outcome) {
     }
     counter_add(served->counter, outcome, 1);
     if (served->own_ns) {
-        counter_add(served->counter, OUTCOME_NS + outcome, (uint64_t)served->own_ns);
+        counter_add(served->counter, OUTCOME_NS + outcome, (uint64_t)served->own_ns * (1 + served->passed));
     } else {
-        counter_add(served->counter, UNTIMED, 1);
+        counter_add(served->counter, UNTIMED, 1 + served->passed);
     }
 }
 

@@ -1,5 +1,6 @@
 #include "tracking/kernels.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -71,6 +72,19 @@ static void drop(Handle handle, bool all) {
     }
 }
 
+static uint64_t identity_of(const Build *build, const char *name) {
+    uint64_t code = 0, options = 0;
+    if (build) {
+        memcpy(&code, &build->code, sizeof code);
+        memcpy(&options, &build->options_digest, sizeof options);
+    }
+    uint64_t hash = code ^ options;
+    for (; *name; name++) {
+        hash = (hash ^ (uint8_t)*name) * 0x9E3779B97F4A7C15U;
+    }
+    return hash;
+}
+
 static Kernel *add(Handle handle, Handle program) {
     drop(handle, true);
     cl_uint count = 0;
@@ -91,6 +105,7 @@ static Kernel *add(Handle handle, Handle program) {
     if (kernel) {
         *kernel =
             (Kernel){.references = 1, .program = program, .build = build, .name = name.data, .argument_count = count};
+        kernel->identity = identity_of(build, text_string(&name));
     }
     unlock();
     if (!kernel) {
@@ -107,7 +122,6 @@ static void set(Kernel *kernel, cl_uint index, Kind given, size_t size, const vo
     if (!kernel || index >= kernel->argument_count) {
         return;
     }
-    atomic_store_explicit(&kernel->repeat.same_arguments, false, memory_order_relaxed);
     Argument *argument = &kernel->arguments[index];
     if (given == SCALAR && size == sizeof(uint64_t)) { // the two common sizes need no call
         memcpy(argument->small, value, sizeof(uint64_t));

@@ -1,8 +1,6 @@
 // Following kernel objects and their arguments, which may be set long before a launch.
 #pragma once
 
-#include <stdatomic.h>
-
 #include "key/builds.h"
 #include "key/signatures.h"
 
@@ -15,23 +13,14 @@ typedef struct {
     uint8_t *large; // in place of `small`, for a value that does not fit there
 } Argument;
 
-// See learn/repeats.h. Several threads may launch one kernel.
-typedef struct {
-    _Alignas(8) _Atomic uint64_t shape, own_ns;
-    _Atomic(void *) counter;
-    unsigned streak; // of lookups that allowed it, with the lock held
-    atomic_uint outcome, count;
-    atomic_bool same_arguments, needs_same_arguments;
-} Repeat;
-
 typedef struct {
     long references;
     Handle program;
     Build *build; // NULL if it is unknown, or the kernel has too many arguments
     char *name;
+    uint64_t identity; // a hash of its build and its name
     bool has_exec_info;
     struct Code *code; // where it was last launched; see serve/codes.h
-    Repeat repeat;
     cl_uint argument_count;
     Argument arguments[];
 } Kernel;
