@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
+from statistics import mean, median, stdev
 
 MOST_RUNS_TO_SETTLE = 4
 
@@ -57,9 +57,13 @@ def main(folder, options):
     homes = [tempfile.mkdtemp(dir=folder) for _ in range(options.first + 1)]
     start_up = median(under_run(homes[0], ["true"])[0] for _ in range(3))
     print(f"start-up of run: {start_up:.2f} s, left out below")
+    added = []
     for alone, seconds, counts in between_runs_alone(homes[1:], options.cold):
         allowance = 1 + 0.1 * seconds if options.specialize else 0.5 + 0.03 * seconds
         print(f"first run: {seconds:.2f} s, alone {alone:.2f} s, allowance {allowance:.2f} s; {counts}", flush=True)
+        added.append(seconds - alone)
+    if len(added) > 1:
+        print(f"first runs: {mean(added):+.2f} s in the mean, standard error {stdev(added) / len(added) ** 0.5:.2f} s")
     if options.later:
         more = next(
             (n for n in range(MOST_RUNS_TO_SETTLE) if not under_run(homes[-1], options.command)[1]["trials"]), None

@@ -119,6 +119,20 @@ def test_run_learns_on_an_empty_database_and_the_next_run_is_served(cli, db, tmp
         assert (later["changed"] + later["kept"], later["trials"]) == (10, 0)
 
 
+def test_storing_what_was_learned_loads_no_large_library(note, db):
+    script = f"""
+import sys
+from pathlib import Path
+from lwstune.capture import judge, learned, running
+from lwstune.store import database, plan
+with database.open_store({str(db)!r}, create=True) as store:
+    added, _ = learned.store_results(store, home := Path({str(note[0])!r}), learned.read_folder(home))
+    plan.for_run(store)
+print(added > 0, *{{"numpy", "pyopencl", "sqlite_utils"}} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True\n"
+
+
 def test_what_a_killed_program_has_learned_is_stored(cli, db):
     cli("run", "--", *python(UNTIL_SETTLED, "os.kill(os.getpid(), 9)"), status=-signal.SIGKILL, **GENEROUS)
     assert len(live_rows(db)) == 1

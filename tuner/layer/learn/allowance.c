@@ -28,9 +28,8 @@ void allowance_start(void) {
 
 // Costs are known only afterwards, so a tenth is held back. Not all that the device saves shows on the wall clock.
 int64_t allowance_left(const Device *device) {
-    if (device->is_cpu) { // `run` takes its time from the kernels
-        int64_t judging = ledger->processor_ns[0] + ledger->processor_ns[1];
-        ledger->judging_ns = judging / (device->compute_units ? device->compute_units : 1);
+    if (device->is_cpu) { // a launch waits for its slowest thread, so one busy processor holds up all
+        ledger->judging_ns = ledger->processor_ns[0] + ledger->processor_ns[1];
     }
     int64_t percent = settings.specialize ? PERCENT_WITH_VARIANTS : PERCENT_OF_WALL_TIME;
     int64_t granted = settings.allowance_ns + (now_ns() - ledger->start_ns) / 100 * percent;

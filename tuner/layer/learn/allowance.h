@@ -15,7 +15,7 @@ typedef struct {
     _Atomic int64_t taken_back;      // of those, because the wall clock spoke against them
     _Atomic int64_t wall_gain;       // in millionths, or 0 if none could be told
     _Atomic int64_t judging_ns;      // the part of the next that counts as spent
-    _Atomic int64_t processor_ns[2]; // that `run` has used for judging and for storing
+    _Atomic int64_t processor_ns[2]; // that `run` has used for judging, and for all else
 } Ledger;
 
 extern Ledger *ledger;

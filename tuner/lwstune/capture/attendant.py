@@ -18,7 +18,7 @@ from lwstune.source.release import release
 from lwstune.workload.key import digest
 
 LOCK_WAIT_S = 2.0  # a program must not wait long for a database that another holds
-_POLL_S = 0.02
+_BOOKED_NS = 5_000_000  # of processor time, at the least
 _STORE_EVERY_S = 10.0
 _MOST_JUDGES, _QUESTIONS_FOR_A_JUDGE, _MOST_WORKSHOPS = 4, 4, 12
 _DEVICE_BYTES_FOR_A_WORKSHOP = 8 << 30  # its context takes some hundred MiB of a GPU's memory from the program
@@ -89,15 +89,21 @@ class Attendant:
         ledger.start(self._journal)
 
     def _attend(self) -> None:
-        began = stored_at = time.monotonic()
+        began = stored_at = busy_at = time.monotonic()
+        booked = time.process_time_ns()
         storing: threading.Thread | None = None
         with suppress(OSError):
             if self._learns and self._has_spare_processors and not os.listdir(self._answers):
                 self._judges.append(self._start("judge", self._on, "early"))
-        while not self._done.wait(_POLL_S):
+        while not self._done.wait(trays.pause_after(time.monotonic() - busy_at)):
             with suppress(OSError):
-                self._staff_judges()
-                self._staff_workshops()
+                questions, orders = (trays.waiting(self._journal / name) for name in ("questions", "orders"))
+                busy_at = time.monotonic() if questions or orders else busy_at
+                self._staff_judges(len(questions))
+                self._staff_workshops(orders)
+            if (used := time.process_time_ns() - booked) > _BOOKED_NS:
+                ledger.add_processor_time(self._journal, ledger.ATTENDING, used)
+                booked += used
             # Where processors are few, storing takes them from the program. Elsewhere it should be done by the end.
             every = (
                 min(0.3 + (stored_at - began) / 20, _STORE_EVERY_S) if self._has_spare_processors else _STORE_EVERY_S
@@ -109,16 +115,15 @@ class Attendant:
         if storing:
             storing.join()
 
-    def _staff_judges(self) -> None:
-        questions = len(trays.waiting(self._journal / "questions"))
+    def _staff_judges(self, questions: int) -> None:
         self._judges = [each for each in self._judges if each.poll() is None]
         most = 1 if self._on else min(_spare_processors(), _MOST_JUDGES)
         if len(self._judges) < min(-(-questions // _QUESTIONS_FOR_A_JUDGE), most):
             self._judges.append(self._start("judge", self._on))
 
-    def _staff_workshops(self) -> None:
+    def _staff_workshops(self, orders: list[Path]) -> None:
         """One for each order that waits, as far as there are processors and device memory to spare."""
-        if orders := trays.waiting(self._journal / "orders"):
+        if orders:
             self._workshops = [each for each in self._workshops if each.poll() is None]
             if len(self._workshops) < min(len(orders), _spare_processors(), _MOST_WORKSHOPS):
                 room = json.loads(orders[0].read_bytes())["gpu_bytes"] // _DEVICE_BYTES_FOR_A_WORKSHOP
@@ -145,14 +150,12 @@ class Attendant:
     def _store(self) -> None:
         if not (files := self._new_files()):
             return
-        began = time.thread_time_ns()
         try:
             self._store_files(files)
             self._stored |= files
             self.problem = ""
         except (LwstuneError, OSError) as error:
             self.problem = str(error)
-        ledger.add_processor_time(self._journal, ledger.STORING, time.thread_time_ns() - began)
 
     def _store_files(self, files: dict[Path, int]) -> None:
         # Here, since a run that learns nothing new should not wait for these.

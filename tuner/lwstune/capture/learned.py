@@ -18,7 +18,6 @@ from lwstune.opencl.verdicts import Subject
 from lwstune.source.facts import Analysis, Parameter
 from lwstune.store import warrants
 from lwstune.store.database import Store
-from lwstune.tuning.jobs import now_after
 from lwstune.workload.config import Specialization
 from lwstune.workload.device import DeviceId
 from lwstune.workload.dtypes import DTYPES
@@ -35,6 +34,7 @@ from lwstune.workload.results import (
     Specialized,
     StoredVariant,
     Tuning,
+    now_after,
 )
 from lwstune.workload.sizes import why_unfit
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-JUDGING, STORING = range(2)  # the work that is done for the library, each with its processor time
+JUDGING, ATTENDING = range(2)  # the work that is done for the library, each with its processor time
 _NUMBER = struct.Struct("=q")
 
 

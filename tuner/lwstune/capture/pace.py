@@ -11,7 +11,7 @@ from lwstune.capture.summary import Outcome, launches_in
 
 MOST_POINTS = 120
 _FIRST_INTERVAL_S = 0.05
-_IDLE_PER_WORK = 200  # a script may start thousands of processes, each with counters to read
+_IDLE_PER_WORK = 500  # a script may start thousands of processes, each with counters to read
 
 Point = tuple[float, int, int, int]  # as in gains.Run
 

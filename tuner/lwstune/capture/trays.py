@@ -9,11 +9,16 @@ from pathlib import Path
 from lwstune.capture import ledger
 
 _IDLE_S, _LONGEST_IDLE_S = 3.0, 30.0
-_POLL_S = 0.02
+_POLL_S, _LONGEST_POLL_S = 0.02, 0.5
 
 
 def waiting(tray: Path) -> list[Path]:
     return sorted(path for path in tray.iterdir() if not path.suffix)
+
+
+def pause_after(idle_s: float) -> float:
+    """Until the next look. Each takes a processor from a CPU's kernels, and work that comes late is in less hurry."""
+    return min(_POLL_S + idle_s / 25, _LONGEST_POLL_S)
 
 
 def taken_from(tray: Path, priority_digits: int) -> Iterator[Path]:
@@ -36,4 +41,4 @@ def taken_from(tray: Path, priority_digits: int) -> Iterator[Path]:
             yield taken
             idle_since = time.monotonic()
         else:
-            time.sleep(_POLL_S)
+            time.sleep(pause_after(now - idle_since))

@@ -141,7 +141,7 @@ def report_program(db: str | None, name: str, devices: Sequence[DeviceId], parts
     from lwstune.store import program_rows
     from lwstune.store.database import open_store
     from lwstune.store.programs import Teller
-    from lwstune.tuning.jobs import now_after
+    from lwstune.workload.results import now_after
 
     program = Program(name=name, devices=tuple(devices), kind="recorded", seen_at=now_after(), parts=tuple(parts))
     with open_store(db, create=True) as store:

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
 from math import inf
 from typing import Literal
 
@@ -14,7 +13,7 @@ from lwstune.workload.config import Config
 from lwstune.workload.device import DeviceId
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload
-from lwstune.workload.results import TIMESTAMP_FORMAT, Candidate, Failure, Tuning
+from lwstune.workload.results import Candidate, Failure, Tuning
 
 OUT_OF_TIME = "the total budget was spent; run again to go on"
 
@@ -70,15 +69,3 @@ class Outcome:
     @property
     def out_of_time(self) -> bool:
         return self.note == OUT_OF_TIME
-
-
-def now_after(*timestamps: str) -> str:
-    """The present or, if a clock was ahead, the moment after the latest of these."""
-    return max([datetime.now(UTC).strftime(TIMESTAMP_FORMAT), *map(_just_after, timestamps)])
-
-
-def _just_after(timestamp: str) -> str:
-    try:
-        return (datetime.strptime(timestamp, TIMESTAMP_FORMAT) + timedelta(microseconds=1)).strftime(TIMESTAMP_FORMAT)
-    except (ValueError, OverflowError):  # an imported row whose date is none
-        return timestamp

@@ -22,7 +22,7 @@ from lwstune.search.search import Problem, Result, search
 from lwstune.tuning.bridge import Bridge
 from lwstune.tuning.evidence import failures_in_other_orders, warrant_fields, why_orders_are_checked
 from lwstune.tuning.explorer import Explorer, Keep, configs_of, stored_in_space
-from lwstune.tuning.jobs import OUT_OF_TIME, Job, now_after
+from lwstune.tuning.jobs import OUT_OF_TIME, Job
 from lwstune.tuning.many_shapes import ManyShapes
 from lwstune.tuning.parameter_builds import config_misfit, legal_configs
 from lwstune.tuning.specializing import with_variant
@@ -32,7 +32,7 @@ from lwstune.workload.arguments import Local
 from lwstune.workload.config import Config
 from lwstune.workload.key import Size
 from lwstune.workload.problem import Workload, stands_alone
-from lwstune.workload.results import Candidate, Failure, Tuning, workload_fields
+from lwstune.workload.results import Candidate, Failure, Tuning, now_after, workload_fields
 
 _SEED_POOL = 300  # the likeliest sizes, among which a similar launch's winner is fitted
 

@@ -10,10 +10,10 @@ from lwstune.runtime.serving import Standing
 from lwstune.runtime.warrant import Situation, why_no_stored_size
 from lwstune.search.modes import MODES
 from lwstune.source.facts import Analysis
-from lwstune.tuning.jobs import Options, now_after
+from lwstune.tuning.jobs import Options
 from lwstune.workload.device import DeviceId
 from lwstune.workload.problem import Workload
-from lwstune.workload.results import Tuning
+from lwstune.workload.results import Tuning, now_after
 
 if TYPE_CHECKING:
     from lwstune.store.database import Stored

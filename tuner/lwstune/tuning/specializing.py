@@ -15,13 +15,13 @@ from lwstune.search.variants import LEAST_GAIN, VariantProblem, VariantResult, s
 from lwstune.source.stored_variants import text_for_a_plan
 from lwstune.source.variants import Template, constant_positions, make_variant, refusals
 from lwstune.tuning.bridge import Bridge
-from lwstune.tuning.jobs import Job, Options, now_after
+from lwstune.tuning.jobs import Job, Options
 from lwstune.tuning.other_values import over_all_values
 from lwstune.tuning.round_numbers import why_rounding_is_hidden
 from lwstune.workload.config import Config
 from lwstune.workload.problem import Workload
 from lwstune.workload.recipe import LEVERS, Recipe
-from lwstune.workload.results import Failure, Specialized, StoredVariant, Tuning
+from lwstune.workload.results import Failure, Specialized, StoredVariant, Tuning, now_after
 from lwstune.workload.sizes import Limits
 
 _SEARCH_SHARE = 0.8  # of the time left, where the winner must also be timed at other values

@@ -1,6 +1,7 @@
 """What tuning produces. These records are also the lines of the export format."""
 
 import sys
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
@@ -303,3 +304,15 @@ class Program(Record, frozen=True, kw_only=True, tag="program"):
 
 
 Entry = Tuning | Source | AclRow | Program
+
+
+def now_after(*timestamps: str) -> str:
+    """The present or, if a clock was ahead, the moment after the latest of these."""
+    return max([datetime.now(UTC).strftime(TIMESTAMP_FORMAT), *map(_just_after, timestamps)])
+
+
+def _just_after(timestamp: str) -> str:
+    try:
+        return (datetime.strptime(timestamp, TIMESTAMP_FORMAT) + timedelta(microseconds=1)).strftime(TIMESTAMP_FORMAT)
+    except (ValueError, OverflowError):  # an imported row whose date is none
+        return timestamp
