@@ -86,6 +86,7 @@ def test_it_learns_from_four_threads_on_the_simulated_gpu(name, libraries, tmp_p
     learner(30, **generous)
     learner(1500, modes=2, pause_us=100, **generous)
     assert [result.size_of(result.entrants[result.winner]) for result in learner.results()] == [(64,)] * 2
+    learner(5000, size=512, verdict=None, **generous)  # these are passed on
     learner(15000, size="64+", **generous)  # more sites than it keeps
 
 

@@ -27,6 +27,8 @@ LEARNED = [
     "user_events",
     "out_of_order",
     "threads_on_one_queue",
+    "after_a_thread_that_was_passed_on",
+    "beside_a_thread_that_is_passed_on",
     "two_queues",
     "sub_buffers_and_maps",
     "images",

@@ -17,6 +17,7 @@ kernel void advance(global const uint *in, global uint *out, uint seed) {
     out[i] = out[i] * 3 + in[i] + seed + i;
 }
 kernel void add(global uint *sums) { sums[get_global_id(0) + 64 * get_global_id(1)] += 1 + get_global_id(0); }
+kernel void unproven(global uint *sums) { sums[get_global_id(0) + 64 * get_global_id(1)] += WIDTH; }
 kernel void paint(read_only image2d_t in, write_only image2d_t out) {
     int2 at = (int2)(get_global_id(0), get_global_id(1));
     write_imageui(out, at, read_imageui(in, at.yx) * 3 + (uint)at.x);
@@ -137,6 +138,31 @@ def threads_on_one_queue():
         for worker in workers:
             action(worker)
     return app.digest(sums)
+
+
+def after_a_thread_that_was_passed_on(goes_on=False):
+    """That thread's last call is a launch that was not looked up. If it goes on, both add to the same sums."""
+    app, has_run = App(), threading.Event()
+    sums = app.buffer()
+    kernel, unproven = app.kernel("add", sums), app.kernel("unproven", sums)
+
+    def work():
+        for step in range(600 + 20 * STEPS * goes_on):
+            app.launch(unproven)
+            if step >= 599:
+                has_run.set()
+                time.sleep(0.0002)
+
+    (worker := threading.Thread(target=work)).start()
+    has_run.wait() if goes_on else worker.join()
+    for _ in range(2 * STEPS):
+        app.launch(kernel).wait()
+    worker.join()
+    return app.digest(sums)
+
+
+def beside_a_thread_that_is_passed_on():
+    return after_a_thread_that_was_passed_on(goes_on=True)
 
 
 def two_queues():

@@ -2,6 +2,7 @@
 
 #include "learn/gates.h"
 #include "learn/learning.h"
+#include "learn/repeats.h"
 #include "record/pending.h"
 #include "record/queues.h"
 #include "record/recording.h"
@@ -18,6 +19,15 @@ static cl_int enqueue(Handle queue, Handle kernel, cl_uint dimensions, Input off
                       cl_uint wait_count, Input wait_list, Pointer event) {
     Launch launch = {queue, kernel, dimensions, offset, global, local, wait_count, wait_list, event, NULL};
     return settings.recording ? record_launch(&launch, pass_on) : pass_on(&launch);
+}
+
+static __typeof__(enqueue) *enqueue_in_gate;
+
+static cl_int enqueue_or_pass(Handle queue, Handle kernel, cl_uint dimensions, Input offset, Input global, Input local,
+                              cl_uint wait_count, Input wait_list, Pointer event) {
+    bool passes = repeat_passes(queue, kernel, dimensions, global, local);
+    return (passes ? driver.clEnqueueNDRangeKernel : enqueue_in_gate)(queue, kernel, dimensions, offset, global, local,
+                                                                      wait_count, wait_list, event);
 }
 
 // A task has no local size to choose. It is only counted.
@@ -54,5 +64,7 @@ void choose_calls(Dispatch *table) {
     }
     if (learning) {
         gates_intercept(table);
+        enqueue_in_gate = table->clEnqueueNDRangeKernel;
+        INTERCEPT(table, clEnqueueNDRangeKernel, enqueue_or_pass);
     }
 }

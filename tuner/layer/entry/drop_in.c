@@ -7,6 +7,7 @@
 #include "common/loaders.h"
 #include "entry/layer.h"
 #include "entry/linking.h"
+#include "learn/repeats.h"
 #include "tracking/settings.h"
 
 // By this a drop-in knows itself, or a copy of itself, from the real library.
@@ -30,6 +31,13 @@ static cl_int enqueue_once(Handle queue, Handle kernel, cl_uint dimensions, Inpu
         table->clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, wait_count, waits, event);
     is_launching = is_nested;
     return status;
+}
+
+static cl_int enqueue_or_pass(Handle queue, Handle kernel, cl_uint dimensions, Input offset, Input global, Input local,
+                              cl_uint wait_count, Input waits, Pointer event) {
+    bool passes = repeat_passes(queue, kernel, dimensions, global, local);
+    return (passes ? real.clEnqueueNDRangeKernel : enqueue_once)(queue, kernel, dimensions, offset, global, local,
+                                                                 wait_count, waits, event);
 }
 
 static cl_int enqueue_task_once(Handle queue, Handle kernel, cl_uint wait_count, Input waits, Pointer event) {
@@ -68,7 +76,7 @@ static void start(void) {
 #include "common/functions.def"
 #undef FUNCTION
         if (real.clEnqueueNDRangeKernel && intercepted->clEnqueueNDRangeKernel) {
-            served.clEnqueueNDRangeKernel = enqueue_once;
+            served.clEnqueueNDRangeKernel = enqueue_or_pass;
             served.clEnqueueTask = real.clEnqueueTask ? enqueue_task_once : NULL;
         }
     }
@@ -92,14 +100,18 @@ static const Dispatch *current_table(void) {
 #define ABSENT_OBJECT NULL
 #define ABSENT_NOTHING
 
+// The rare cases have a function of their own, so that the usual one is a bare jump.
 #define FUNCTION(returns, name, count, ...)                                                                            \
-    EXPORTED TYPE_##returns own_##name(__VA_ARGS__) __asm__(#name);                                                    \
-    TYPE_##returns own_##name(PARAMETERS_##count(__VA_ARGS__)) {                                                       \
+    __attribute__((cold, noinline)) static TYPE_##returns rare_##name(PARAMETERS_##count(__VA_ARGS__)) {               \
         const Dispatch *table = current_table();                                                                       \
         if (!table->name) {                                                                                            \
             return ABSENT_##returns;                                                                                   \
         }                                                                                                              \
         CALL_##returns(table->name(ARGUMENTS_##count));                                                                \
+    }                                                                                                                  \
+    EXPORTED TYPE_##returns own_##name(__VA_ARGS__) __asm__(#name);                                                    \
+    TYPE_##returns own_##name(PARAMETERS_##count(__VA_ARGS__)) {                                                       \
+        CALL_##returns((is_started && served.name ? served.name : rare_##name)(ARGUMENTS_##count));                    \
     }
 #include "common/functions.def"
 #undef FUNCTION

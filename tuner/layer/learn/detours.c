@@ -15,13 +15,28 @@ typedef struct {
 typedef struct Queue {
     struct Queue *next;
     Handle handle;
-    long references;
+    atomic_long references;
     Ours ours;
     bool is_in_use;
 } Queue;
 
 static Table by_handle;
 static Queue *queues;
+// Some programs retain their queue for each launch, so the first few are found without the lock.
+enum { FIRST_FEW = 4 };
+static struct {
+    _Atomic(Handle) handle;
+    Queue *queue;
+} first_few[FIRST_FEW];
+
+// FIRST_FEW if it is not there.
+static unsigned place_of(Handle handle) {
+    unsigned place = 0;
+    while (place < FIRST_FEW && first_few[place].handle != handle) {
+        place++;
+    }
+    return place;
+}
 
 static Handle add(Handle handle) {
     lock();
@@ -29,6 +44,11 @@ static Handle add(Handle handle) {
     if (handle && !queue && (queue = table_add(&by_handle, HANDLE_KEY(handle), sizeof *queue))) {
         *queue = (Queue){.next = queues, .handle = handle};
         queues = queue;
+        unsigned place = place_of(NULL);
+        if (place < FIRST_FEW) {
+            first_few[place].queue = queue;
+            first_few[place].handle = handle;
+        }
     }
     if (queue) {
         queue->references = 1;
@@ -48,21 +68,37 @@ static bool release(Ours ours) {
     return ours.program || ours.queue;
 }
 
-void detours_note_queue(Handle handle, int references_added) {
-    Ours ours = {0};
+static void forget(Queue *queue) {
     lock();
-    Queue *queue = table_find(&by_handle, HANDLE_KEY(handle));
-    if (queue && (queue->references += references_added) == 0) {
-        Queue **link = &queues;
-        while (*link != queue) {
-            link = &(*link)->next;
-        }
-        *link = queue->next;
-        ours = queue->ours;
-        table_remove(&by_handle, HANDLE_KEY(handle));
+    Queue **link = &queues;
+    while (*link != queue) {
+        link = &(*link)->next;
     }
+    *link = queue->next;
+    unsigned place = place_of(queue->handle);
+    if (place < FIRST_FEW) {
+        first_few[place].handle = NULL;
+    }
+    Ours ours = queue->ours;
+    table_remove(&by_handle, HANDLE_KEY(queue->handle));
     unlock();
     release(ours);
+}
+
+static Queue *find_with_lock(Handle handle) {
+    lock();
+    Queue *queue = table_find(&by_handle, HANDLE_KEY(handle));
+    unlock();
+    return queue;
+}
+
+// The caller's reference keeps the entry alive.
+void detours_note_queue(Handle handle, int references_added) {
+    unsigned place = handle ? place_of(handle) : FIRST_FEW;
+    Queue *queue = place < FIRST_FEW ? first_few[place].queue : find_with_lock(handle);
+    if (queue && (queue->references += references_added) == 0) {
+        forget(queue);
+    }
 }
 
 static Ours take_idle(void) {

@@ -17,9 +17,9 @@ static const float HOPELESS = 3;
 static const int64_t SAVE_EVERY_NS = MILLISECONDS(1000);
 
 _Atomic int64_t compile_ns = MILLISECONDS(150);
+atomic_int flights_booked;
 
 static Flight *departed, **end = &departed; // oldest first
-static atomic_int booked;
 static int checks;
 static int64_t checked_bytes;
 static atomic_bool is_landing;
@@ -27,12 +27,13 @@ static _Atomic int64_t waited_ns;
 
 bool flights_have_room(const Site *site, bool for_check) {
     bool is_costly = site->code->limits.device->compiles_each_size || checked_bytes + site->copied_bytes > 16 << 20;
-    return booked < MAX_FLIGHTS && (!for_check || (checks < (is_costly ? 1 : MAX_CHECKS) && stall_is_allowed()));
+    return flights_booked < MAX_FLIGHTS &&
+           (!for_check || (checks < (is_costly ? 1 : MAX_CHECKS) && stall_is_allowed()));
 }
 
 static void count_flight(const Flight *flight, int change) {
     Site *site = flight->site;
-    booked += change;
+    flights_booked += change;
     site->flights += change;
     site->launches_ahead = 0;
     if (flight->check) {
@@ -209,7 +210,7 @@ static bool land(Flight *flight) {
 
 void flights_land(bool all) {
     static unsigned calls;
-    if (!booked || atomic_exchange(&is_landing, true)) {
+    if (!flights_booked || atomic_exchange(&is_landing, true)) {
         return;
     }
     all |= ++calls % FULL_SEARCH_EVERY == 0; // one queue may be stuck behind a user event while another moves
@@ -251,6 +252,10 @@ void flights_await(Site *site, int64_t most_ns) {
     int64_t ns = now_ns() - began;
     waited_ns += ns;
     ledger_add(&ledger->spent_ns, ns);
+}
+
+bool flights_are_due(void) {
+    return flights_booked || waited_ns;
 }
 
 void flights_refund_waits(void) {

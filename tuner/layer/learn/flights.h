@@ -22,6 +22,7 @@ typedef struct Flight {
 
 // What the driver is thought to take for one more size, if it compiles each.
 extern _Atomic int64_t compile_ns;
+extern atomic_int flights_booked;
 // These two need the lock.
 bool flights_have_room(const Site *site, bool for_check);
 // Books a flight, whose check and entrants are set, with its site and the allowance.
@@ -34,6 +35,8 @@ void flight_cancel(Flight *flight, bool refused);
 void flights_land(bool all);
 // Holds back a program that has run far ahead of the device, until the site's results are there or time is up.
 void flights_await(Site *site, int64_t most_ns);
+// Whether a wait of the program's may bring results or a refund.
+bool flights_are_due(void);
 // The program has waited for the device anyway, so holding it back has cost nothing.
 void flights_refund_waits(void);
 // A forked child has none of its parent's.

@@ -8,6 +8,7 @@
 #include "learn/allowance.h"
 #include "learn/bans.h"
 #include "learn/events.h"
+#include "learn/gates.h"
 #include "learn/notes.h"
 #include "learn/offers.h"
 #include "learn/repeats.h"
@@ -242,11 +243,19 @@ static cl_int after_waiting(int64_t began_ns, cl_int status) {
 }
 
 static cl_int finish(Handle queue) {
+    gate_go();
+    if (!flights_are_due()) {
+        return driver.clFinish(queue);
+    }
     int64_t began = now_ns();
     return after_waiting(began, driver.clFinish(queue));
 }
 
 static cl_int wait_for_events(cl_uint count, Input events) {
+    gate_go();
+    if (!flights_are_due()) {
+        return driver.clWaitForEvents(count, events);
+    }
     int64_t began = now_ns();
     return after_waiting(began, driver.clWaitForEvents(count, events));
 }

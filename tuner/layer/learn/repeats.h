@@ -16,7 +16,10 @@ typedef enum {
     WANTED,  // it is changed or tried
 } Interest;
 
-// Without the lock. Returns NULL if the launch was made, and then its status.
+// Before the gate. If true, the launch is counted, and the caller makes it as its last step. A driver's calls go so
+// deep that the processor forgets its way back, and then each function that waits for it costs as much as all this.
+bool repeat_passes(Handle queue, Handle kernel, cl_uint dimensions, const size_t *global, const size_t *local);
+// Inside the gate, without the lock. Returns NULL if the launch was made, and then its status.
 Repeat *repeat_launch(const Launch *launch, cl_int *status);
 // These two need the lock. The first returns how many were passed on since it was last called.
 unsigned repeat_collect(Repeat *repeat);

@@ -59,9 +59,12 @@ void counter_tell(const Counter *counter, const char *type, const Digest *digest
 // Appends one line of JSON to the journal, and frees it.
 bool journal_write(Text *line);
 
+static inline _Atomic uint64_t *counter_value(Counter *counter, unsigned value) {
+    return counter ? &counter[value / COUNTER_VALUES].values[value % COUNTER_VALUES] : NULL;
+}
+
 static inline void counter_add(Counter *counter, unsigned value, uint64_t amount) {
     if (counter) {
-        atomic_fetch_add_explicit(&counter[value / COUNTER_VALUES].values[value % COUNTER_VALUES], amount,
-                                  memory_order_relaxed);
+        atomic_fetch_add_explicit(counter_value(counter, value), amount, memory_order_relaxed);
     }
 }

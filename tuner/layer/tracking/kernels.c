@@ -44,11 +44,15 @@ static Kernel *find_with_lock(Handle handle) {
     return kernel;
 }
 
-Kernel *kernel_find(Handle handle) {
+static inline Kernel *find(Handle handle) {
     Recent *recent = recent_for(handle);
     unsigned changes = recent->changes;
     Kernel *kernel = recent->handle == handle ? recent->kernel : NULL;
     return kernel && changes % 2 == 0 && changes == recent->changes ? kernel : find_with_lock(handle);
+}
+
+Kernel *kernel_find(Handle handle) {
+    return find(handle);
 }
 
 // Drops one reference, or all of them.
@@ -118,16 +122,8 @@ static Kernel *add(Handle handle, Handle program) {
     return kernel;
 }
 
-static void set(Kernel *kernel, cl_uint index, Kind given, size_t size, const void *value) {
-    if (!kernel || index >= kernel->argument_count) {
-        return;
-    }
-    Argument *argument = &kernel->arguments[index];
-    if (given == SCALAR && size == sizeof(uint64_t)) { // the two common sizes need no call
-        memcpy(argument->small, value, sizeof(uint64_t));
-    } else if (given == SCALAR && size == sizeof(uint32_t)) {
-        memcpy(argument->small, value, sizeof(uint32_t));
-    } else if (given == SCALAR && size <= sizeof argument->small) {
+static void set_any(Argument *argument, Kind given, size_t size, const void *value) {
+    if (given == SCALAR && size <= sizeof argument->small) {
         memcpy(argument->small, value, size);
     } else if (given == SCALAR) {
         if (argument->given != SCALAR || argument->size != size) {
@@ -144,10 +140,28 @@ static void set(Kernel *kernel, cl_uint index, Kind given, size_t size, const vo
     argument->size = size;
 }
 
+// The two common sizes need no call.
+static inline void set(Kernel *kernel, cl_uint index, Kind given, size_t size, const void *value) {
+    if (!kernel || index >= kernel->argument_count) {
+        return;
+    }
+    Argument *argument = &kernel->arguments[index];
+    if (given == SCALAR && size == sizeof(uint64_t)) {
+        memcpy(argument->small, value, sizeof(uint64_t));
+    } else if (given == SCALAR && size == sizeof(uint32_t)) {
+        memcpy(argument->small, value, sizeof(uint32_t));
+    } else {
+        set_any(argument, given, size, value);
+        return;
+    }
+    argument->given = given;
+    argument->size = size;
+}
+
 static cl_int set_argument(Handle handle, cl_uint index, size_t size, Input value) {
     cl_int status = driver.clSetKernelArg(handle, index, size, value);
     if (status == CL_SUCCESS) {
-        set(kernel_find(handle), index, value ? SCALAR : LOCAL, size, value);
+        set(find(handle), index, value ? SCALAR : LOCAL, size, value);
     }
     return status;
 }
