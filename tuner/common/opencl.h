@@ -14,6 +14,8 @@
 #include <CL/cl_ext.h>
 
 #define EXPORTED __attribute__((visibility("default")))
+// For what runs on every launch. The linker puts it all together, so that it takes few lines of the caches.
+#define HOT __attribute__((hot))
 
 typedef void *Handle;      // any OpenCL object
 typedef void *Pointer;     // a parameter that is an object, a callback or a place for a result

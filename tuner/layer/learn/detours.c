@@ -93,7 +93,7 @@ static Queue *find_with_lock(Handle handle) {
 }
 
 // The caller's reference keeps the entry alive.
-void detours_note_queue(Handle handle, int references_added) {
+HOT void detours_note_queue(Handle handle, int references_added) {
     unsigned place = handle ? place_of(handle) : FIRST_FEW;
     Queue *queue = place < FIRST_FEW ? first_few[place].queue : find_with_lock(handle);
     if (queue && (queue->references += references_added) == 0) {
@@ -252,7 +252,7 @@ static Handle create_queue_with(Handle context, Handle device, Input properties,
     return add(driver.clCreateCommandQueueWithProperties(context, device, properties, error));
 }
 
-static cl_int retain_queue(Handle queue) {
+HOT static cl_int retain_queue(Handle queue) {
     detours_note_queue(queue, 1);
     return driver.clRetainCommandQueue(queue);
 }

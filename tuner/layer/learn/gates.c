@@ -38,20 +38,19 @@ static void go_at_end(void *unused) {
     gate_go();
 }
 
-bool gate_stay(Handle queue) {
-    Gate *gate = gate_of((uintptr_t)queue);
-    if (gate->is_shared || !may_stay) {
+__attribute__((noinline)) static bool move_to(Gate *gate) {
+    gate_go();
+    if (pthread_setspecific(ending, gate) || !atomic_compare_exchange_strong(&gate->state, &(unsigned){0}, 1)) {
+        gate->is_shared = true;
         return false;
     }
-    if (stays_in != gate) {
-        gate_go();
-        if (pthread_setspecific(ending, gate) || !atomic_compare_exchange_strong(&gate->state, &(unsigned){0}, 1)) {
-            gate->is_shared = true;
-            return false;
-        }
-        stays_in = gate;
-    }
+    stays_in = gate;
     return true;
+}
+
+HOT bool gate_stay(Handle queue) {
+    Gate *gate = gate_of((uintptr_t)queue);
+    return !gate->is_shared && may_stay && (stays_in == gate || move_to(gate));
 }
 
 static Gate *enter(uintptr_t queue) {

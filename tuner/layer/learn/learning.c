@@ -268,8 +268,10 @@ static void let_go_if(bool is_count) {
     }
 }
 
-static cl_int release_queue(Handle queue) {
-    flights_land(true);
+HOT static cl_int release_queue(Handle queue) {
+    if (flights_booked) {
+        flights_land(true);
+    }
     detours_note_queue(queue, -1);
     return driver.clReleaseCommandQueue(queue);
 }

@@ -3,8 +3,6 @@
 #include <float.h>
 #include <string.h>
 
-#include "learn/repeats.h"
-
 // Anything shorter is no time that a device has measured.
 static const float LEAST_NS = 50;
 // A size leads on few samples only if it is clearly faster, and wins only if it gains this much.

@@ -55,7 +55,7 @@ static inline void use_pass(Repeat *repeat) {
     }
 }
 
-bool repeat_passes(Handle queue, Handle kernel, cl_uint dimensions, const size_t *global, const size_t *local) {
+HOT bool repeat_passes(Handle queue, Handle kernel, cl_uint dimensions, const size_t *global, const size_t *local) {
     uint64_t key = GET(threads) && !GET(flights_booked) ? key_of(queue, kernel, dimensions, global, local) : 0;
     Repeat *repeat = &repeats[key >> (64 - REPEAT_BITS)];
     if (!has_pass(repeat, key) || !gate_stay(queue)) {

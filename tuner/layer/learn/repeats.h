@@ -4,9 +4,6 @@
 
 #include "serve/serving.h"
 
-// What looking a launch up is thought to cost the host.
-enum { LOOKUP_NS = 300 };
-
 typedef struct Repeat Repeat;
 
 // What a launch that was looked up says of those like it.

@@ -3,7 +3,6 @@
 #include "common/clock.h"
 #include "learn/allowance.h"
 #include "learn/notes.h"
-#include "learn/repeats.h"
 #include "learn/sites.h"
 
 // One side must lead by DECISIVE pairs of periods, which chance alone does about once in twenty watches.

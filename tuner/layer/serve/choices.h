@@ -4,6 +4,9 @@
 #include "serve/warrant.h"
 #include "tracking/counts.h"
 
+// What looking a launch up is thought to cost the host.
+enum { LOOKUP_NS = 300 };
+
 // What is known of one kernel's code and options on one device. All kernel objects that have those share it.
 typedef struct Code {
     Handle device;

@@ -36,7 +36,7 @@ static void set_recent(Handle handle, Kernel *kernel) {
     recent->changes++;
 }
 
-static Kernel *find_with_lock(Handle handle) {
+__attribute__((noinline)) static Kernel *find_with_lock(Handle handle) {
     lock();
     Kernel *kernel = table_find(&kernels, HANDLE_KEY(handle));
     set_recent(handle, kernel);
@@ -51,7 +51,7 @@ static inline Kernel *find(Handle handle) {
     return kernel && changes % 2 == 0 && changes == recent->changes ? kernel : find_with_lock(handle);
 }
 
-Kernel *kernel_find(Handle handle) {
+HOT Kernel *kernel_find(Handle handle) {
     return find(handle);
 }
 
@@ -158,7 +158,7 @@ static inline void set(Kernel *kernel, cl_uint index, Kind given, size_t size, c
     argument->size = size;
 }
 
-static cl_int set_argument(Handle handle, cl_uint index, size_t size, Input value) {
+HOT static cl_int set_argument(Handle handle, cl_uint index, size_t size, Input value) {
     cl_int status = driver.clSetKernelArg(handle, index, size, value);
     if (status == CL_SUCCESS) {
         set(find(handle), index, value ? SCALAR : LOCAL, size, value);
