@@ -96,7 +96,7 @@ static Queue *find_with_lock(Handle handle) {
 HOT void detours_note_queue(Handle handle, int references_added) {
     unsigned place = handle ? place_of(handle) : FIRST_FEW;
     Queue *queue = place < FIRST_FEW ? first_few[place].queue : find_with_lock(handle);
-    if (queue && (queue->references += references_added) == 0) {
+    if (queue && atomic_fetch_add(&queue->references, references_added) == -references_added) {
         forget(queue);
     }
 }
