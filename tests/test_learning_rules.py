@@ -120,6 +120,18 @@ def test_launches_that_are_passed_on_are_counted_with_their_time(learner, tmp_pa
     assert sum(counted.values[28:56]) == pytest.approx(3000 * 20000 * threads, rel=0.05)
 
 
+def test_a_launch_that_is_passed_on_and_fails_is_not_counted(learner, tmp_path):
+    learner(5000, verdict=None, SIMULATED_SPEED=40, SIMULATED_FAILS_AFTER=1000, LWSTUNE_JOURNAL=tmp_path)
+    assert list(map(launches_in, journal.read(tmp_path))) == [1000]
+
+
+def test_a_rare_site_keeps_its_size_among_launches_that_are_passed_on(learner):
+    learner(200, RARE_EVERY=1)
+    learner(5000, best=4, SIMULATED_SPEED=40)
+    widths = learner(60000, best=4, SIMULATED_SPEED=40, RARE_EVERY=6000).widths
+    assert [at for at, width in enumerate(widths) if width != 4] == list(range(5999, 60000, 6000))
+
+
 def test_sizes_that_lose_by_the_wall_clock_are_taken_back(learner):
     widths = learner(4000, pause_us=100, SIMULATED_IDLE=1).widths
     assert 64 in widths and widths[-100:] == [4] * 100

@@ -1,6 +1,7 @@
 // A program for the simulated GPU. Usage: learner THREADS LAUNCHES GLOBAL[+] MODES [PAUSE_US]
 // Each thread launches at width 4, with an integer that takes MODES values in turn. With +, every third launch has a
-// larger global size. Prints the widths of one thread's launches, then the output, and then the peak memory in KiB.
+// larger global size. With RARE_EVERY=N, the integer is 100 in every Nth launch.
+// Prints the widths of one thread's launches, then the output, and then the peak memory in KiB.
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -18,8 +19,11 @@ static void *launch_all(void *prints) {
     long launches = atol(words[2]), global = atol(words[3]), modes = atol(words[4]),
          pause = words[5] ? atol(words[5]) : 0;
     long step = strchr(words[3], '+') ? 4 : 0;
+    long rare_every = getenv("RARE_EVERY") ? atol(getenv("RARE_EVERY")) : 0;
     for (long i = 0; i < launches; i++) {
-        if (client_launch(&client, (size_t)(global + i / 3 * step), 4, (cl_int)(i % modes)) != CL_SUCCESS) {
+        cl_int mode = rare_every && i % rare_every == rare_every - 1 ? 100 : (cl_int)(i % modes);
+        if (client_launch(&client, (size_t)(global + i / 3 * step), 4, mode) != CL_SUCCESS &&
+            !getenv("SIMULATED_FAILS_AFTER")) {
             abort();
         }
         if (prints && !step) {

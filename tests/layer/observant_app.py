@@ -142,7 +142,7 @@ def threads_on_one_queue():
 
 def after_a_thread_that_was_passed_on(goes_on=False):
     """That thread's last call is a launch that was not looked up. If it goes on, both add to the same sums."""
-    app, has_run = App(), threading.Event()
+    app, has_run, may_end = App(), threading.Event(), threading.Event()
     sums = app.buffer()
     kernel, unproven = app.kernel("add", sums), app.kernel("unproven", sums)
 
@@ -152,11 +152,13 @@ def after_a_thread_that_was_passed_on(goes_on=False):
             if step >= 599:
                 has_run.set()
                 time.sleep(0.0002)
+        may_end.wait()
 
     (worker := threading.Thread(target=work)).start()
-    has_run.wait() if goes_on else worker.join()
+    has_run.wait()
     for _ in range(2 * STEPS):
         app.launch(kernel).wait()
+    may_end.set()
     worker.join()
     return app.digest(sums)
 

@@ -2,7 +2,7 @@
 // its width is from SIMULATED_BEST. These variables name a width at which something goes wrong:
 //   SIMULATED_WRONG   the output is another      SIMULATED_FATAL   the process dies
 // With SIMULATED_IDLE, the device idles after every launch that is not 4 wide, which no event shows.
-// SIMULATED_SPEED divides every time.
+// SIMULATED_SPEED divides every time. Launches beyond the count in SIMULATED_FAILS_AFTER fail.
 #define SIMULATED
 #include "stand_in.c"
 
@@ -19,6 +19,10 @@ API(cl_int, clEnqueueNDRangeKernel, Object *queue, Object *kernel, cl_uint dimen
     cl_uint width = local ? (cl_uint)local[0] : 1, best = number("SIMULATED_BEST");
     if (width == REFUSED_WIDTH) {
         return CL_INVALID_WORK_GROUP_SIZE;
+    }
+    static atomic_uint launches;
+    if (getenv("SIMULATED_FAILS_AFTER") && ++launches > number("SIMULATED_FAILS_AFTER")) {
+        return CL_OUT_OF_RESOURCES;
     }
     if (width == number("SIMULATED_FATAL")) {
         raise(SIGKILL);

@@ -25,9 +25,7 @@ static __typeof__(enqueue) *enqueue_in_gate;
 
 HOT static cl_int enqueue_or_pass(Handle queue, Handle kernel, cl_uint dimensions, Input offset, Input global,
                                   Input local, cl_uint wait_count, Input wait_list, Pointer event) {
-    bool passes = repeat_passes(queue, kernel, dimensions, global, local);
-    return (passes ? driver.clEnqueueNDRangeKernel : enqueue_in_gate)(queue, kernel, dimensions, offset, global, local,
-                                                                      wait_count, wait_list, event);
+    return repeat_or(enqueue_in_gate, queue, kernel, dimensions, offset, global, local, wait_count, wait_list, event);
 }
 
 // A task has no local size to choose. It is only counted.

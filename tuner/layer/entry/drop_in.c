@@ -35,9 +35,7 @@ static cl_int enqueue_once(Handle queue, Handle kernel, cl_uint dimensions, Inpu
 
 HOT static cl_int enqueue_or_pass(Handle queue, Handle kernel, cl_uint dimensions, Input offset, Input global,
                                   Input local, cl_uint wait_count, Input waits, Pointer event) {
-    bool passes = repeat_passes(queue, kernel, dimensions, global, local);
-    return (passes ? real.clEnqueueNDRangeKernel : enqueue_once)(queue, kernel, dimensions, offset, global, local,
-                                                                 wait_count, waits, event);
+    return repeat_or(enqueue_once, queue, kernel, dimensions, offset, global, local, wait_count, waits, event);
 }
 
 static cl_int enqueue_task_once(Handle queue, Handle kernel, cl_uint wait_count, Input waits, Pointer event) {

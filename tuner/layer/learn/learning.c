@@ -8,7 +8,6 @@
 #include "learn/allowance.h"
 #include "learn/bans.h"
 #include "learn/events.h"
-#include "learn/gates.h"
 #include "learn/notes.h"
 #include "learn/offers.h"
 #include "learn/repeats.h"
@@ -159,15 +158,15 @@ static bool find_site(Served *served, Site **found, Outcome *why_not) {
 cl_int learn_launch(const Launch *launch) {
     flights_land(false);
     cl_int status = CL_SUCCESS;
-    Repeat *repeat = repeat_launch(launch, &status);
-    if (!repeat) {
+    Repeats repeats;
+    if (repeat_launch(launch, &repeats, &status)) {
         return status;
     }
     Served served;
     if (!serve_begin(launch, &served)) {
         return launch_enqueue(launch);
     }
-    served.passed = repeat_collect(repeat);
+    served.passed = repeat_collect(repeats);
     Trial trial = {0};
     Site *site = NULL;
     int64_t pause_ns = 0;
@@ -187,7 +186,7 @@ cl_int learn_launch(const Launch *launch) {
     } else {
         site = NULL;
     }
-    repeat_permit(repeat, &served, interest_in(&served, site, trial.flight));
+    repeat_permit(repeats, &served, interest_in(&served, site, trial.flight));
     if (!trial.flight || trial.flight->check) {
         saved_ns = served.choice.variant.planned ? served.saved_by_variant_ns : served.saved_ns;
     }
@@ -243,7 +242,6 @@ static cl_int after_waiting(int64_t began_ns, cl_int status) {
 }
 
 static cl_int finish(Handle queue) {
-    gate_go();
     if (!flights_are_due()) {
         return driver.clFinish(queue);
     }
@@ -252,7 +250,6 @@ static cl_int finish(Handle queue) {
 }
 
 static cl_int wait_for_events(cl_uint count, Input events) {
-    gate_go();
     if (!flights_are_due()) {
         return driver.clWaitForEvents(count, events);
     }

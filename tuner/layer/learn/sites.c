@@ -16,6 +16,7 @@ enum { MAX_SITES = 4096, MAX_IN_FAMILY = 32, MAX_PASSING = 6, SIGHTING_BITS = 15
 typedef struct Family {
     struct Family *next;
     Positions varying, pinned;
+    uint64_t telling; // the same as `pinned`, as Served has it
     bool is_hopeless; // it may race, depending on an integer that keeps changing
     unsigned count, latest;
     Site *sites[MAX_IN_FAMILY];
@@ -62,21 +63,25 @@ static void forget_all(void) {
     table_clear(&by_key);
 }
 
+// Those of a kernel that is only timed matter too, as its time may depend on them.
 static const char *integers_of(const Code *code) {
-    return site_may_learn(code) ? code->verdict.plan->strings + code->verdict.found->integers : "";
+    return code->verdict.found ? code->verdict.plan->strings + code->verdict.found->integers : "";
 }
 
 static void pin_integers(Family *family, const Situation *situation) {
     const char *integers = integers_of(situation->code);
     family->integer_count = 0;
     family->pinned = (Positions){0};
+    family->telling = 0;
     for (cl_uint i = 0; i < situation->kernel->argument_count && integers[i]; i++) {
-        bool decides = situation->may_race && (integers[i] == 'I' || integers[i] == 'F');
+        bool decides =
+            situation->may_race && site_may_learn(situation->code) && (integers[i] == 'I' || integers[i] == 'F');
         if (has_position(&family->varying, i)) {
             family->is_hopeless |= decides;
         } else if ((decides || integers[i] == 'i' || integers[i] == 'I') && situation->signatures[i].kind == SCALAR) {
             family->positions[family->integer_count++] = (uint8_t)i;
             family->pinned.bits[i / 8] |= (uint8_t)(1 << i % 8);
+            family->telling |= telling_bit(i);
         }
     }
 }
@@ -198,12 +203,13 @@ static Site *admit(const Served *served, Family *family, Site *site) {
     return site;
 }
 
-Site *site_of(const Served *served, Outcome *why_not) {
+Site *site_of(Served *served, Outcome *why_not) {
     Family *family = table_find(&by_key, served->key);
     if (family && family->is_hopeless) {
         *why_not = CANNOT_CHECK;
         return NULL;
     }
+    served->telling |= family ? family->telling : 0;
     Site *site = family ? find_in(family, served->situation.kernel) : NULL;
     if (site && site->is_open) {
         return site;

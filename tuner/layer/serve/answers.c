@@ -13,10 +13,15 @@ static const int64_t POLL_NS = MILLISECONDS(5), PATIENCE_NS = MILLISECONDS(2000)
 
 static const Code *asked_last;
 
-Plan *answer_named(Digest name) {
-    Text path = {0}, bytes = {0};
+static Text path_of(Digest name) {
+    Text path = {0};
     text_format(&path, "%s/", settings.answers);
     text_add_hex(&path, &name, sizeof name);
+    return path;
+}
+
+Plan *answer_named(Digest name) {
+    Text path = path_of(name), bytes = {0};
     bool is_read = !path.failed && read_file(path.data, MAX_ANSWER_BYTES, &bytes);
     Plan *plan = is_read ? malloc(sizeof *plan + bytes.length) : NULL;
     if (plan && plan_parse(plan, memcpy(plan + 1, bytes.data, bytes.length), bytes.length)) {
@@ -84,6 +89,18 @@ void answer_poll(Code *code, const Kernel *kernel) {
     }
 }
 
+// The kernel that was asked about may never be launched again, to read its answer.
 bool answers_are_awaited(void) {
-    return asked_last && !asked_last->verdict.found && now_ns() - asked_last->asked_at_ns < PATIENCE_NS;
+    static int64_t looked_at_ns;
+    int64_t now = now_ns();
+    if (!asked_last || asked_last->verdict.found || now - asked_last->asked_at_ns > PATIENCE_NS) {
+        return false;
+    }
+    if (now - looked_at_ns > POLL_NS) {
+        looked_at_ns = now;
+        Text path = path_of(asked_last->name);
+        asked_last = !path.failed && is_file(path.data) ? NULL : asked_last;
+        text_free(&path);
+    }
+    return asked_last;
 }

@@ -249,6 +249,11 @@ void find_shape(const Plan *plan, const Situation *situation, Shape *shape) {
                      .own = size_in_launch(launch->local, launch->dimensions),
                      .sharing = PLAN_NONE};
     find_rows(plan, situation, shape);
+    for (uint32_t row = 0; row < shape->row_count; row++) {
+        for (uint32_t pin = 0; pin < shape->rows[row].pin_count; pin++) {
+            shape->pinned |= telling_bit(plan->pins[shape->rows[row].first_pin + pin].argument);
+        }
+    }
     shape->otherwise.outcome = why_no_row(plan, situation, shape);
     const PlanRow *first = find_row(plan, situation, shape, false);
     if (first) {

@@ -55,11 +55,16 @@ typedef struct {
     Choice if_pins_hold;
     Choice otherwise;    // if no row applies
     const PlanRow *rows; // those with its key
+    uint64_t pinned;     // by any of them
     uint32_t row_count;
     uint32_t sharing; // the string of those that were checked with its sharing, or PLAN_NONE
     Size global;
     Size own;
 } Shape;
+
+static inline uint64_t telling_bit(uint32_t argument) {
+    return (uint64_t)1 << argument % 64;
+}
 
 // NULL, with the reason in `why_not`, if the plan does not have it.
 const PlanKernel *look_up_kernel(const Plan *plan, const Kernel *kernel, Outcome *why_not);

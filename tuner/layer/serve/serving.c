@@ -117,10 +117,11 @@ static const PlanRow *row_for_scalars(const Situation *situation, const Shape *s
     return row;
 }
 
-static Choice choose_planned(const Situation *situation, Key key) {
-    Shape *shape = table_find(&shapes, key);
+static Choice choose_planned(Served *served) {
+    const Situation *situation = &served->situation;
+    Shape *shape = table_find(&shapes, served->key);
     if (!shape) {
-        if (!(shape = remember(&shapes, key, sizeof *shape))) {
+        if (!(shape = remember(&shapes, served->key, sizeof *shape))) {
             return (Choice){.outcome = OTHER_SHAPE};
         }
         find_shape(&plan, situation, shape);
@@ -133,6 +134,7 @@ static Choice choose_planned(const Situation *situation, Key key) {
             warn_once("driver differs", "sizes that were tuned on another are used; run `lwstune tune` again");
         }
     }
+    served->telling = shape->pinned;
     if (!shape->if_pins_hold.row) {
         return shape->otherwise;
     }
@@ -166,7 +168,7 @@ static void choose(Served *served) {
     if (served->situation.launch->local && (settings.keep_own_sizes || served->choice.outcome == NOT_TUNED)) {
         served->choice.outcome = OWN_SIZE;
     } else if (is_tuned && serve_describe(served)) {
-        served->choice = choose_planned(&served->situation, served->key);
+        served->choice = choose_planned(served);
     }
     if (served->choice.row && served->counter) {
         PlanCheck check = plan_check_of(&plan, served->choice.row);
@@ -195,6 +197,7 @@ bool serve_begin(const Launch *launch, Served *served) {
     served->own_ns = served->saved_ns = served->saved_by_variant_ns = 0;
     served->is_warranted = false;
     served->passed = 0;
+    served->telling = 0;
     served->key = (Key){0};
     if (code) {
         choose(served);

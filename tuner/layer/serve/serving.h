@@ -16,6 +16,7 @@ typedef struct {
     int64_t saved_by_variant_ns; // in place of `saved_ns`, if that is launched
     bool is_warranted;           // for learning
     unsigned passed;             // launches like it that were only counted, and whose time is added to its own
+    uint64_t telling;            // the arguments whose values would make it another site or row, by `telling_bit`
     // The launch without its scalars, once it is described: its sizes, its signatures, and then its overlaps.
     // Comparing these spares a repeated launch the hashing of its key.
     Key key;

@@ -108,9 +108,13 @@ class Summary(NamedTuple):
         """By device time, for a run that learns."""
         account = Account(self.parts, self.run.untimed)
         first = f"lwstune: changed {self.changed} of {account.launches} launches"
-        if account.is_timed:
+        changeable = account.percent(account.having(*_CHANGEABLE.values()))
+        if account.is_timed and changeable != "untimed":
             which = "the time of those that were timed" if account.is_partial else "the device time"
-            first += f"; {account.percent(account.having(*_CHANGEABLE.values()))} of {which} could be changed"
+            first += f"; {changeable} of {which} could be changed"
+            unjudged = [at for at, part in enumerate(account.parts) if part.reason == _MISSES[Outcome.NOT_JUDGED]]
+            if sum(account.parts[at].share for at in unjudged) >= 0.1:
+                first += f", and {account.percent(unjudged)} was not judged"
         yield first
         if gains := "; ".join(self._gains(account)):
             yield f"  gained: {gains}"
