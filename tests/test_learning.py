@@ -10,6 +10,7 @@ import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
+import pyopencl as cl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,6 +18,7 @@ from hypothesis import strategies as st
 import observed
 from layer import observant_app
 from lwstune.capture import learned, native
+from lwstune.capture.summary import read_summary
 from lwstune.errors import InputError
 from lwstune.store.database import read_store, scratch_store
 from observed import APP, GENEROUS
@@ -96,6 +98,14 @@ def test_the_program_cannot_tell(scenario, alone, learning, tmp_path):
 def test_a_race_is_found_before_any_launch_is_changed(scenario, alone, learning, tmp_path):
     assert subprocess.check_output([*APP, scenario], env=learning, text=True, timeout=120).split()[1] == alone[scenario]
     assert [result.result for result in learned.read_folder(tmp_path / "home")] == ["differs"]
+
+
+def test_launches_that_crowd_a_cpu_are_left_alone_and_the_summary_says_why(queue, learning, tmp_path):
+    (journal := tmp_path / "journal").mkdir()
+    subprocess.run([*APP, "many_queues"], env=learning | {"LWSTUNE_JOURNAL": str(journal)}, check=True, timeout=120)
+    summary = read_summary(journal)
+    is_cpu = bool(queue.device.type & cl.device_type.CPU)
+    assert ("too many queues" in list(summary.story("db"))[-1]) == is_cpu == (summary.changed == 0)
 
 
 def test_a_kernel_that_may_race_is_learned_only_for_the_floats_that_steered_it(learning, tmp_path, store):

@@ -177,6 +177,16 @@ def two_queues():
     return app.digest(buffers[0])
 
 
+def many_queues():
+    app = App()
+    queues = [cl.CommandQueue(app.context) for _ in range(80)]
+    buffers = [app.buffer() for _ in queues]
+    kernels = [app.kernel("add", buffer) for buffer in buffers]
+    for _ in range(STEPS // 5):
+        cl.wait_for_events([app.launch(kernel, queue=queue) for kernel, queue in zip(kernels, queues, strict=True)])
+    return sum(map(app.digest, buffers))
+
+
 def sub_buffers_and_maps():
     app = App()
     whole, hidden = app.buffer(4 * COUNT), app.buffer(flags=cl.mem_flags.HOST_NO_ACCESS)

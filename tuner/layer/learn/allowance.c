@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "learn/crowds.h"
 #include "tracking/settings.h"
 
 enum { PERCENT_OF_WALL_TIME = 3, PERCENT_WITH_VARIANTS = 10 };
@@ -33,5 +34,5 @@ int64_t allowance_left(const Device *device) {
     }
     int64_t percent = settings.specialize ? PERCENT_WITH_VARIANTS : PERCENT_OF_WALL_TIME;
     int64_t granted = settings.allowance_ns + (now_ns() - ledger->start_ns) / 100 * percent;
-    return granted - granted / 10 + ledger->saved_ns / 2 - ledger->spent_ns - ledger->judging_ns;
+    return granted - granted / 10 + ledger->saved_ns / 2 / crowd_at_most() - ledger->spent_ns - ledger->judging_ns;
 }

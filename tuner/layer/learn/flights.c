@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "learn/allowance.h"
 #include "learn/bans.h"
+#include "learn/crowds.h"
 #include "learn/notes.h"
 #include "learn/watch.h"
 #include "serve/stalls.h"
@@ -127,7 +128,8 @@ static void accept(const Flight *flight, const CheckResult *result) {
         Entrant *entrant = &race->entrants[flight->entrants[i]];
         entrant->passed = flight->has_noise ? 1 : 2;
         entrant->is_checked = !flight->has_noise;
-        if (result->run_ns[i] > HOPELESS * result->run_ns[0] && result->run_ns[0] > 0 && !entrant->count) {
+        if (result->run_ns[i] > HOPELESS * result->run_ns[0] && result->run_ns[0] > 0 && !entrant->count &&
+            !is_crowded(flight->site->code->limits.device)) {
             entrant->is_out = true;
             race_add_sample(race, flight->entrants[i], result->run_ns[i]);
         }
@@ -182,13 +184,14 @@ static void land_trial(Flight *flight, bool has_failed) {
     lock();
     Race *race = &flight->site->race;
     unsigned entrant = flight->entrants[0];
-    int64_t excess = has_failed || entrant == OWN ? 0 : (int64_t)(finished - start) - (int64_t)race->own_ns;
+    bool is_void = is_crowded(flight->site->code->limits.device);
+    int64_t excess = has_failed || is_void || entrant == OWN ? 0 : (int64_t)(finished - start) - (int64_t)race->own_ns;
     if (flight->stamp) {
         watch_stamp(flight->stamp, finished);
     } else if (has_failed) {
         race->entrants[entrant].is_out |= entrant != OWN;
         rest(flight->site);
-    } else {
+    } else if (!is_void) {
         race_add_sample(race, entrant, (float)(finished - start));
     }
     if (excess < 0) {

@@ -7,6 +7,7 @@
 #include "common/queries.h"
 #include "learn/allowance.h"
 #include "learn/bans.h"
+#include "learn/crowds.h"
 #include "learn/events.h"
 #include "learn/notes.h"
 #include "learn/offers.h"
@@ -173,7 +174,10 @@ cl_int learn_launch(const Launch *launch) {
     int64_t saved_ns = 0;
     Outcome why_not = UNFINISHED;
     if (is_for_learning(&served) && find_site(&served, &site, &why_not)) {
-        if (site && !race_is_over(&site->race)) {
+        const Device *device = served.code->limits.device;
+        crowd_note(device, launch->queue);
+        bool is_racing = site && !race_is_over(&site->race), must_wait = is_racing && is_crowded(device);
+        if (is_racing && !must_wait) {
             ask_if_due(&served, site);
             trial = served.code->lessons->stays_on_its_queue && !may_have_variants(served.code->verdict)
                         ? trial
@@ -181,6 +185,9 @@ cl_int learn_launch(const Launch *launch) {
         }
         unsigned stamp = 0;
         choose(&served, site, site ? UNFINISHED : why_not, &stamp);
+        if (must_wait && (served.choice.outcome == UNFINISHED || served.choice.outcome == NOT_JUDGED)) {
+            served.choice.outcome = CROWDED;
+        }
         trial = stamp ? trial_for_stamp(site, &served, stamp) : trial;
         pause_ns = site && served.is_warranted && !trial.flight ? pause_for(site) : 0;
     } else {

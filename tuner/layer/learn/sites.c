@@ -142,7 +142,7 @@ static void let_integers_vary(Family *family, const Situation *situation) {
     note_varying(situation, &family->varying);
 }
 
-static bool is_crowded(const Family *family) {
+static bool is_overfull(const Family *family) {
     unsigned passing = 0;
     for (unsigned i = 0; i < family->count; i++) {
         passing += !family->sites[i]->was_returned_to;
@@ -152,7 +152,7 @@ static bool is_crowded(const Family *family) {
 
 static Site *add_site(Family *family, const Served *served) {
     const Situation *situation = &served->situation;
-    if (is_crowded(family)) {
+    if (is_overfull(family)) {
         let_integers_vary(family, situation);
     }
     Site *site = calloc(1, sizeof *site + family->integer_count * sizeof *site->integers);

@@ -33,6 +33,7 @@ typedef enum {
     OUTPUT_DIFFERS,
     CANNOT_CHECK,
     NO_TIMES,
+    CROWDED,
 } Outcome;
 
 // A kernel has several counters in a row. They hold its launches by Outcome, their time at the program's own size by

@@ -43,6 +43,7 @@ class Outcome(IntEnum):
     OUTPUT_DIFFERS = auto()
     CANNOT_CHECK = auto()
     NO_TIMES = auto()
+    CROWDED = auto()
 
 
 _MISSES = {
@@ -67,6 +68,7 @@ _MISSES = {
     Outcome.OUTPUT_DIFFERS: "its output changed with its local size, as a data race makes it do",
     Outcome.CANNOT_CHECK: "its output cannot be checked: it writes too much, or may race in a way that no check shows",
     Outcome.NO_TIMES: "the driver gives no times for launches",
+    Outcome.CROWDED: "too many queues share the CPU for a launch to be timed; run it once with fewer, or use `optimize`",
 }
 _CHANGEABLE: dict[Outcome, State] = {Outcome.CHANGED: "changed", Outcome.KEPT: "kept", Outcome.UNFINISHED: "waiting"}
 _HITS = {Outcome.CHANGED: "", Outcome.KEPT: NOTHING_FASTER}
