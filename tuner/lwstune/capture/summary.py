@@ -68,7 +68,7 @@ _MISSES = {
     Outcome.OUTPUT_DIFFERS: "its output changed with its local size, as a data race makes it do",
     Outcome.CANNOT_CHECK: "its output cannot be checked: it writes too much, or may race in a way that no check shows",
     Outcome.NO_TIMES: "the driver gives no times for launches",
-    Outcome.CROWDED: "too many queues share the CPU for a launch to be timed; run it once with fewer, or use `optimize`",
+    Outcome.CROWDED: "too many queues share the CPU for a launch to be timed; run with fewer once, or use `optimize`",
 }
 _CHANGEABLE: dict[Outcome, State] = {Outcome.CHANGED: "changed", Outcome.KEPT: "kept", Outcome.UNFINISHED: "waiting"}
 _HITS = {Outcome.CHANGED: "", Outcome.KEPT: NOTHING_FASTER}
@@ -139,6 +139,7 @@ class Summary(NamedTuple):
         run = self.run
         if not (run.trials or run.learned):
             waits = account.having("waiting") and not account.having("changed", "kept")
+            waits = waits and all(part.reason != _MISSES[Outcome.CROWDED] for part in account.parts)
             return "nothing was tried yet, as the program ended too soon; the next run goes on" if waits else ""
         settled = f"{_several(run.learned, 'site')} settled, for {database}" if run.learned else "the next run goes on"
         return f"{_several(run.trials, 'trial')} cost {run.cost_s:.2f} s; {settled}"
