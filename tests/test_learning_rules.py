@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import pytest
 
+import stand_in
 from lwstune.capture import journal, native
 from lwstune.capture.launches import read_launches
 from lwstune.capture.summary import launches_in
 from lwstune.source.facts import Races
+from lwstune.store.plan_file import PlanRow
 from simulated import MAY_RACE, PROVEN, Learner
 
 
@@ -41,6 +43,12 @@ def test_a_recording_times_the_programs_own_size_even_if_another_has_been_learne
 def test_the_programs_own_size_stays_where_nothing_beats_it(learner):
     assert learner(200, best=4).widths[-100:] == [4] * 100
     assert [result.winner for result in learner.results()] == [0]
+
+
+@pytest.mark.parametrize(("stored_ns", "races"), [(118_000, False), (100_000, True), (200_000, True)])
+def test_a_size_as_good_as_one_stored_for_another_of_the_programs_needs_no_race(learner, stored_ns, races):
+    row = PlanRow(stand_in.tuning(1024, 16, own=8, group_blind=True, time_ns=stored_ns), PROVEN)
+    assert (set(learner(200, best=4, rows=[row]).widths) != {4}) == races == bool(learner.results())
 
 
 def test_short_runs_go_on_where_the_last_one_stopped(learner):

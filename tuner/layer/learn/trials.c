@@ -198,6 +198,12 @@ static void open_race(Site *site, const Served *served) {
     race_open(&site->race, &site->field, seeds, 2);
 }
 
+// A program with a tuner of its own passes other good sizes on each run. A race for each would never end.
+static bool is_good_enough(const Site *site, const Served *served) {
+    float best = settings.specialize ? 0 : (float)serve_best_known_ns(served), own = site->race.own_ns;
+    return best > 0 && own > 0.8F * best && own < 1.05F * best + LOOKUP_NS; // a much shorter one does other work
+}
+
 static void settle(Site *site) {
     const Race *race = &site->race;
     ledger_add(&ledger->learned, !site->has_settled);
@@ -219,6 +225,10 @@ static unsigned next_entrant(Site *site, const Served *served) {
         !site->field.limits.required.axes[0]) {
         if (!site_is_checkable(site, kernel)) {
             race_give_up(race, UNCHECKABLE);
+            return NOBODY;
+        }
+        if (race->stage == TIMED && is_good_enough(site, served)) {
+            race_give_up(race, SETTLED); // for this run alone
             return NOBODY;
         }
         note_source(site, kernel);

@@ -160,6 +160,22 @@ Choice choice_of(const Plan *plan, const Situation *situation, const Shape *shap
 }
 
 // On a CPU the program's size may decide a rounding.
+uint32_t best_known_ns(const Plan *plan, const Situation *situation) {
+    const Code *code = situation->code;
+    Size global = size_in_launch(situation->launch->global, situation->launch->dimensions);
+    uint32_t best = 0;
+    for (uint32_t i = 0; code->planned && i < code->planned->row_count; i++) {
+        const PlanRow *row = &plan->rows[code->planned->first_row + i];
+        uint32_t ns = plan_check_of(plan, row).time_ns;
+        if (ns && (!best || ns < best) && size_equal(size_in_plan(row->global), global) &&
+            is_device(plan, row->device, code->limits.device) && is_driver(plan, row->device, code->limits.device) &&
+            pins_hold(plan->pins + row->first_pin, row->pin_count, situation->kernel)) {
+            best = ns;
+        }
+    }
+    return best;
+}
+
 const PlanRow *kindred_row(const Plan *plan, const Situation *situation) {
     const Code *code = situation->code;
     Launch launch = *situation->launch;

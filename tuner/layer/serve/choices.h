@@ -79,4 +79,6 @@ bool pins_hold(const PlanPin *pins, uint32_t count, const Kernel *kernel);
 const PlanRow *best_row(const Plan *plan, const Situation *situation, const Shape *shape);
 // A row with a variant for the same launch of a blind kernel at another size of the program's, or NULL.
 const PlanRow *kindred_row(const Plan *plan, const Situation *situation);
+// The least time among rows with its global size and integers, whatever size the program passed then; or 0.
+uint32_t best_known_ns(const Plan *plan, const Situation *situation);
 Choice choice_of(const Plan *plan, const Situation *situation, const Shape *shape, const PlanRow *row);

@@ -213,6 +213,10 @@ const PlanRow *serve_kindred_row(const Served *served) {
     return settings.variants == VARIANTS_NEVER ? NULL : kindred_row(&plan, &served->situation);
 }
 
+uint32_t serve_best_known_ns(const Served *served) {
+    return best_known_ns(&plan, &served->situation);
+}
+
 bool serve_variant_of(Served *served, const PlanRow *row) {
     if (!pins_hold(plan.pins + row->first_pin, row->pin_count, served->situation.kernel)) {
         return false;

@@ -38,6 +38,8 @@ bool serve_is_current(const Served *served);
 // for its shape, if the pins hold.
 const PlanRow *serve_kindred_row(const Served *served);
 bool serve_variant_of(Served *served, const PlanRow *row);
+// As best_known_ns.
+uint32_t serve_best_known_ns(const Served *served);
 // As code_of_kernel.
 Code *serve_code(Handle handle, Kernel *kernel, Handle device);
 // Without the lock. If the driver refuses the choice, the program's own launch is made.
