@@ -38,7 +38,9 @@ class Learner:
         self.home, self._plan = folder / "home", folder / "plan"
         return self
 
-    def start(self, launches, *, size=1024, modes=1, threads=1, pause_us=0, verdict=PROVEN, best=64, rows=(), **settings):
+    def start(
+        self, launches, *, size=1024, modes=1, threads=1, pause_us=0, verdict=PROVEN, best=64, rows=(), **settings
+    ):
         self._plan.write_bytes(plan_file.encode(rows, [(KERNEL, verdict)] if verdict else []))
         settings |= {"LWSTUNE_PLAN": self._plan, "LWSTUNE_LEARN": self.home, "SIMULATED_BEST": best}
         return subprocess.Popen(

@@ -20,7 +20,8 @@ struct Repeat {
     _Atomic uint64_t telling;          // of a shape, as in Served. If it is 0, the shape is its own Repeat.
     _Atomic(_Atomic uint64_t *) count; // in the journal
     _Atomic uint16_t passes, passed;
-    _Atomic uint16_t wait; // launches that must yet be left alone
+    _Atomic uint16_t wait;      // launches that must yet be left alone
+    atomic_bool has_had_passes; // of a shape, with any arguments
 };
 
 static Repeat table[1 << REPEAT_BITS];
@@ -38,6 +39,7 @@ static inline Repeat *repeat_for(uint64_t key, bool claimed) {
     PUT(repeat->passes, 0);
     PUT(repeat->passed, 0);
     PUT(repeat->telling, 0);
+    PUT(repeat->has_had_passes, false);
     PUT(repeat->wait, LONG_STREAK);
     PUT(repeat->key, key);
     return repeat;
@@ -64,7 +66,10 @@ __attribute__((always_inline)) static inline Repeats find(Handle queue, Handle h
         key = (key * 1000003 + global[axis]) * 1000003 + (local ? local[axis] : 0);
     }
     Repeat *shape = repeat_for(key *= SCATTER, claimed);
-    uint64_t telling = shape ? GET(shape->telling) : 0;
+    if (!shape || !(claimed || GET(shape->has_had_passes))) {
+        return (Repeats){0};
+    }
+    uint64_t telling = GET(shape->telling);
     return (Repeats){shape, telling ? repeat_for(with_arguments(key, kernel, telling), claimed) : shape};
 }
 
@@ -134,6 +139,7 @@ void repeat_permit(Repeats repeats, const Served *served, Interest interest) {
     } else if (interest == LEFT_ALONE && !settings.recording) {
         uint64_t most = least((uint64_t)(PASSING_NS / (served->own_ns ? served->own_ns : UNTIMED_NS)), MOST_PASSES);
         random = random * 1664525 + 1013904223; // so that sites which take turns are all seen
+        PUT(repeats.shape->has_had_passes, true);
         PUT(own->count, counter_value(served->counter, served->choice.outcome));
         PUT(own->passes, (uint16_t)(most - (random >> 16) % (most / 2 + 1)));
     }
