@@ -44,11 +44,12 @@ class Board:
 
     def is_left_clean(self):
         """No process, and no file but the agent."""
-        end = time.monotonic() + 20
-        while self.processes() and time.monotonic() < end:
+        end, empty_looks = time.monotonic() + 20, 0
+        while empty_looks < 3 and time.monotonic() < end:  # one look can miss a process that forks or execs just then
+            empty_looks = 0 if self.processes() else empty_looks + 1
             time.sleep(0.02)
         files = [path.name for path in self.folder.glob("**/lwstune-agent-*/*")]
-        return not self.processes() and all(name.startswith("agent-") and "." not in name for name in files)
+        return empty_looks == 3 and all(name.startswith("agent-") and "." not in name for name in files)
 
 
 def behind_adb(folder, monkeypatch, serial="phone", state="device"):
