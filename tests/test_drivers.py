@@ -8,7 +8,8 @@ import pyopencl as cl
 import pytest
 
 from lwstune import Kernel, ops
-from lwstune.doctor.trials import TRIALS
+from lwstune.doctor import examination
+from lwstune.doctor.trials import TRIALS, launch
 from lwstune.errors import LwstuneError
 from lwstune.families import winograd
 from lwstune.opencl.live import root_of
@@ -29,6 +30,19 @@ def test_doctor_names_the_trial_that_killed_its_process_and_goes_on(cli, scripte
     (report,) = cli("doctor", "--json", "--device", "0", status=1, **settings).json
     failed = {trial["trial"]: trial["detail"] for trial in report["trials"] if not trial["works"]}
     assert failed == {"multiply": "the process died (Aborted): the script says so"}
+
+
+def test_doctor_tells_slow_trials_from_one_that_hangs(session, monkeypatch):
+    clock, skipped = time.monotonic, []
+
+    def taking(seconds):
+        return lambda queue: skipped.append(seconds) or launch(queue)
+
+    trials = {"slow": taking(70), "as slow": taking(70), "hangs": taking(130), "launch": launch}
+    monkeypatch.setattr(examination, "TRIALS", trials)
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + sum(skipped))
+    failed = {result.trial: result.detail for result in examination.examine(session.device) if not result.works}
+    assert failed == {"hangs": "it did not finish within 120 s", "launch": "not tried"}
 
 
 @pytest.mark.parametrize("loop", ["c < channels; c += 16", "v < 16; v++, dst"])

@@ -12,7 +12,7 @@ from lwstune.cli import options, output
 @options.on_each
 @options.as_json
 def doctor(device: str | None, targets: tuple[str, ...], as_json: bool) -> None:
-    """Try what works on each device, in under a minute each. Paste the output into a bug report."""
+    """Try what works on each device, usually in under a minute. Paste the output into a bug report."""
     from lwstune.doctor import examine, versions
     from lwstune.measure.session import devices_on
 

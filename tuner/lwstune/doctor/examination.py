@@ -19,9 +19,9 @@ from lwstune.measure.devices import DeviceInfo
 from lwstune.measure.hardware import start_listing
 from lwstune.measure.launch import Refused
 
-_TRIALS_S, _LAYER_S = 45, 10
+_TRIAL_S = 120  # only a hang should reach it: some compilers take half a minute over one kernel
 _JOURNAL_BYTES = 1 << 26
-_REMOTE_PATIENCE = 6  # times as long, as a board compiles slowly
+_REMOTE_PATIENCE = 3  # times as long, as a board compiles slowly
 
 
 class Result(NamedTuple):
@@ -39,7 +39,7 @@ def versions() -> str:
 
 
 def examine(device: DeviceInfo) -> list[Result]:
-    return [*_run(device, list(TRIALS), _TRIALS_S, {}), _layer(device)]
+    return [*_run(device, list(TRIALS), {}), _layer(device)]
 
 
 def _layer(device: DeviceInfo) -> Result:
@@ -53,12 +53,12 @@ def _layer(device: DeviceInfo) -> Result:
                     folder.put("plan", plan_file.encode([]))
                     folder.flush()
                     stand_in = f"{folder.path}/lib/libOpenCL.so" if "LD_LIBRARY_PATH" in settings else ""
-                    (launch,) = _run(device, ["launch"], _LAYER_S, settings, stand_in)
+                    (launch,) = _run(device, ["launch"], settings, stand_in)
                     remote.fetch_journal(folder, Path(name))
             else:
                 (empty := Path(name) / "plan").write_bytes(plan_file.encode([]))
                 settings = native.with_library(Path(name), {"LWSTUNE_PLAN": str(empty)})
-                (launch,) = _run(device, ["launch"], _LAYER_S, settings)
+                (launch,) = _run(device, ["launch"], settings)
         except LwstuneError as error:
             return Result("layer", False, str(error))
         seen = read_summary(Path(name)).totals["launches"]
@@ -67,18 +67,15 @@ def _layer(device: DeviceInfo) -> Result:
     return Result("layer", seen == 1, f"it saw {seen} of 1 launches")
 
 
-def _run(
-    device: DeviceInfo, trials: Sequence[str], seconds: float, settings: Mapping[str, str], loader: str = ""
-) -> Iterator[Result]:
-    """A trial that costs the agent is the only one to fail, unless it has used up the time."""
-    seconds *= _REMOTE_PATIENCE if device.on else 1
-    left, deadline = list(trials), time.monotonic() + seconds
+def _run(device: DeviceInfo, trials: Sequence[str], settings: Mapping[str, str], loader: str = "") -> Iterator[Result]:
+    """A trial that costs the agent is the only one to fail, unless it hangs."""
+    left, seconds = list(trials), _TRIAL_S * (_REMOTE_PATIENCE if device.on else 1)
     while left:
         with Agent(device.on, settings=settings) as agent:
-            agent.deadline, queue = deadline, None
+            agent.deadline, queue = time.monotonic() + seconds, None
             start_listing(agent, loader)
             while left:
-                trial = left.pop(0)
+                trial, agent.deadline = left.pop(0), time.monotonic() + seconds
                 try:
                     queue = queue or DeviceQueue(agent, device)
                     yield Result(trial, True, TRIALS[trial](queue))
