@@ -182,8 +182,11 @@ def many_queues():
     queues = [cl.CommandQueue(app.context) for _ in range(80)]
     buffers = [app.buffer() for _ in queues]
     kernels = [app.kernel("add", buffer) for buffer in buffers]
-    for _ in range(STEPS // 5):
+    for step in range(STEPS // 5):
         cl.wait_for_events([app.launch(kernel, queue=queue) for kernel, queue in zip(kernels, queues, strict=True)])
+        for _ in range(12 * (step == 2)):  # as when the program stalls, which is no sign that the crowd has gone
+            time.sleep(0.11)
+            app.launch(kernels[0], queue=queues[0]).wait()
     return sum(map(app.digest, buffers))
 
 
