@@ -151,6 +151,11 @@ def test_sizes_that_win_by_the_wall_clock_stay(learner):
     assert 4 in widths[200:] and widths[-100:] == [64] * 100
 
 
+def test_the_watch_withholds_a_much_faster_size_only_briefly(learner):
+    widths = learner(4000, best=256, pause_us=20).widths
+    assert widths[-1] == 256 and widths.count(4) < 200
+
+
 def test_a_damaged_note_is_learned_again(learner):
     learner(200)
     (note,) = learner.home.glob("sites/*/*.json")

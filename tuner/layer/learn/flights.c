@@ -128,9 +128,13 @@ static void accept(const Flight *flight, const CheckResult *result) {
         Entrant *entrant = &race->entrants[flight->entrants[i]];
         entrant->passed = flight->has_noise ? 1 : 2;
         entrant->is_checked = !flight->has_noise;
-        if (result->run_ns[i] > HOPELESS * result->run_ns[0] && result->run_ns[0] > 0 && !entrant->count &&
+        bool is_hopeless = result->run_ns[i] > HOPELESS * result->run_ns[0];
+        // Its compile may have used up the allowance, and a trial would then be long in coming.
+        bool leads = i == 1 && flight->compiles && entrant->is_checked && !entrant->variant && result->run_ns[i] > 0 &&
+                     HOPELESS * result->run_ns[i] < result->run_ns[0];
+        if ((is_hopeless || leads) && result->run_ns[0] > 0 && !entrant->count &&
             !is_crowded(flight->site->code->limits.device)) {
-            entrant->is_out = true;
+            entrant->is_out |= is_hopeless;
             race_add_sample(race, flight->entrants[i], result->run_ns[i]);
         }
     }

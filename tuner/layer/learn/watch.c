@@ -45,7 +45,9 @@ static void begin(int64_t now) {
     Site *pace = watch.pace;
     if (pace) {
         pace->references++;
-        int64_t turn_ns = (int64_t)greatest((uint64_t)pace->launch_interval_ns, (uint64_t)pace->race.leader_ns);
+        // By the slower side, or a large gain would be withheld for that many times as long.
+        int64_t turn_ns =
+            (int64_t)greatest((uint64_t)pace->launch_interval_ns, (uint64_t)race_unchanged_ns(&pace->race));
         watch = (__typeof__(watch)){.pace = pace,
                                     .launches_in_period = PERIOD_NS / turn_ns + 1,
                                     .left = 1,
